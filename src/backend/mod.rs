@@ -1,0 +1,101 @@
+//! One trait for every kind of device.
+//!
+//! Backends are thin. They check no arguments, keep no pools and report to no profiler: the
+//! runtime does all that once, above them.
+
+mod types;
+
+use std::any::Any;
+use std::ffi::CStr;
+
+pub use types::*;
+
+use crate::Result;
+
+/// One device, as its driver offers it.
+///
+/// Every method may be called from any thread, and leaves that thread's current context or
+/// device as it found it. A fatal fault is reported as [`Status::DeviceLost`], and a failed
+/// allocation as [`Status::OutOfMemory`].
+///
+/// # Safety
+///
+/// All `unsafe` methods share one contract. The device is open. Each raw handle came from this
+/// device and has not been destroyed. Each address is valid for its size until the work ends.
+///
+/// [`Status::DeviceLost`]: crate::Status::DeviceLost
+/// [`Status::OutOfMemory`]: crate::Status::OutOfMemory
+#[allow(clippy::missing_safety_doc, reason = "stated once, above")]
+pub trait Backend: Any + Send + Sync {
+    /// What the device is. Known before it is opened.
+    fn properties(&self) -> &Properties;
+
+    /// Readies the device at its first use, and returns the driver's own handle for it.
+    fn open(&self) -> Result<usize>;
+    /// Undoes `open`, after all that was made on the device is gone.
+    unsafe fn close(&self) -> Result<()>;
+
+    /// Makes a stream that is ordered with no other.
+    unsafe fn stream_create(&self) -> Result<RawStream>;
+    /// Destroys a stream that is idle, or whose device is lost.
+    unsafe fn stream_destroy(&self, stream: RawStream) -> Result<()>;
+    /// Waits for all work queued so far.
+    unsafe fn stream_synchronize(&self, stream: RawStream) -> Result<()>;
+    /// Whether all work queued so far has ended.
+    unsafe fn stream_query(&self, stream: RawStream) -> Result<bool>;
+    /// Holds later work back until the latest record of `event` is reached.
+    ///
+    /// The event may come from another device with the same [`Properties::backend`].
+    unsafe fn stream_wait(&self, stream: RawStream, event: RawEvent) -> Result<()>;
+    /// Queues a host function. After a fault it may be dropped without running.
+    unsafe fn stream_call(&self, stream: RawStream, function: HostFunction) -> Result<()>;
+
+    /// Makes an event. Only `timed` ones are given to `event_elapsed` and `event_host_time`.
+    unsafe fn event_create(&self, timed: bool) -> Result<RawEvent>;
+    /// Destroys an event, which may be pending.
+    unsafe fn event_destroy(&self, event: RawEvent) -> Result<()>;
+    /// Marks the present end of `stream`.
+    unsafe fn event_record(&self, event: RawEvent, stream: RawStream) -> Result<()>;
+    /// Waits for the latest record. An event never recorded is complete.
+    unsafe fn event_synchronize(&self, event: RawEvent) -> Result<()>;
+    /// Whether the latest record has been reached.
+    unsafe fn event_query(&self, event: RawEvent) -> Result<bool>;
+    /// Nanoseconds on the device's clock between two finished events. May be negative.
+    unsafe fn event_elapsed(&self, start: RawEvent, end: RawEvent) -> Result<f64>;
+    /// When a finished event was reached, for a device that runs on the host's own clock.
+    unsafe fn event_host_time(&self, _event: RawEvent) -> Option<u64> {
+        None
+    }
+
+    /// Allocates `size` bytes, never 0, aligned to [`Properties::alignment`].
+    unsafe fn alloc(&self, kind: MemoryKind, size: usize) -> Result<Address>;
+    /// Frees a block that no queued work touches.
+    unsafe fn free(&self, kind: MemoryKind, block: Address) -> Result<()>;
+    /// Queues a copy of at least one byte.
+    unsafe fn copy(&self, stream: RawStream, span: CopySpan, direction: Direction) -> Result<()>;
+    /// Queues a copy into this device from another open one with the same backend.
+    ///
+    /// After [`Status::Unsupported`](crate::Status::Unsupported) the runtime goes through the host.
+    unsafe fn copy_peer(&self, stream: RawStream, span: CopySpan, from: &dyn Backend)
+    -> Result<()>;
+    /// Queues `count` repeats, at least one, of a pattern. `to` is aligned to the pattern.
+    unsafe fn fill(
+        &self,
+        stream: RawStream,
+        to: Address,
+        pattern: Pattern,
+        count: usize,
+    ) -> Result<()>;
+
+    /// Loads one bare image whose headers were bounds-checked. The bytes are not aligned, PTX
+    /// has no closing NUL, and they are the caller's again on return.
+    unsafe fn module_load(&self, image: &[u8]) -> Result<RawModule>;
+    /// Unloads a module whose kernels have all ended.
+    unsafe fn module_unload(&self, module: RawModule) -> Result<()>;
+    /// Finds a kernel, which lives as long as its module.
+    unsafe fn module_kernel(&self, module: RawModule, name: &CStr) -> Result<KernelDescription>;
+    /// Finds a global's address and size.
+    unsafe fn module_global(&self, module: RawModule, name: &CStr) -> Result<(Address, usize)>;
+    /// Queues a kernel. The arguments are copied before the call returns.
+    unsafe fn launch(&self, stream: RawStream, kernel: RawKernel, launch: &Launch) -> Result<()>;
+}

@@ -1,0 +1,163 @@
+//! The plain values that pass between the runtime and a backend.
+
+use std::ffi::c_void;
+
+/// A stream, as its driver names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RawStream(pub usize);
+
+/// An event, as its driver names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RawEvent(pub usize);
+
+/// A loaded image, as its driver names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RawModule(pub usize);
+
+/// A kernel, as its backend names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RawKernel(pub usize);
+
+/// A host or device address. Only a backend knows whether the host may read it.
+pub type Address = usize;
+
+/// Host code that runs in stream order. It must not call the driver, nor may its `Drop`.
+pub type HostFunction = Box<dyn FnOnce() + Send>;
+
+/// What a device is and what it can take.
+#[derive(Clone, Debug, Default)]
+pub struct Properties {
+    /// The backend's name: `host`, `cuda`, `hip`, or that of a registered one.
+    pub backend: String,
+    /// The device's number within its backend.
+    pub ordinal: u32,
+    /// The product name.
+    pub name: String,
+    /// The triple of the images that it runs, such as `nvptx64-nvidia-cuda`.
+    pub triple: String,
+    /// Its processor and features, such as `sm_90` or `gfx90a:sramecc+:xnack-`.
+    pub arch: String,
+    /// Bytes of device memory.
+    pub total_memory: u64,
+    /// Multiprocessors, compute units or cores.
+    pub compute_units: u32,
+    /// Threads that run in step.
+    pub warp_size: u32,
+    /// Most threads in a block.
+    pub max_threads_per_block: u32,
+    /// Most threads along each side of a block.
+    pub max_block: [u32; 3],
+    /// Most blocks along each side of a grid.
+    pub max_grid: [u32; 3],
+    /// Most shared memory, static and dynamic together, that a block can have.
+    pub max_shared_memory: usize,
+    /// The alignment of every block that the driver allocates.
+    pub alignment: usize,
+    /// How the driver departs from the usual contract.
+    pub quirks: Quirks,
+}
+
+/// Departures from the usual contract, which the runtime makes up for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Quirks {
+    /// An event must not be recorded again while it is pending.
+    pub no_record_while_pending: bool,
+    /// A stream can hold an error of its own, short of a lost device, until it is synchronised.
+    pub streams_hold_errors: bool,
+    /// `event_elapsed` does not work, so operations are timed on the host.
+    pub no_event_times: bool,
+}
+
+/// Where a block of memory lives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum MemoryKind {
+    /// On the device.
+    #[default]
+    Device = 0,
+    /// On the host, locked so that copies are asynchronous.
+    Pinned = 1,
+    /// At one address for both; the driver moves it on demand.
+    Managed = 2,
+}
+
+/// Which way a copy goes, seen from the stream's device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Direction {
+    /// From host memory to the device.
+    ToDevice = 1,
+    /// From the device to host memory.
+    ToHost = 2,
+    /// From the device to itself.
+    OnDevice = 3,
+}
+
+/// The two ends of a copy.
+#[derive(Clone, Copy, Debug)]
+pub struct CopySpan {
+    /// Where the bytes go.
+    pub to: Address,
+    /// Where they come from.
+    pub from: Address,
+    /// How many there are.
+    pub size: usize,
+}
+
+/// The value that a fill repeats.
+#[derive(Clone, Copy, Debug)]
+pub enum Pattern {
+    /// One byte.
+    U8(u8),
+    /// Two bytes.
+    U16(u16),
+    /// Four bytes.
+    U32(u32),
+}
+
+impl Pattern {
+    /// Bytes in one repeat.
+    pub fn size(self) -> usize {
+        match self {
+            Self::U8(_) => 1,
+            Self::U16(_) => 2,
+            Self::U32(_) => 4,
+        }
+    }
+}
+
+/// A kernel and its limits.
+#[derive(Clone, Debug)]
+pub struct KernelDescription {
+    /// What `launch` is given.
+    pub raw: RawKernel,
+    /// Most threads in one of its blocks.
+    pub max_threads_per_block: u32,
+    /// Bytes of shared memory that it declares.
+    pub static_shared_memory: usize,
+    /// The size of each parameter, where the driver tells.
+    pub parameter_sizes: Option<Vec<usize>>,
+}
+
+/// One run of a kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch<'a> {
+    /// Blocks along each side; none is 0.
+    pub grid: [u32; 3],
+    /// Threads along each side of a block; none is 0.
+    pub block: [u32; 3],
+    /// Bytes of dynamic shared memory for each block.
+    pub shared_memory: usize,
+    /// A pointer to each argument's value.
+    pub arguments: &'a [*const c_void],
+    /// The size of each value. `None` means that all are the size of a pointer.
+    pub argument_sizes: Option<&'a [usize]>,
+    /// The caller will wait at once, so the host backend runs the kernel on this thread.
+    pub blocking: bool,
+}
+
+impl Launch<'_> {
+    /// The size of the argument at `index`.
+    pub fn argument_size(&self, index: usize) -> usize {
+        self.argument_sizes
+            .map_or(size_of::<usize>(), |sizes| sizes[index])
+    }
+}

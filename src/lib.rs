@@ -1,0 +1,6 @@
+//! The layer under an accelerator offloading runtime.
+
+pub mod backend;
+mod error;
+
+pub use error::{Error, Result, Status};
