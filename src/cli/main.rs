@@ -1,1 +1,49 @@
-fn main() {}
+//! The `offload` command. Each subcommand is a module with an `Args` and its `run`.
+
+mod failure;
+mod manual;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use failure::Outcome;
+
+const EXAMPLES: &str = "\
+Examples:
+  offload inspect libkernels.so               list the device images in a file
+  offload inspect --for sm_90 libkernels.so   show which one an sm_90 device gets
+  offload extract -o images libkernels.so     write each image to a file
+  offload pack -o saxpy.bin --image saxpy.ptx
+
+Exit status: 0 done, 1 failed, 2 wrong usage.";
+
+/// Look into device binaries, devices and traces of offloading programs
+#[derive(Parser)]
+#[command(name = "offload", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+// A subcommand's help is the comment on its `Args`.
+#[derive(Subcommand)]
+enum Command {
+    Completions(manual::Completions),
+    Man(manual::Man),
+}
+
+impl Command {
+    fn run(self) -> Outcome {
+        match self {
+            Self::Completions(args) => args.run(),
+            Self::Man(args) => args.run(),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let outcome = Cli::parse().command.run();
+    outcome.unwrap_or_else(failure::Failure::report)
+}
