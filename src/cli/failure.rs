@@ -1,10 +1,11 @@
 //! How a subcommand ends: an exit status, or a message for standard error.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io;
+use std::path::Path;
 use std::process::ExitCode;
 
-use crate::terminal::Escaped;
+use crate::terminal;
 
 /// What a subcommand returns.
 pub type Outcome<T = ExitCode> = Result<T, Failure>;
@@ -24,13 +25,17 @@ impl Failure {
         Self::Message(message.to_string())
     }
 
+    /// A failure that concerns one file.
+    pub fn about(path: &Path, cause: impl Display) -> Self {
+        Self::new(format_args!("{}: {cause}", path.display()))
+    }
+
     /// Tells the user, and gives the exit status.
     pub fn report(self) -> ExitCode {
         match self {
             Self::ClosedPipe => ExitCode::SUCCESS,
             Self::Message(message) => {
-                // If standard error is closed too, the status is all that is left to say.
-                let _ = writeln!(io::stderr(), "offload: {}", Escaped(&message));
+                terminal::note(message);
                 ExitCode::FAILURE
             }
         }

@@ -1,7 +1,13 @@
 //! The `offload` command. Each subcommand is a module with an `Args` and its `run`.
 
+mod extract;
 mod failure;
+mod input;
+mod inspect;
 mod manual;
+mod output;
+mod pack;
+mod table;
 mod terminal;
 
 use std::process::ExitCode;
@@ -30,6 +36,9 @@ struct Cli {
 // A subcommand's help is the comment on its `Args`.
 #[derive(Subcommand)]
 enum Command {
+    Inspect(inspect::Args),
+    Extract(extract::Args),
+    Pack(pack::Args),
     Completions(manual::Completions),
     Man(manual::Man),
 }
@@ -37,6 +46,9 @@ enum Command {
 impl Command {
     fn run(self) -> Outcome {
         match self {
+            Self::Inspect(args) => args.run(),
+            Self::Extract(args) => args.run(),
+            Self::Pack(args) => args.run(),
             Self::Completions(args) => args.run(),
             Self::Man(args) => args.run(),
         }

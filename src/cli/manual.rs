@@ -43,7 +43,7 @@ impl Man {
         if let Some(folder) = self.output {
             std::fs::create_dir_all(&folder)
                 .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
-                .map_err(|error| Failure::new(format!("{}: {error}", folder.display())))?;
+                .map_err(|error| Failure::about(&folder, error))?;
         } else {
             let mut out = terminal::stdout();
             clap_mangen::Man::new(Cli::command()).render(&mut out)?;

@@ -1,7 +1,9 @@
 //! Output for people and programs. Text from a file never reaches a terminal unescaped.
 
 use std::fmt::{self, Display, Write as _};
-use std::io::{self, BufWriter, StdoutLock};
+use std::io::{self, BufWriter, StdoutLock, Write as _};
+
+use crate::failure::Outcome;
 
 /// Buffered standard output. Unlike `println!`, writing to it survives a closed pipe.
 pub fn stdout() -> BufWriter<StdoutLock<'static>> {
@@ -27,4 +29,42 @@ impl Display for Escaped<'_> {
 fn steers_terminal(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Prints a value as JSON. It is escaped further than JSON asks, since it may reach a terminal.
+pub fn print_json(value: &impl serde::Serialize) -> Outcome<()> {
+    let mut out = stdout();
+    let text = serde_json::to_string_pretty(value)?;
+    let mut rest = &*text;
+    while let Some((at, found)) =
+        (rest.char_indices()).find(|&(_, c)| c != '\n' && steers_terminal(c))
+    {
+        write!(out, "{}\\u{:04x}", &rest[..at], u32::from(found))?;
+        rest = &rest[at + found.len_utf8()..];
+    }
+    writeln!(out, "{rest}")?;
+    Ok(out.flush()?)
+}
+
+/// Tells the user something that is not part of the output.
+pub fn note(message: impl Display) {
+    // With standard error closed there is nobody to tell.
+    let _ = writeln!(io::stderr(), "offload: {}", Escaped(&message.to_string()));
+}
+
+/// `1.5 MiB` and the like.
+pub fn byte_size(bytes: u64) -> String {
+    const UNITS: [&str; 6] = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    match bytes.checked_ilog2().unwrap_or(0) / 10 {
+        0 => format!("{bytes} B"),
+        power => {
+            let scaled = bytes as f64 / (1_u64 << (10 * power)) as f64;
+            format!("{scaled:.1} {}", UNITS[power as usize - 1])
+        }
+    }
+}
+
+/// `1 image`, `2 images`.
+pub fn count_of(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
