@@ -1,5 +1,6 @@
 //! The one error type: a status for programs and a message for people.
 
+use std::ffi::CStr;
 use std::fmt::Display;
 
 /// What every fallible call returns.
@@ -44,6 +45,38 @@ pub enum Status {
     Internal = 16,
 }
 
+impl Status {
+    const NAMED: [(Self, &'static CStr); 16] = [
+        (Self::InvalidArgument, c"invalid argument"),
+        (Self::InvalidHandle, c"invalid handle"),
+        (Self::OutOfMemory, c"out of memory"),
+        (Self::Exhausted, c"exhausted"),
+        (Self::Timeout, c"timeout"),
+        (Self::NotHeld, c"not held"),
+        (Self::Duplicate, c"duplicate"),
+        (Self::Callback, c"callback failed"),
+        (Self::InvalidBinary, c"invalid binary"),
+        (Self::Unsupported, c"unsupported"),
+        (Self::NotFound, c"not found"),
+        (Self::NotStarted, c"not started"),
+        (Self::Driver, c"driver error"),
+        (Self::DeviceLost, c"device lost"),
+        (Self::Forked, c"forked"),
+        (Self::Internal, c"internal error"),
+    ];
+
+    /// The status with this number.
+    pub fn from_code(code: i32) -> Option<Self> {
+        let index = usize::try_from(code).ok()?.checked_sub(1)?;
+        Self::NAMED.get(index).map(|&(status, _)| status)
+    }
+
+    /// The status in a word or two.
+    pub fn name(self) -> &'static CStr {
+        Self::NAMED[self as usize - 1].1
+    }
+}
+
 /// A failure, with a message that names its cause.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", .0.message)]
@@ -76,6 +109,11 @@ impl Error {
         self.0.message = format!("{action}: {}", self.0.message);
         self
     }
+}
+
+/// The innermost message of another crate's error, which is the one that names the cause.
+pub(crate) fn cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), cause)
 }
 
 /// Makes an [`Error`] from a [`Status`] variant and a format string.

@@ -3,11 +3,14 @@
 //! Backends are thin. They check no arguments, keep no pools and report to no profiler: the
 //! runtime does all that once, above them.
 
+mod foreign;
+pub mod host;
 mod types;
 
 use std::any::Any;
 use std::ffi::CStr;
 
+pub(crate) use foreign::foreign_devices;
 pub use types::*;
 
 use crate::Result;
@@ -30,8 +33,8 @@ pub trait Backend: Any + Send + Sync {
     /// What the device is. Known before it is opened.
     fn properties(&self) -> &Properties;
 
-    /// Readies the device at its first use, and returns the driver's own handle for it.
-    fn open(&self) -> Result<usize>;
+    /// Readies the device at its first use.
+    fn open(&self) -> Result<()>;
     /// Undoes `open`, after all that was made on the device is gone.
     unsafe fn close(&self) -> Result<()>;
 
@@ -56,6 +59,11 @@ pub trait Backend: Any + Send + Sync {
     unsafe fn event_destroy(&self, event: RawEvent) -> Result<()>;
     /// Marks the present end of `stream`.
     unsafe fn event_record(&self, event: RawEvent, stream: RawStream) -> Result<()>;
+    /// Marks the start of the operation that is queued next, for timing.
+    unsafe fn event_record_start(&self, event: RawEvent, stream: RawStream) -> Result<()> {
+        // SAFETY: the contract is the same.
+        unsafe { self.event_record(event, stream) }
+    }
     /// Waits for the latest record. An event never recorded is complete.
     unsafe fn event_synchronize(&self, event: RawEvent) -> Result<()>;
     /// Whether the latest record has been reached.

@@ -2,6 +2,8 @@
 
 use std::ffi::c_void;
 
+pub use crate::kinds::{Direction, MemoryKind};
+
 /// A stream, as its driver names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RawStream(pub usize);
@@ -66,29 +68,6 @@ pub struct Quirks {
     pub streams_hold_errors: bool,
     /// `event_elapsed` does not work, so operations are timed on the host.
     pub no_event_times: bool,
-}
-
-/// Where a block of memory lives.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum MemoryKind {
-    /// On the device.
-    #[default]
-    Device = 0,
-    /// On the host, locked so that copies are asynchronous.
-    Pinned = 1,
-    /// At one address for both; the driver moves it on demand.
-    Managed = 2,
-}
-
-/// Which way a copy goes, seen from the stream's device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Direction {
-    /// From host memory to the device.
-    ToDevice = 1,
-    /// From the device to host memory.
-    ToHost = 2,
-    /// From the device to itself.
-    OnDevice = 3,
 }
 
 /// The two ends of a copy.

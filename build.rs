@@ -1,0 +1,7 @@
+//! Builds the one C file, which holds the weak reference to the default profiler.
+
+fn main() {
+    const SOURCE: &str = "src/profiler/weak_hook.c";
+    println!("cargo::rerun-if-changed={SOURCE}");
+    cc::Build::new().file(SOURCE).pic(true).compile("offload_weak_hook");
+}

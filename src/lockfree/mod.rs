@@ -1,0 +1,9 @@
+//! The lock-free footing of handles, pools and profilers.
+
+mod hazard;
+mod segments;
+pub mod sync;
+mod table;
+
+pub use segments::Segments;
+pub use table::{Handle, HandleKind, Pinned, Table};

@@ -1,0 +1,280 @@
+//! Values behind generation-checked handles.
+//!
+//! A call pins its handle's value while it works. Removal makes the handle stale at once, and
+//! the value is dropped by whoever lets go of it last, so teardown may race with anything.
+
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use super::sync::{AtomicU32, AtomicU64, Ordering::*, UnsafeCell, const_fn, fence};
+use super::{Segments, hazard};
+use crate::error::{bail, error};
+use crate::{Error, Result};
+
+/// What a table holds. It is part of each handle, so a handle of another kind is never found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HandleKind {
+    Pool = 1,
+    Profiler,
+    #[cfg(feature = "capi")]
+    Binary,
+    Device = 4,
+    Stream,
+    Event,
+    Module,
+    Kernel,
+}
+
+/// From the top: 32 bits of generation, 4 of kind, 28 of index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Handle(pub u64);
+
+const INDEX_BITS: u32 = 28;
+
+// An entry's state, from the top: 32 bits of generation, 2 of phase, 30 of counted pins.
+const GENERATION: u64 = !0 << 32;
+const PINS: u64 = (1 << 30) - 1;
+const LIVE: u64 = 1 << 30;
+/// Stale, but a reader's note may not be visible yet.
+const REMOVED: u64 = 2 << 30;
+/// Stale, and every note is visible. The phase after this is 0: vacant.
+const FENCED: u64 = 3 << 30;
+
+struct Entry<T> {
+    state: AtomicU64,
+    value: UnsafeCell<Option<T>>,
+    /// The next vacant index, plus one.
+    next_vacant: AtomicU32,
+}
+
+impl<T> Default for Entry<T> {
+    fn default() -> Self {
+        Self {
+            state: AtomicU64::new(0),
+            value: UnsafeCell::new(None),
+            next_vacant: AtomicU32::new(0),
+        }
+    }
+}
+
+// SAFETY: the value is written only while no pin exists, and is shared or dropped on any thread.
+unsafe impl<T: Send + Sync> Sync for Entry<T> {}
+
+/// With `HOT`, a pin is two plain stores and a removal may be a system call. Without, both are
+/// atomic updates.
+pub struct Table<T, const HOT: bool = true> {
+    entries: Segments<Entry<T>>,
+    kind: HandleKind,
+    length: AtomicU32,
+    /// The top of the stack of vacant entries: a change count, then its index plus one.
+    vacant: AtomicU64,
+}
+
+impl<T, const HOT: bool> Table<T, HOT> {
+    const_fn! {
+        pub fn new(kind: HandleKind) -> Self {
+            let (length, vacant) = (AtomicU32::new(0), AtomicU64::new(0));
+            Self { entries: Segments::new(), kind, length, vacant }
+        }
+    }
+
+    pub fn insert(&self, value: T) -> Result<Handle> {
+        self.insert_with(|_| value)
+    }
+
+    /// Inserts a value that knows its own handle.
+    #[inline]
+    pub fn insert_with(&self, make: impl FnOnce(Handle) -> T) -> Result<Handle> {
+        let index = match self.pop_vacant() {
+            Some(index) => index,
+            None => self.extend()?,
+        };
+        let entry = self.entries.get_or_make(index)?;
+        let generation = entry.state.load(Relaxed) & GENERATION;
+        let handle = Handle(generation | u64::from(index | (self.kind as u32) << INDEX_BITS));
+        let value = Some(make(handle));
+        // SAFETY: a vacant entry off the stack is ours alone, and holds `None`.
+        entry.value.with_mut(|cell| unsafe { cell.write(value) });
+        entry.state.store(generation | LIVE, Release);
+        Ok(handle)
+    }
+
+    /// Keeps the handle's value alive for as long as the result lives.
+    #[inline(always)]
+    pub fn pin(&self, handle: Handle) -> Result<Pinned<'_, T, HOT>> {
+        self.try_pin(handle).ok_or_else(|| self.refuse(handle))
+    }
+
+    #[inline(always)]
+    pub fn try_pin(&self, handle: Handle) -> Option<Pinned<'_, T, HOT>> {
+        let entry = self.entries.get(self.index_of(handle))?;
+        let Some(note) = (if HOT { hazard::blank_note() } else { None }) else {
+            return Self::count_pin(entry, handle, LIVE).then(|| self.pinned(entry, handle, None));
+        };
+        note.store(handle.0, Release);
+        hazard::light_fence();
+        let pinned = self.pinned(entry, handle, Some(note));
+        Self::is_live(entry.state.load(Acquire), handle).then_some(pinned)
+    }
+
+    /// Makes the handle stale. Of several racing calls one succeeds, and gets a last pin.
+    #[inline]
+    pub fn remove(&self, handle: Handle) -> Result<Pinned<'_, T, HOT>> {
+        let phase = if HOT { REMOVED } else { FENCED };
+        let entry = self.entries.get(self.index_of(handle));
+        let Some(entry) = entry.filter(|entry| Self::count_pin(entry, handle, phase)) else {
+            return Err(self.refuse(handle));
+        };
+        if HOT {
+            hazard::heavy_fence();
+            entry.state.fetch_or(FENCED, AcqRel);
+        }
+        Ok(self.pinned(entry, handle, None))
+    }
+
+    #[inline(always)]
+    fn pinned<'a>(
+        &'a self,
+        entry: &'a Entry<T>,
+        handle: Handle,
+        note: Option<&'static AtomicU64>,
+    ) -> Pinned<'a, T, HOT> {
+        Pinned {
+            table: self,
+            entry,
+            handle,
+            note,
+            stays_on_thread: PhantomData,
+        }
+    }
+
+    /// A handle of another kind gives an index that no table reaches.
+    #[inline(always)]
+    fn index_of(&self, handle: Handle) -> u32 {
+        handle.0 as u32 ^ (self.kind as u32) << INDEX_BITS
+    }
+
+    #[inline(always)]
+    fn is_live(state: u64, handle: Handle) -> bool {
+        state & !PINS == handle.0 & GENERATION | LIVE
+    }
+
+    /// Adds a counted pin to a live entry, and moves it to `phase`.
+    #[inline(never)]
+    fn count_pin(entry: &Entry<T>, handle: Handle, phase: u64) -> bool {
+        let pin = |state| Self::is_live(state, handle).then(|| (state & !LIVE | phase) + 1);
+        entry.state.fetch_update(AcqRel, Relaxed, pin).is_ok()
+    }
+
+    #[inline(never)]
+    fn drop_counted_pin(&self, entry: &Entry<T>, handle: Handle) {
+        let only_ours = handle.0 & GENERATION | FENCED | 1;
+        if !HOT && entry.state.load(Acquire) == only_ours {
+            // No pin can be added any more, so there is nobody to race with.
+            entry.state.store(next_generation(handle), Relaxed);
+            self.vacate(entry, handle);
+        } else if !Self::is_live(entry.state.fetch_sub(1, AcqRel), handle) {
+            self.reclaim_if_last(entry, handle);
+        }
+    }
+
+    #[cold]
+    fn reclaim_if_last(&self, entry: &Entry<T>, handle: Handle) {
+        // Of two threads that let go at once, at least one must see that the other has.
+        fence(SeqCst);
+        let (state, unpinned) = (&entry.state, handle.0 & GENERATION | FENCED);
+        if state.load(Acquire) == unpinned
+            && !(HOT && hazard::count(handle.0) > 0)
+            && (state.compare_exchange(unpinned, next_generation(handle), AcqRel, Relaxed)).is_ok()
+        {
+            self.vacate(entry, handle);
+        }
+    }
+
+    fn vacate(&self, entry: &Entry<T>, handle: Handle) {
+        // SAFETY: the handle is stale, its last pin is gone, and one thread gets here.
+        entry.value.with_mut(|cell| unsafe { *cell = None });
+        // An entry whose generations are used up is retired, so no handle ever comes back.
+        if next_generation(handle) != 0 {
+            let top = u64::from(self.index_of(handle) + 1);
+            let _ = self.vacant.fetch_update(Release, Relaxed, |old| {
+                entry.next_vacant.store(old as u32, Relaxed);
+                Some((old & GENERATION).wrapping_add(1 << 32) | top)
+            });
+        }
+    }
+
+    fn pop_vacant(&self) -> Option<u32> {
+        let popped = self.vacant.fetch_update(Acquire, Acquire, |old| {
+            let top = self.entries.get((old as u32).checked_sub(1)?)?;
+            Some(old & GENERATION | u64::from(top.next_vacant.load(Relaxed)))
+        });
+        popped.ok().map(|old| old as u32 - 1)
+    }
+
+    fn extend(&self) -> Result<u32> {
+        // Half of the index space, so that no segment reaches into the kind's bits.
+        let grow = |length| (length < 1 << (INDEX_BITS - 1)).then_some(length + 1);
+        match self.length.fetch_update(Relaxed, Relaxed, grow) {
+            Ok(index) => Ok(index),
+            Err(length) => bail!(Exhausted, "{length} handles of one kind are in use"),
+        }
+    }
+
+    #[cold]
+    fn refuse(&self, handle: Handle) -> Error {
+        let kind = format!("{:?}", self.kind).to_lowercase();
+        match handle.0 {
+            0 => error!(InvalidHandle, "the {kind} handle is null"),
+            bits if self.index_of(handle) >> INDEX_BITS != 0 => {
+                error!(InvalidHandle, "{bits:#x} is no {kind} handle")
+            }
+            _ => error!(InvalidHandle, "the {kind} has been destroyed"),
+        }
+    }
+}
+
+fn next_generation(handle: Handle) -> u64 {
+    (handle.0 & GENERATION).wrapping_add(1 << 32)
+}
+
+/// A borrow of a table's value that outlasts its removal.
+pub struct Pinned<'a, T, const HOT: bool = true> {
+    table: &'a Table<T, HOT>,
+    entry: &'a Entry<T>,
+    handle: Handle,
+    /// Where the pin is noted. Without one it is counted in the entry.
+    note: Option<&'static AtomicU64>,
+    stays_on_thread: PhantomData<*const ()>,
+}
+
+impl<T, const HOT: bool> Pinned<'_, T, HOT> {
+    /// How many pins the value has, this one included. After removal it is never too low.
+    pub fn count(&self) -> usize {
+        (self.entry.state.load(Acquire) & PINS) as usize + hazard::count(self.handle.0)
+    }
+}
+
+impl<T, const HOT: bool> Deref for Pinned<'_, T, HOT> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: the entry was live when pinned, and its value stays until the last pin goes.
+        (self.entry.value).with(|cell| unsafe { (*cell).as_ref().unwrap_unchecked() })
+    }
+}
+
+impl<T, const HOT: bool> Drop for Pinned<'_, T, HOT> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let Some(note) = self.note else {
+            return self.table.drop_counted_pin(self.entry, self.handle);
+        };
+        note.store(0, Release);
+        hazard::light_fence();
+        if !Table::<T, HOT>::is_live(self.entry.state.load(Relaxed), self.handle) {
+            self.table.reclaim_if_last(self.entry, self.handle);
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! Pools of costly handles, each destroyed exactly once.
+//!
+//! ```
+//! use std::sync::atomic::{AtomicUsize, Ordering};
+//! use offload::pool::{Allocator, Pool, Sizes};
+//!
+//! struct Tickets(AtomicUsize);
+//!
+//! impl Allocator for Tickets {
+//!     fn create(&self) -> offload::Result<usize> {
+//!         Ok(self.0.fetch_add(1, Ordering::Relaxed))
+//!     }
+//!     fn destroy(&self, _ticket: usize) -> offload::Result<()> {
+//!         Ok(())
+//!     }
+//! }
+//!
+//! let pool = Pool::new(Tickets(0.into()), Sizes { initial: 4, max: None })?;
+//! let ticket = pool.acquire()?;
+//! pool.release(ticket)?;
+//! assert!(pool.release(ticket).is_err());
+//! # Ok::<(), offload::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod growth;
+mod shared;
+mod slots;
+
+use std::time::{Duration, Instant};
+
+pub use shared::PoolHandle;
+
+use crate::Result;
+use crate::error::{bail, error};
+use crate::lockfree::sync::{AtomicU32, Condvar, Mutex, Ordering::SeqCst, between_seq_cst};
+use crate::process::Origin;
+use growth::{Ledger, Patience};
+use slots::{Loan, Slots};
+
+/// Makes and destroys a pool's resources. Any pointer-sized value is one, 0 included.
+///
+/// The pool holds no lock while it calls these, so they may use it.
+pub trait Allocator: Send + Sync {
+    /// Makes a resource.
+    fn create(&self) -> Result<usize>;
+    /// Destroys a resource. It is called once for each that `create` made.
+    fn destroy(&self, resource: usize) -> Result<()>;
+
+    /// Whether to call `lend` and `take_back`. Asked once.
+    fn follows_loans(&self) -> bool {
+        false
+    }
+    /// A resource is about to go to a new holder. An error refuses the loan.
+    fn lend(&self, _resource: usize) -> Result<()> {
+        Ok(())
+    }
+    /// A resource is about to become free.
+    fn take_back(&self, _resource: usize) {}
+}
+
+/// How many resources a pool has.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sizes {
+    /// How many to make at the start.
+    pub initial: usize,
+    /// The most that there may be.
+    pub max: Option<usize>,
+}
+
+/// A pool's counters. While other threads work they are not of one instant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Resources that exist.
+    pub size: usize,
+    /// Resources that are out.
+    pub in_use: usize,
+    /// Resources ever handed out.
+    pub acquires: u64,
+    /// Resources ever made.
+    pub created: u64,
+    /// Resources ever destroyed.
+    pub destroyed: u64,
+    /// Calls of `create` that failed.
+    pub create_failures: u64,
+}
+
+/// A pool. Taking or returning a free resource needs no lock, system call or allocation.
+pub struct Pool<A: Allocator> {
+    slots: Slots,
+    follows_loans: bool,
+    /// Threads that sleep on `changed` until a resource is free.
+    waiters: AtomicU32,
+    allocator: A,
+    max_size: usize,
+    origin: Origin,
+    ledger: Mutex<Ledger>,
+    changed: Condvar,
+}
+
+impl<A: Allocator> Pool<A> {
+    /// Makes a pool and its first resources. It fails only if it can make none of them.
+    pub fn new(allocator: A, sizes: Sizes) -> Result<Self> {
+        let max_size = sizes.max.unwrap_or(usize::MAX).min(growth::MAX_SIZE);
+        if sizes.initial > max_size {
+            let initial = sizes.initial;
+            bail!(InvalidArgument, "the initial size {initial} is above the bound {max_size}");
+        }
+        let pool = Self {
+            slots: Slots::new(),
+            follows_loans: allocator.follows_loans(),
+            waiters: AtomicU32::new(0),
+            allocator,
+            max_size,
+            origin: Origin::here(),
+            ledger: Mutex::default(),
+            changed: Condvar::new(),
+        };
+        pool.stock(sizes.initial)?;
+        Ok(pool)
+    }
+
+    /// Takes a resource. An empty pool doubles; one at its bound says `Exhausted` at once.
+    #[inline(always)]
+    pub fn acquire(&self) -> Result<usize> {
+        self.acquire_with(|| Patience::None)
+    }
+
+    /// Takes a resource, and at the bound waits for a release. `None` waits for ever.
+    pub fn acquire_wait(&self, timeout: Option<Duration>) -> Result<usize> {
+        self.acquire_with(|| {
+            let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+            deadline.map_or(Patience::Endless, Patience::Until)
+        })
+    }
+
+    #[inline(always)]
+    fn acquire_with(&self, patience: impl FnOnce() -> Patience) -> Result<usize> {
+        let resource = match self.slots.take_hinted() {
+            Some(resource) => resource,
+            None => self.acquire_when_empty(patience())?,
+        };
+        if self.follows_loans {
+            self.lend(resource)?;
+        }
+        Ok(resource)
+    }
+
+    #[inline(never)]
+    fn lend(&self, resource: usize) -> Result<()> {
+        self.allocator.lend(resource).inspect_err(|_| {
+            let _ = self.find_loan(resource).and_then(|loan| self.end_loan(loan, resource));
+        })
+    }
+
+    /// Gives a resource back, from any thread. One that is not out is `NotHeld`.
+    #[inline(always)]
+    pub fn release(&self, resource: usize) -> Result<()> {
+        let loan = self.find_loan(resource)?;
+        if self.follows_loans {
+            self.allocator.take_back(resource);
+        }
+        self.end_loan(loan, resource)
+    }
+
+    #[inline(always)]
+    fn find_loan(&self, resource: usize) -> Result<Loan<'_>> {
+        match self.slots.find_loan(resource) {
+            Some(loan) => Ok(loan),
+            None => self.find_loan_in_ledger(resource),
+        }
+    }
+
+    #[cold]
+    fn find_loan_in_ledger(&self, resource: usize) -> Result<Loan<'_>> {
+        let ledger = self.open_ledger()?;
+        let Some(&index) = ledger.slot_of.get(&resource) else {
+            bail!(NotHeld, "resource {resource:#x} is not from this pool");
+        };
+        let loan = self.slots.loan_at(index, resource);
+        loan.ok_or_else(|| released_twice(resource))
+    }
+
+    #[inline(always)]
+    fn end_loan(&self, loan: Loan, resource: usize) -> Result<()> {
+        if !self.slots.end_loan(loan) {
+            return Err(self.open_ledger().err().unwrap_or_else(|| released_twice(resource)));
+        }
+        between_seq_cst();
+        if self.waiters.load(SeqCst) != 0 {
+            self.wake_waiters();
+        }
+        Ok(())
+    }
+
+    /// The counters.
+    pub fn stats(&self) -> Result<Stats> {
+        let ledger = self.open_ledger()?;
+        let census = self.slots.census();
+        Ok(Stats {
+            size: census.held + census.free,
+            in_use: census.held,
+            acquires: census.acquires,
+            created: ledger.created,
+            destroyed: ledger.created - ledger.slot_of.len() as u64,
+            create_failures: ledger.create_failures,
+        })
+    }
+}
+
+#[cold]
+fn released_twice(resource: usize) -> crate::Error {
+    error!(NotHeld, "resource {resource:#x} has been released already")
+}
+
+impl<A: Allocator> Drop for Pool<A> {
+    fn drop(&mut self) {
+        // Whoever wants to hear of a failure calls `destroy` first.
+        let _ = self.destroy();
+    }
+}

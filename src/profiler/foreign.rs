@@ -1,0 +1,186 @@
+//! Profilers and records as C has them.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr;
+
+use super::{ClockFactors, Interest, Kind, Kinds, Profiler, Record, Timing};
+use crate::abi::{self, *};
+use crate::error::{bail, error};
+use crate::kinds::Direction;
+use crate::{Result, Status};
+
+pub type Factory = unsafe extern "C" fn(*mut offload_profiler_config_t) -> c_int;
+
+pub struct ForeignProfiler(offload_profiler_config_t);
+
+// SAFETY: the header says that the callbacks run on any thread, several at once.
+unsafe impl Send for ForeignProfiler {}
+// SAFETY: as above.
+unsafe impl Sync for ForeignProfiler {}
+
+impl ForeignProfiler {
+    /// # Safety
+    ///
+    /// The callbacks stay valid, with `user`, until the profiler is detached.
+    pub unsafe fn new(config: offload_profiler_config_t) -> Result<Self> {
+        abi::check_flags(config.flags, OFFLOAD_PROFILER_IMPLICIT, "profiler")?;
+        if config.on_begin.is_none() && config.on_record.is_none() {
+            bail!(InvalidArgument, "a profiler needs on_begin or on_record");
+        }
+        Ok(Self(config))
+    }
+}
+
+/// The profiler that `factory` describes, or `None` if it declines.
+///
+/// # Safety
+///
+/// `factory` keeps the contract in the header.
+pub unsafe fn make(factory: Factory) -> Result<Option<Box<dyn Profiler>>> {
+    // A factory built against a later header fills in fields that we do not have yet.
+    #[repr(C)]
+    struct WithRoom(offload_profiler_config_t, [usize; 64]);
+    let mut config = WithRoom(abi::blank(), [0; 64]);
+    // SAFETY: passed on to the caller.
+    unsafe {
+        if factory((&raw mut config).cast()) != 0 {
+            return Ok(None);
+        }
+        Ok(Some(Box::new(ForeignProfiler::new(config.0)?)))
+    }
+}
+
+// Each block below is sound by the contract of `ForeignProfiler::new`.
+#[allow(clippy::undocumented_unsafe_blocks)]
+impl Profiler for ForeignProfiler {
+    fn interest(&self) -> Interest {
+        Interest {
+            kinds: match self.0.kinds {
+                0 => Kinds::ALL,
+                // Kinds from a later header never come, which is no error.
+                kinds => Kinds(kinds & Kinds::ALL.0),
+            },
+            implicit: self.0.flags & OFFLOAD_PROFILER_IMPLICIT != 0,
+            beginnings: self.0.on_begin.is_some(),
+        }
+    }
+
+    fn begin(&self, record: &Record) -> usize {
+        let mut data = ptr::null_mut();
+        if let Some(on_begin) = self.0.on_begin {
+            unsafe { on_begin(self.0.user, &record.into(), &mut data) };
+        }
+        data as usize
+    }
+
+    fn record(&self, record: &Record, data: usize) {
+        if let Some(on_record) = self.0.on_record {
+            unsafe { on_record(self.0.user, &record.into(), data as *mut c_void) };
+        }
+    }
+
+    fn flush(&self) {
+        if let Some(on_flush) = self.0.on_flush {
+            unsafe { on_flush(self.0.user) };
+        }
+    }
+
+    fn detached(&self) {
+        if let Some(on_detach) = self.0.on_detach {
+            unsafe { on_detach(self.0.user) };
+        }
+    }
+}
+
+impl From<&Record<'_>> for offload_record_t {
+    #[inline]
+    fn from(record: &Record) -> Self {
+        Self {
+            struct_size: size_of::<Self>(),
+            kind: record.kind as u32,
+            flags: (OFFLOAD_RECORD_IMPLICIT * u32::from(record.is_implicit))
+                | (OFFLOAD_RECORD_REPLAYED * u32::from(record.is_replayed)),
+            status: record.failure.map_or(OFFLOAD_OK, |status| status as i32),
+            timing: record.timing as u32,
+            device: record.device,
+            thread: record.thread,
+            stream: record.stream,
+            correlation: record.correlation,
+            queued_ns: record.queued_ns,
+            start_ns: record.start_ns,
+            end_ns: record.end_ns,
+            name: record.name.as_ptr(),
+            address: record.address as *const c_void,
+            source: record.source as *const c_void,
+            size: record.size,
+            direction: match record.peer_device {
+                Some(_) => OFFLOAD_COPY_PEER,
+                None => record.direction.map_or(0, |direction| direction as u32),
+            },
+            peer_device: record.peer_device.unwrap_or(0),
+            memory_kind: record.memory_kind as u32,
+            grid: record.grid,
+            block: record.block,
+            clock_slope: record.clock.slope,
+            clock_offset: record.clock.offset,
+        }
+    }
+}
+
+/// Checks a record that a plugin filled in.
+///
+/// # Safety
+///
+/// Its name is null, or a C string that outlives the result.
+#[cfg_attr(not(feature = "capi"), allow(dead_code))]
+#[inline(always)]
+pub unsafe fn read_record<'a>(from: &offload_record_t) -> Result<Record<'a>> {
+    let unknown = |field, value| error!(InvalidArgument, "{value} is no record {field}");
+    let kind = Kind::from_bit(from.kind).ok_or_else(|| unknown("kind", from.kind))?;
+    abi::check_flags(from.flags, OFFLOAD_RECORD_IMPLICIT, "record")?;
+    let is_peer = from.direction == OFFLOAD_COPY_PEER;
+    Ok(Record {
+        kind,
+        // A plugin may pass on its driver's own code.
+        failure: (from.status != OFFLOAD_OK)
+            .then(|| Status::from_code(from.status).unwrap_or(Status::Driver)),
+        is_implicit: from.flags & OFFLOAD_RECORD_IMPLICIT != 0,
+        is_replayed: false,
+        timing: match from.timing {
+            OFFLOAD_TIMING_HOST => Timing::Host,
+            OFFLOAD_TIMING_DEVICE => Timing::Device,
+            OFFLOAD_TIMING_BOUNDS => Timing::Bounds,
+            OFFLOAD_TIMING_DEVICE_TICKS => Timing::DeviceTicks,
+            other => return Err(unknown("timing", other)),
+        },
+        device: from.device,
+        thread: from.thread,
+        stream: from.stream,
+        correlation: from.correlation,
+        queued_ns: from.queued_ns,
+        start_ns: from.start_ns,
+        end_ns: from.end_ns,
+        name: match from.name.is_null() {
+            true => c"",
+            // SAFETY: passed on to the caller.
+            false => unsafe { CStr::from_ptr(from.name) },
+        },
+        address: from.address as usize,
+        source: from.source as usize,
+        size: from.size,
+        direction: match from.direction {
+            0 => None,
+            OFFLOAD_COPY_PEER => Some(Direction::OnDevice),
+            other => Some(abi::direction(other)?),
+        },
+        peer_device: is_peer.then_some(from.peer_device),
+        memory_kind: abi::memory_kind(from.memory_kind)?,
+        grid: from.grid,
+        block: from.block,
+        clock: ClockFactors {
+            slope: from.clock_slope,
+            offset: from.clock_offset,
+        },
+        hidden_from: 0,
+    })
+}

@@ -1,0 +1,243 @@
+//! What a profiler is told.
+
+use std::ffi::CStr;
+use std::ops::BitOr;
+use std::sync::Arc;
+
+use crate::Status;
+use crate::kinds::{Direction, MemoryKind};
+
+/// What a record is about. The numbers are those of the C API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// A device is ready: `name`.
+    DeviceInit = 1 << 0,
+    /// A device is gone.
+    DeviceDeinit = 1 << 1,
+    /// An image was loaded: `address` names the module, and `size` is the image's.
+    Load = 1 << 2,
+    /// The module at `address` was unloaded.
+    Unload = 1 << 3,
+    /// Memory was allocated: `address`, `size`, `memory_kind`, and the host pointer in `source`.
+    Alloc = 1 << 4,
+    /// Memory was freed; fields as for `Alloc`.
+    Free = 1 << 5,
+    /// A kernel ran: `name`, `grid`, `block`, and dynamic shared memory in `size`.
+    Kernel = 1 << 6,
+    /// `size` bytes went from `source` to `address`: `direction`, `peer_device`.
+    Transfer = 1 << 7,
+    /// `size` bytes at `address` were filled.
+    Fill = 1 << 8,
+    /// A thread waited for a stream, an event or a device.
+    Synchronize = 1 << 9,
+    /// A device's `clock` factors changed.
+    Clock = 1 << 10,
+    /// The device's pool called `name` now has `size` resources out.
+    Pool = 1 << 11,
+}
+
+impl Kind {
+    const ALL: [Self; 12] = [
+        Self::DeviceInit,
+        Self::DeviceDeinit,
+        Self::Load,
+        Self::Unload,
+        Self::Alloc,
+        Self::Free,
+        Self::Kernel,
+        Self::Transfer,
+        Self::Fill,
+        Self::Synchronize,
+        Self::Clock,
+        Self::Pool,
+    ];
+
+    /// The kind with this number.
+    #[inline]
+    pub fn from_bit(bit: u32) -> Option<Self> {
+        let kind = Self::ALL.get(bit.trailing_zeros() as usize).copied();
+        kind.filter(|&kind| kind as u32 == bit)
+    }
+}
+
+/// A set of kinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kinds(pub(crate) u32);
+
+impl Kinds {
+    /// Every kind.
+    pub const ALL: Self = Self((1 << Kind::ALL.len()) - 1);
+
+    /// The kinds that change what a late profiler is told, and so count with none attached.
+    pub(crate) const REMEMBERED: Self = Self(
+        Kind::DeviceInit as u32
+            | Kind::DeviceDeinit as u32
+            | Kind::Load as u32
+            | Kind::Unload as u32
+            | Kind::Clock as u32,
+    );
+
+    /// Whether `kind` is in the set.
+    #[inline]
+    pub fn contains(self, kind: Kind) -> bool {
+        self.0 & kind as u32 != 0
+    }
+}
+
+impl From<Kind> for Kinds {
+    fn from(kind: Kind) -> Self {
+        Self(kind as u32)
+    }
+}
+
+impl<Set: Into<Kinds>> BitOr<Set> for Kind {
+    type Output = Kinds;
+
+    fn bitor(self, other: Set) -> Kinds {
+        Kinds::from(self) | other
+    }
+}
+
+impl<Set: Into<Kinds>> BitOr<Set> for Kinds {
+    type Output = Self;
+
+    fn bitor(self, other: Set) -> Self {
+        Self(self.0 | other.into().0)
+    }
+}
+
+/// How a record's times were measured. The numbers are those of the C API.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Timing {
+    /// On the host, around the call.
+    #[default]
+    Host = 0,
+    /// On the device, and converted to host time.
+    Device = 1,
+    /// From when the work was queued to when it was seen to be over. It ran somewhere between.
+    Bounds = 2,
+    /// In device ticks, still to be converted. Only in reports; no profiler sees it.
+    DeviceTicks = 3,
+}
+
+/// Converts a device's ticks to host time: `slope * ticks + offset` nanoseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ClockFactors {
+    /// Host nanoseconds per tick.
+    pub slope: f64,
+    /// The host time at tick 0.
+    pub offset: f64,
+}
+
+impl ClockFactors {
+    pub(crate) fn to_host(self, ticks: u64) -> u64 {
+        self.slope.mul_add(ticks as f64, self.offset) as u64
+    }
+}
+
+/// One operation or event. [`Kind`] says which fields count; the others are zero or empty.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Record<'a> {
+    /// What happened.
+    pub kind: Kind,
+    /// Why the operation failed, if it did.
+    pub failure: Option<Status>,
+    /// The runtime did this for itself.
+    pub is_implicit: bool,
+    /// This happened before the profiler was attached.
+    pub is_replayed: bool,
+    /// How `start_ns` and `end_ns` were measured.
+    pub timing: Timing,
+    /// The device's number, unique in the process.
+    pub device: i32,
+    /// The kernel's number for the thread that asked for the operation.
+    pub thread: u32,
+    /// The stream's number on its device, or 0 for none.
+    pub stream: u64,
+    /// The same at an operation's beginning and end, and unique in the process.
+    pub correlation: u64,
+    /// When the host asked for the operation.
+    pub queued_ns: u64,
+    /// When it started.
+    pub start_ns: u64,
+    /// When it ended; never before its start.
+    pub end_ns: u64,
+    /// The name of the kernel, device or pool.
+    pub name: &'a CStr,
+    /// The block, the destination, or the module.
+    pub address: usize,
+    /// A copy's source, or the host data that a block stands for.
+    pub source: usize,
+    /// Bytes, or a count.
+    pub size: u64,
+    /// Which way a copy went.
+    pub direction: Option<Direction>,
+    /// The device that a copy came from, if it is another one.
+    pub peer_device: Option<i32>,
+    /// Where a block lives.
+    pub memory_kind: MemoryKind,
+    /// Blocks along each side.
+    pub grid: [u32; 3],
+    /// Threads along each side of a block.
+    pub block: [u32; 3],
+    /// The device's new clock factors.
+    pub clock: ClockFactors,
+    /// The seats of the profilers from whose callbacks the operation was started.
+    pub(super) hidden_from: u32,
+}
+
+impl Record<'_> {
+    /// A record with nothing else filled in.
+    #[inline]
+    pub fn new(kind: Kind, device: i32) -> Self {
+        Self {
+            kind,
+            failure: None,
+            is_implicit: false,
+            is_replayed: false,
+            timing: Timing::Host,
+            device,
+            thread: 0,
+            stream: 0,
+            correlation: 0,
+            queued_ns: 0,
+            start_ns: 0,
+            end_ns: 0,
+            name: c"",
+            address: 0,
+            source: 0,
+            size: 0,
+            direction: None,
+            peer_device: None,
+            memory_kind: MemoryKind::Device,
+            grid: [0; 3],
+            block: [0; 3],
+            clock: ClockFactors::default(),
+            hidden_from: 0,
+        }
+    }
+}
+
+/// A record that is kept for later, with its name.
+#[derive(Clone, Debug)]
+pub(crate) struct KeptRecord {
+    pub fields: Record<'static>,
+    name: Option<Arc<CStr>>,
+}
+
+impl KeptRecord {
+    pub fn new(record: &Record) -> Self {
+        Self {
+            fields: Record { name: c"", ..*record },
+            name: (!record.name.is_empty()).then(|| record.name.into()),
+        }
+    }
+
+    pub fn get(&self) -> Record<'_> {
+        let name = self.name.as_deref().unwrap_or_default();
+        Record { name, ..self.fields }
+    }
+}

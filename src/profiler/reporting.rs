@@ -1,0 +1,184 @@
+//! The hooks that the runtime and plugins call.
+
+use std::cell::Cell;
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::*};
+
+use super::registry::{self, IMPLICIT_SHIFT, SUMMARY, UNRESOLVED};
+use super::{Kind, Kinds, Record, Timing, default, now, seat};
+use crate::Result;
+use crate::error::bail;
+use crate::process::thread_id;
+
+/// How many correlation ids a thread takes at a time.
+pub const CORRELATION_RUN: u64 = 4096;
+
+/// Whether any profiler wants one of these kinds. With none attached, it is one load and a test.
+#[inline(always)]
+pub fn wanted(kinds: impl Into<Kinds>) -> bool {
+    wants_bits(kinds.into().0 & Kinds::ALL.0)
+}
+
+/// Whether any profiler wants this kind, for an operation that may be the runtime's own.
+#[inline(always)]
+pub fn wanted_implicit(kind: Kind, is_implicit: bool) -> bool {
+    wants_bits((kind as u32) << (IMPLICIT_SHIFT * u32::from(is_implicit)))
+}
+
+#[inline(always)]
+fn wants_bits(bits: u32) -> bool {
+    #[cold]
+    fn resolve_then_ask(bits: u32) -> bool {
+        default::resolve();
+        SUMMARY.wanted.load(Acquire) & bits != 0
+    }
+    let wanted = SUMMARY.wanted.load(Acquire);
+    wanted & bits != 0 && (wanted != UNRESOLVED || resolve_then_ask(bits))
+}
+
+/// False if no profiler wants any of these kinds, whatever the other bits are.
+#[cfg(feature = "capi")]
+#[inline(always)]
+pub fn is_listening(bits: u32) -> bool {
+    SUMMARY.wanted.load(Relaxed) & bits != 0
+}
+
+/// False if a record of this kind would go nowhere, not even into the history.
+#[cfg(feature = "capi")]
+#[inline(always)]
+pub fn is_heard(bits: u32) -> bool {
+    SUMMARY.heard.load(Relaxed) & bits != 0
+}
+
+/// Stamps an operation that is about to start, and tells the profilers. If none wants it, it
+/// does nothing and reads no clock.
+#[inline]
+pub fn begin(record: &mut Record) {
+    if !wanted_implicit(record.kind, record.is_implicit) {
+        return;
+    }
+    identify(record);
+    record.start_ns = now();
+    record.queued_ns = record.start_ns;
+    let seats = SUMMARY.beginning.load(Acquire);
+    registry::for_each(seats, |seat| seat.begin(record));
+}
+
+/// Ends, at the present time, an operation that was given to [`begin`].
+#[inline]
+pub fn end(record: &mut Record) {
+    if record.correlation != 0 {
+        record.end_ns = now().max(record.start_ns);
+        deliver(record);
+    } else if Kinds::REMEMBERED.contains(record.kind) {
+        stamp_event(record);
+        deliver(record);
+    }
+}
+
+/// Reports an operation that is over, with its own times, or an event with none. It need not
+/// have been given to [`begin`].
+pub fn report(record: &Record) -> Result<()> {
+    let mut record = *record;
+    if let Kind::DeviceInit | Kind::DeviceDeinit = record.kind {
+        bail!(InvalidArgument, "a device is reported by adding or removing it");
+    }
+    if !Kinds::REMEMBERED.contains(record.kind) && !wanted(record.kind) {
+        return Ok(());
+    }
+    let clock = record.clock;
+    if record.kind == Kind::Clock
+        && !(clock.slope > 0.0 && clock.slope.is_finite() && clock.offset.is_finite())
+    {
+        bail!(InvalidArgument, "a clock needs a finite offset and a slope above 0");
+    }
+    if record.timing == Timing::DeviceTicks {
+        convert_ticks(&mut record)?;
+    }
+    if (record.start_ns, record.end_ns) == (0, 0) {
+        stamp_event(&mut record);
+    } else if record.correlation == 0 {
+        identify(&mut record);
+    }
+    record.end_ns = record.end_ns.max(record.start_ns);
+    if record.queued_ns == 0 {
+        record.queued_ns = record.start_ns;
+    }
+    deliver(&record);
+    Ok(())
+}
+
+fn convert_ticks(record: &mut Record) -> Result<()> {
+    let Some(clock) = registry::lock().history.clock(record.device) else {
+        let device = record.device;
+        bail!(NotFound, "device {device} has reported no clock to convert its ticks by");
+    };
+    record.start_ns = clock.to_host(record.start_ns);
+    record.end_ns = clock.to_host(record.end_ns);
+    record.timing = Timing::Device;
+    Ok(())
+}
+
+/// Gives a record that is complete to each profiler that wants it.
+#[inline]
+pub fn deliver(record: &Record) {
+    if Kinds::REMEMBERED.contains(record.kind) {
+        default::resolve();
+        return registry::announce(record);
+    }
+    let seats = SUMMARY.listening.load(Acquire) & !record.hidden_from;
+    registry::for_each(seats, |seat| seat.record(record));
+}
+
+/// Fills in a record of one instant. Its time stays 0 if nobody wants it.
+fn stamp_event(record: &mut Record) {
+    if record.correlation == 0 {
+        identify(record);
+    }
+    if wanted(record.kind) {
+        record.end_ns = now();
+        (record.queued_ns, record.start_ns) = (record.end_ns, record.end_ns);
+    }
+}
+
+#[inline]
+fn identify(record: &mut Record) {
+    static RUNS_TAKEN: AtomicU64 = AtomicU64::new(0);
+    thread_local! { static NEXT: Cell<u64> = const { Cell::new(0) }; }
+    record.correlation = match NEXT.get() {
+        next if next % CORRELATION_RUN != 0 => next,
+        _ => RUNS_TAKEN.fetch_add(1, Relaxed) * CORRELATION_RUN + 1,
+    };
+    NEXT.set(record.correlation + 1);
+    record.hidden_from = seat::seats_entered();
+    if record.thread == 0 {
+        record.thread = thread_id();
+    }
+}
+
+/// A number that no other device of this process has had.
+pub fn new_device_number() -> i32 {
+    static NEXT: AtomicI32 = AtomicI32::new(0);
+    NEXT.fetch_add(1, Relaxed)
+}
+
+/// Tells profilers, later ones too, of a plugin's own device. Returns its number for records.
+pub fn add_device(name: &CStr) -> i32 {
+    let mut record = Record::new(Kind::DeviceInit, new_device_number());
+    record.name = name;
+    registry::lock().added_devices.push(record.device);
+    end(&mut record);
+    record.device
+}
+
+/// Tells profilers that a device from [`add_device`] is gone, with its modules.
+pub fn remove_device(device: i32) -> Result<()> {
+    let mut registry = registry::lock();
+    let Some(place) = registry.added_devices.iter().position(|&added| added == device) else {
+        bail!(NotFound, "device {device} was not added by a plugin, or has been removed");
+    };
+    registry.added_devices.swap_remove(place);
+    drop(registry);
+    end(&mut Record::new(Kind::DeviceDeinit, device));
+    Ok(())
+}
