@@ -3,23 +3,28 @@
 //! Backends are thin. They check no arguments, keep no pools and report to no profiler: the
 //! runtime does all that once, above them.
 
-mod foreign;
-pub mod host;
+pub(crate) mod foreign;
+#[cfg(any(feature = "cuda", feature = "hip"))]
+pub(crate) mod gpu;
+pub(crate) mod host;
 mod types;
 
 use std::any::Any;
 use std::ffi::CStr;
 
-pub(crate) use foreign::foreign_devices;
 pub use types::*;
 
 use crate::Result;
+use crate::error::bail;
+
+/// The devices of one backend.
+pub type Devices = Vec<Box<dyn Backend>>;
 
 /// One device, as its driver offers it.
 ///
 /// Every method may be called from any thread, and leaves that thread's current context or
 /// device as it found it. A fatal fault is reported as [`Status::DeviceLost`], and a failed
-/// allocation as [`Status::OutOfMemory`].
+/// allocation as [`Status::OutOfMemory`]. A call that fails has made or destroyed nothing.
 ///
 /// # Safety
 ///
@@ -69,7 +74,9 @@ pub trait Backend: Any + Send + Sync {
     /// Whether the latest record has been reached.
     unsafe fn event_query(&self, event: RawEvent) -> Result<bool>;
     /// Nanoseconds on the device's clock between two finished events. May be negative.
-    unsafe fn event_elapsed(&self, start: RawEvent, end: RawEvent) -> Result<f64>;
+    unsafe fn event_elapsed(&self, _start: RawEvent, _end: RawEvent) -> Result<f64> {
+        bail!(Unsupported, "the device has no clock of its own");
+    }
     /// When a finished event was reached, for a device that runs on the host's own clock.
     unsafe fn event_host_time(&self, _event: RawEvent) -> Option<u64> {
         None
@@ -82,8 +89,6 @@ pub trait Backend: Any + Send + Sync {
     /// Queues a copy of at least one byte.
     unsafe fn copy(&self, stream: RawStream, span: CopySpan, direction: Direction) -> Result<()>;
     /// Queues a copy into this device from another open one with the same backend.
-    ///
-    /// After [`Status::Unsupported`](crate::Status::Unsupported) the runtime goes through the host.
     unsafe fn copy_peer(&self, stream: RawStream, span: CopySpan, from: &dyn Backend)
     -> Result<()>;
     /// Queues `count` repeats, at least one, of a pattern. `to` is aligned to the pattern.

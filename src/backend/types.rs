@@ -66,8 +66,24 @@ pub struct Quirks {
     pub no_record_while_pending: bool,
     /// A stream can hold an error of its own, short of a lost device, until it is synchronised.
     pub streams_hold_errors: bool,
-    /// `event_elapsed` does not work, so operations are timed on the host.
-    pub no_event_times: bool,
+    /// `copy_peer` does not work, so such copies go through the host.
+    pub no_peer_copies: bool,
+    /// The driver may be called while the process exits.
+    pub callable_at_exit: bool,
+    /// What its events tell of time.
+    pub event_times: EventTimes,
+}
+
+/// What a device's events tell of time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum EventTimes {
+    /// `event_elapsed` works, on the device's own clock.
+    #[default]
+    Device,
+    /// `event_host_time` works.
+    Host,
+    /// Nothing, so operations are timed from the host.
+    None,
 }
 
 /// The two ends of a copy.

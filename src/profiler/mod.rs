@@ -38,7 +38,7 @@ pub(crate) use record::KeptRecord;
 pub use record::{ClockFactors, Kind, Kinds, Record, Timing};
 pub use registry::ProfilerHandle;
 pub use reporting::{add_device, begin, end, remove_device, report, wanted};
-pub(crate) use reporting::{deliver, new_device_number, wanted_implicit};
+pub(crate) use reporting::{deliver, new_device_number, publish, wanted_implicit};
 #[cfg(feature = "capi")]
 pub(crate) use reporting::{is_heard, is_listening};
 pub(crate) use seat::in_callback;

@@ -95,6 +95,13 @@ pub fn report(record: &Record) -> Result<()> {
     if record.timing == Timing::DeviceTicks {
         convert_ticks(&mut record)?;
     }
+    publish(&record);
+    Ok(())
+}
+
+/// As [`report`], for a record that needs no checking.
+pub fn publish(record: &Record) {
+    let mut record = *record;
     if (record.start_ns, record.end_ns) == (0, 0) {
         stamp_event(&mut record);
     } else if record.correlation == 0 {
@@ -105,7 +112,6 @@ pub fn report(record: &Record) -> Result<()> {
         record.queued_ns = record.start_ns;
     }
     deliver(&record);
-    Ok(())
 }
 
 fn convert_ticks(record: &mut Record) -> Result<()> {

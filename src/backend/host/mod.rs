@@ -1,0 +1,244 @@
+//! The host as a device: its memory, and ELF shared objects whose functions are the kernels.
+//!
+//! A kernel is called once, whatever the grid, as by libomptarget's host plugin.
+
+mod job;
+mod module;
+mod queue;
+
+use std::ffi::{CStr, c_void};
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::*;
+use crate::error::error;
+use crate::lockfree::sync::Mutex;
+use crate::settings::settings;
+use job::Job;
+use module::Module;
+use queue::{Queue, Stamp};
+
+/// As on a GPU, so that a program which relies on it runs on both.
+const ALIGNMENT: usize = 256;
+
+pub fn devices() -> Result<Devices> {
+    let ordinals = 0..settings().host_devices as u32;
+    Ok(ordinals.map(|ordinal| Box::new(Host(properties(ordinal))) as _).collect())
+}
+
+fn properties(ordinal: u32) -> Properties {
+    // SAFETY: the calls take no pointers but to the set, which is plain data.
+    let (pages, page_size, cores) = unsafe {
+        let mut allowed = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of_val(&allowed), &mut allowed);
+        let (pages, page_size) = (libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE);
+        (libc::sysconf(pages), libc::sysconf(page_size), libc::CPU_COUNT(&allowed))
+    };
+    let arch = match std::env::consts::ARCH {
+        "powerpc64" => "powerpc64le",
+        other => other,
+    };
+    Properties {
+        backend: "host".into(),
+        ordinal,
+        name: format!("{arch} host"),
+        triple: format!("{arch}-unknown-linux-gnu"),
+        arch: String::new(),
+        total_memory: pages.max(0) as u64 * page_size as u64,
+        compute_units: cores.max(1) as u32,
+        warp_size: 1,
+        max_threads_per_block: u32::MAX,
+        max_block: [u32::MAX; 3],
+        max_grid: [u32::MAX; 3],
+        max_shared_memory: u32::MAX as usize,
+        alignment: ALIGNMENT,
+        quirks: Quirks {
+            callable_at_exit: true,
+            event_times: EventTimes::Host,
+            ..Quirks::default()
+        },
+    }
+}
+
+struct Host(Properties);
+
+/// A place in a queue.
+#[derive(Default)]
+struct Event {
+    mark: Mutex<Option<(Arc<Queue>, u64)>>,
+    stamp: Option<Stamp>,
+}
+
+impl Event {
+    fn pending(&self) -> Option<(Arc<Queue>, u64)> {
+        let mark = self.mark.lock();
+        mark.as_ref().filter(|(queue, position)| !queue.has_reached(*position)).cloned()
+    }
+}
+
+unsafe fn queue(stream: RawStream) -> ManuallyDrop<Arc<Queue>> {
+    // SAFETY: a live stream is a counted reference from `stream_create`, which is only borrowed.
+    ManuallyDrop::new(unsafe { Arc::from_raw(stream.0 as *const Queue) })
+}
+
+unsafe fn unbox<'a, T>(raw: usize) -> &'a T {
+    // SAFETY: a live event or module is a `Box` of that type.
+    unsafe { &*(raw as *const T) }
+}
+
+fn boxed<T>(value: T) -> usize {
+    Box::into_raw(Box::new(value)) as usize
+}
+
+// Each block below is sound by the trait's contract: handles are live and addresses valid.
+#[allow(clippy::undocumented_unsafe_blocks)]
+impl Backend for Host {
+    fn properties(&self) -> &Properties {
+        &self.0
+    }
+
+    fn open(&self) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn close(&self) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn stream_create(&self) -> Result<RawStream> {
+        Ok(RawStream(Arc::into_raw(Arc::<Queue>::default()) as usize))
+    }
+
+    unsafe fn stream_destroy(&self, stream: RawStream) -> Result<()> {
+        ManuallyDrop::into_inner(unsafe { queue(stream) }).close();
+        Ok(())
+    }
+
+    unsafe fn stream_synchronize(&self, stream: RawStream) -> Result<()> {
+        unsafe { queue(stream) }.wait_for_all();
+        Ok(())
+    }
+
+    unsafe fn stream_query(&self, stream: RawStream) -> Result<bool> {
+        let queue = unsafe { queue(stream) };
+        Ok(queue.has_reached(queue.end()))
+    }
+
+    unsafe fn stream_wait(&self, stream: RawStream, event: RawEvent) -> Result<()> {
+        if let Some((other, position)) = unsafe { unbox::<Event>(event.0) }.pending() {
+            unsafe { queue(stream) }.push(Job::wait_for(other, position));
+        }
+        Ok(())
+    }
+
+    unsafe fn stream_call(&self, stream: RawStream, function: HostFunction) -> Result<()> {
+        unsafe { queue(stream) }.push(Job::call(function));
+        Ok(())
+    }
+
+    unsafe fn event_create(&self, timed: bool) -> Result<RawEvent> {
+        let (mark, stamp) = (Mutex::default(), timed.then(Stamp::default));
+        Ok(RawEvent(boxed(Event { mark, stamp })))
+    }
+
+    unsafe fn event_destroy(&self, event: RawEvent) -> Result<()> {
+        drop(unsafe { Box::from_raw(event.0 as *mut Event) });
+        Ok(())
+    }
+
+    unsafe fn event_record(&self, event: RawEvent, stream: RawStream) -> Result<()> {
+        let (event, queue) = unsafe { (unbox::<Event>(event.0), queue(stream)) };
+        let position = match &event.stamp {
+            Some(stamp) => queue.push(Job::stamp(stamp.clone())),
+            None => queue.end(),
+        };
+        *event.mark.lock() = (!queue.has_reached(position)).then(|| (Arc::clone(&queue), position));
+        Ok(())
+    }
+
+    unsafe fn event_record_start(&self, event: RawEvent, stream: RawStream) -> Result<()> {
+        // A job of its own would count the time that the next one waits for the worker.
+        if let Some(stamp) = &unsafe { unbox::<Event>(event.0) }.stamp {
+            stamp.store(0, Relaxed);
+            unsafe { queue(stream) }.stamp_next_start(stamp.clone());
+        }
+        Ok(())
+    }
+
+    unsafe fn event_synchronize(&self, event: RawEvent) -> Result<()> {
+        if let Some((queue, position)) = unsafe { unbox::<Event>(event.0) }.pending() {
+            queue.wait_until(position);
+        }
+        Ok(())
+    }
+
+    unsafe fn event_query(&self, event: RawEvent) -> Result<bool> {
+        Ok(unsafe { unbox::<Event>(event.0) }.pending().is_none())
+    }
+
+    unsafe fn event_host_time(&self, event: RawEvent) -> Option<u64> {
+        let stamp = unsafe { unbox::<Event>(event.0) }.stamp.as_ref()?;
+        Some(stamp.load(Relaxed)).filter(|&time| time != 0)
+    }
+
+    unsafe fn alloc(&self, _kind: MemoryKind, size: usize) -> Result<Address> {
+        let mut block = std::ptr::null_mut();
+        match unsafe { libc::posix_memalign(&mut block, ALIGNMENT, size) } {
+            0 => Ok(block as Address),
+            _ => Err(error!(OutOfMemory, "the host has no block of {size} bytes")),
+        }
+    }
+
+    unsafe fn free(&self, _kind: MemoryKind, block: Address) -> Result<()> {
+        unsafe { libc::free(block as *mut c_void) };
+        Ok(())
+    }
+
+    unsafe fn copy(&self, stream: RawStream, span: CopySpan, _: Direction) -> Result<()> {
+        unsafe { queue(stream).push(Job::copy(span)) };
+        Ok(())
+    }
+
+    unsafe fn copy_peer(&self, stream: RawStream, span: CopySpan, _: &dyn Backend) -> Result<()> {
+        unsafe { self.copy(stream, span, Direction::OnDevice) }
+    }
+
+    unsafe fn fill(
+        &self,
+        stream: RawStream,
+        to: Address,
+        pattern: Pattern,
+        count: usize,
+    ) -> Result<()> {
+        unsafe { queue(stream).push(Job::fill(to, pattern, count)) };
+        Ok(())
+    }
+
+    unsafe fn module_load(&self, image: &[u8]) -> Result<RawModule> {
+        Ok(RawModule(boxed(unsafe { Module::load(image) }?)))
+    }
+
+    unsafe fn module_unload(&self, module: RawModule) -> Result<()> {
+        drop(unsafe { Box::from_raw(module.0 as *mut Module) });
+        Ok(())
+    }
+
+    unsafe fn module_kernel(&self, module: RawModule, name: &CStr) -> Result<KernelDescription> {
+        Ok(KernelDescription {
+            raw: RawKernel(unsafe { unbox::<Module>(module.0) }.function(name)?),
+            max_threads_per_block: self.0.max_threads_per_block,
+            static_shared_memory: 0,
+            parameter_sizes: None,
+        })
+    }
+
+    unsafe fn module_global(&self, module: RawModule, name: &CStr) -> Result<(Address, usize)> {
+        unsafe { unbox::<Module>(module.0) }.variable(name)
+    }
+
+    unsafe fn launch(&self, stream: RawStream, kernel: RawKernel, launch: &Launch) -> Result<()> {
+        unsafe { queue(stream).push(Job::kernel(kernel, launch)?) };
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! Kernels, and their launch.
+
+use std::ffi::{CStr, CString, c_void};
+use std::sync::Arc;
+
+use super::module::Code;
+use super::owned::OwnedStream;
+use super::{Flags, Stream};
+use crate::Result;
+use crate::backend::{KernelDescription, Launch};
+use crate::error::bail;
+use crate::lockfree::sync::global;
+use crate::lockfree::{Handle, HandleKind, Table};
+use crate::profiler::{Kind, Record};
+
+global! { static KERNELS: Table<KernelState> = Table::new(HandleKind::Kernel); }
+
+/// A kernel, from [`Module::kernel`](super::Module::kernel). It lives as long as its module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kernel(pub(crate) Handle);
+
+/// A kernel's own limits.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct KernelInfo {
+    /// Most threads in one of its blocks.
+    pub max_threads_per_block: u32,
+    /// Bytes of shared memory that it declares.
+    pub static_shared_memory: usize,
+}
+
+/// One run of a kernel.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LaunchOptions<'a> {
+    /// Blocks along each side; 0 means 1.
+    pub grid: [u32; 3],
+    /// Threads along each side of a block; 0 means 1.
+    pub block: [u32; 3],
+    /// Bytes of dynamic shared memory for each block.
+    pub shared_memory: usize,
+    /// A pointer to each argument's value. The values are copied by the launch.
+    pub arguments: &'a [*const c_void],
+    /// The size of each value. On the host, `None` means that all are the size of a pointer.
+    pub argument_sizes: Option<&'a [usize]>,
+    /// How it is run. A blocking kernel on the host runs on the calling thread.
+    pub flags: Flags,
+}
+
+struct KernelState {
+    description: KernelDescription,
+    name: CString,
+    code: Arc<Code>,
+}
+
+impl Kernel {
+    pub(super) fn create(code: Arc<Code>, name: &CStr, description: KernelDescription) -> Result<Self> {
+        let name = name.into();
+        KERNELS.insert(KernelState { description, name, code }).map(Self)
+    }
+
+    pub(super) fn destroy(self) {
+        let _ = KERNELS.remove(self.0);
+    }
+
+    /// Its own limits.
+    pub fn info(self) -> Result<KernelInfo> {
+        let kernel = KERNELS.pin(self.0)?;
+        Ok(KernelInfo {
+            max_threads_per_block: kernel.description.max_threads_per_block,
+            static_shared_memory: kernel.description.static_shared_memory,
+        })
+    }
+
+    /// Queues it on a stream of its device.
+    ///
+    /// # Safety
+    ///
+    /// The arguments are those that the kernel takes, and what it touches stays valid until it
+    /// is over.
+    #[inline]
+    pub unsafe fn launch(self, stream: Stream, options: &LaunchOptions) -> Result<()> {
+        let (kernel, stream) = (KERNELS.pin(self.0)?, stream.pin()?);
+        if !Arc::ptr_eq(&kernel.code.context, &stream.context) {
+            bail!(InvalidArgument, "the kernel and the stream are of different devices");
+        }
+        let launch = Launch {
+            grid: options.grid.map(|side| side.max(1)),
+            block: options.block.map(|side| side.max(1)),
+            shared_memory: options.shared_memory,
+            arguments: options.arguments,
+            argument_sizes: options.argument_sizes,
+            blocking: options.flags.is_blocking || stream.context.is_synchronous,
+        };
+        let kernel = &*kernel;
+        let queue = |owned: &OwnedStream| {
+            let raw = kernel.description.raw;
+            // SAFETY: both handles are pinned and of one device; the rest is the caller's word.
+            let call = || owned.driver.call(|to| unsafe { to.launch(owned.raw, raw, &launch) });
+            let queued = kernel.check(&launch).and_then(|()| call());
+            queued.map_err(|error| error.context(format_args!("launching {:?}", kernel.name)))
+        };
+        stream.submit(Kind::Kernel, options.flags, |record| kernel.describe(record, &launch), queue)
+    }
+}
+
+impl KernelState {
+    fn describe<'a>(&'a self, record: &mut Record<'a>, launch: &Launch) {
+        record.name = &self.name;
+        (record.grid, record.block) = (launch.grid, launch.block);
+        record.size = launch.shared_memory as u64;
+    }
+
+    #[inline]
+    fn check(&self, launch: &Launch) -> Result<()> {
+        let (device, kernel) = (&self.code.context.info.properties, &self.description);
+        let exceeds = |sides: [u32; 3], most: [u32; 3]| (0..3).any(|at| sides[at] > most[at]);
+        let Launch { grid, block, .. } = *launch;
+        if exceeds(grid, device.max_grid) {
+            bail!(InvalidArgument, "the grid {grid:?} exceeds {:?}", device.max_grid);
+        } else if exceeds(block, device.max_block) {
+            bail!(InvalidArgument, "the block {block:?} exceeds {:?}", device.max_block);
+        }
+        let threads = block.iter().fold(1_u64, |all, &side| all.saturating_mul(side.into()));
+        let most = kernel.max_threads_per_block;
+        if threads > most.into() {
+            bail!(InvalidArgument, "a block has {threads} threads, and the kernel takes {most}");
+        }
+        let shared = launch.shared_memory.saturating_add(kernel.static_shared_memory);
+        let most = device.max_shared_memory;
+        if shared > most {
+            bail!(InvalidArgument, "a block needs {shared} bytes of shared memory, of {most}");
+        }
+        self.check_arguments(launch)
+    }
+
+    #[inline]
+    fn check_arguments(&self, launch: &Launch) -> Result<()> {
+        let count = launch.arguments.len();
+        if let Some(index) = launch.arguments.iter().position(|value| value.is_null()) {
+            bail!(InvalidArgument, "the pointer to argument {index} is null");
+        } else if launch.argument_sizes.is_some_and(|sizes| sizes.len() != count) {
+            bail!(InvalidArgument, "there are {count} arguments, and not as many sizes");
+        }
+        let Some(parameters) = &self.description.parameter_sizes else {
+            return Ok(());
+        };
+        if parameters.len() != count {
+            bail!(InvalidArgument, "the kernel takes {} arguments, not {count}", parameters.len());
+        }
+        let given = launch.argument_sizes.unwrap_or_default();
+        match given.iter().zip(parameters).enumerate().find(|(_, (is, takes))| is != takes) {
+            Some((index, (is, takes))) => {
+                bail!(InvalidArgument, "argument {index} has {is} bytes, and the kernel takes {takes}")
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Starting and stopping, which are counted so that several plugins can share the library.
+
+use std::sync::Arc;
+
+use super::device::Device;
+use super::discovery::{BackendInfo, Inventory};
+use crate::backend::Devices;
+use crate::binary::{Binary, Target};
+use crate::error::{bail, error};
+use crate::lockfree::sync::{Mutex, global};
+use crate::process::{Origin, PerProcess};
+use crate::profiler::{self, Flush};
+use crate::{Error, Result};
+
+#[derive(Default)]
+struct State {
+    starts: usize,
+    inventory: Inventory,
+}
+
+global! { static STATE: PerProcess<Mutex<State>> = PerProcess::new(); }
+
+/// One start of the runtime. Dropping the last destroys all that was made on its devices.
+#[derive(Debug)]
+pub struct Runtime(Origin);
+
+impl Runtime {
+    /// Starts the runtime. The first start looks for devices; each is opened at its first use.
+    pub fn start() -> Result<Self> {
+        start();
+        Ok(Self(Origin::here()))
+    }
+
+    /// The devices, the best first: those of registered backends, then GPUs, then the host.
+    pub fn devices(&self) -> Vec<Device> {
+        devices().unwrap_or_default()
+    }
+
+    /// Each backend, and why it has no device if it has none.
+    pub fn backends(&self) -> Vec<Arc<BackendInfo>> {
+        backends().unwrap_or_default()
+    }
+
+    /// The best device that can run an image of `binary`, and that image's index.
+    pub fn select(&self, binary: &Binary) -> Result<(Device, usize)> {
+        select(binary)
+    }
+
+    /// Adds a backend's devices, until the last stop.
+    pub fn register(&self, name: &str, devices: Devices) -> Result<()> {
+        register(name, devices)
+    }
+
+    /// Registers the backend that a shared library offers through `offload_backend_table`.
+    ///
+    /// # Safety
+    ///
+    /// The library's code runs, and keeps the contract of `offload_backend_t`.
+    pub unsafe fn register_library(&self, path: &std::path::Path) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        let (name, devices) = unsafe { crate::backend::foreign::from_library(path) }?;
+        register(&name, devices)
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        if self.0.is_here() {
+            let _ = stop();
+        }
+    }
+}
+
+pub fn start() {
+    profiler::set_collector(collect);
+    let mut state = STATE.get().lock();
+    if state.starts == 0 {
+        state.inventory = Inventory::discover();
+    }
+    state.starts += 1;
+}
+
+pub fn stop() -> Result<()> {
+    let mut state = STATE.get().lock();
+    state.starts = state.starts.checked_sub(1).ok_or_else(not_started)?;
+    if state.starts == 0 {
+        let inventory = std::mem::take(&mut state.inventory);
+        // Teardown calls profilers, which may call back in.
+        drop(state);
+        inventory.devices().for_each(Device::destroy);
+    }
+    Ok(())
+}
+
+fn with_inventory<T>(read: impl FnOnce(&mut Inventory) -> T) -> Result<T> {
+    let mut state = STATE.get().lock();
+    match state.starts {
+        0 => Err(not_started()),
+        _ => Ok(read(&mut state.inventory)),
+    }
+}
+
+fn not_started() -> Error {
+    error!(NotStarted, "the runtime is not started in this process")
+}
+
+pub fn devices() -> Result<Vec<Device>> {
+    with_inventory(|inventory| inventory.devices().collect())
+}
+
+pub fn backends() -> Result<Vec<Arc<BackendInfo>>> {
+    with_inventory(|inventory| inventory.backends())
+}
+
+pub fn register(name: &str, devices: Devices) -> Result<()> {
+    with_inventory(|inventory| inventory.register(name, devices))?
+}
+
+pub fn select(binary: &Binary) -> Result<(Device, usize)> {
+    let mut refusals = Vec::new();
+    for device in devices()? {
+        let info = device.info()?;
+        match binary.select(&Target::new(&info.properties.triple, &info.properties.arch)) {
+            Ok(image) => return Ok((device, image)),
+            Err(refusal) => refusals.push(refusal.to_string()),
+        }
+    }
+    refusals.dedup();
+    match refusals.is_empty() {
+        true => bail!(NotFound, "there is no device"),
+        false => bail!(NotFound, "{}", refusals.join("\n")),
+    }
+}
+
+fn collect(which: Flush) {
+    for device in devices().unwrap_or_default() {
+        device.collect_records(which);
+    }
+}

@@ -1,0 +1,121 @@
+//! Allocating and freeing.
+
+use std::sync::Arc;
+
+use super::cache::{MemoryStats, Request};
+use super::context::Context;
+use super::progress::Fence;
+use super::stream::{self, StreamState};
+use super::{Address, Device, MemoryKind, Stream};
+use crate::Result;
+use crate::error::bail;
+use crate::lockfree::Pinned;
+use crate::profiler::{self, Kind, Record};
+
+/// How to allocate.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AllocOptions {
+    /// Where the block lives.
+    pub kind: MemoryKind,
+    /// A power of two, or 0 for the device's own.
+    pub alignment: usize,
+    /// The block will be touched only by work queued on this stream, or after that stream is
+    /// synchronised. It may then be one that was freed on the stream and is still in use there.
+    pub stream: Option<Stream>,
+    /// The host data that the block stands for, to tell profilers.
+    pub host_pointer: usize,
+    /// A runtime needs it for itself, so it is hidden from profilers unless they ask.
+    pub is_implicit: bool,
+}
+
+impl Device {
+    /// Allocates a block, from the cache if it can. A size of 0 gives address 0.
+    #[inline]
+    pub fn alloc(self, size: usize, options: &AllocOptions) -> Result<Address> {
+        let device = self.pin()?;
+        let context = &device.open()?.context;
+        let stream = own_stream(context, options.stream)?;
+        if size == 0 {
+            return Ok(0);
+        }
+        let request = Request {
+            size,
+            host_pointer: options.host_pointer,
+            kind: options.kind,
+            is_implicit: options.is_implicit,
+        };
+        let alloc = || context.cache.alloc(request, options.alignment, options.stream);
+        if !profiler::wanted_implicit(Kind::Alloc, options.is_implicit) {
+            return alloc();
+        }
+        let mut record = block_record(context, Kind::Alloc, stream.as_deref(), &request);
+        Context::observe(&mut record, |record| alloc().inspect(|&block| record.address = block))
+    }
+
+    /// Frees a block that work queued on `stream` may still touch, or with `None`, work queued
+    /// on any of the device's streams. Address 0 is ignored.
+    #[inline]
+    pub fn free(self, block: Address, stream: Option<Stream>) -> Result<()> {
+        let device = self.pin()?;
+        let context = &device.open()?.context;
+        let stream = own_stream(context, stream)?;
+        if block == 0 {
+            return Ok(());
+        }
+        let free = || {
+            let fence = match &stream {
+                Some(stream) => stream.mark().map_or_else(Fence::new, |mark| Fence::from_buf([mark])),
+                None => context.busy.fence(),
+            };
+            context.cache.free(block, fence)
+        };
+        if !profiler::wanted(Kind::Free) {
+            return free();
+        }
+        let request = context.cache.request_of(block).unwrap_or_default();
+        let mut record = block_record(context, Kind::Free, stream.as_deref(), &request);
+        record.address = block;
+        Context::observe(&mut record, |_| free())
+    }
+
+    /// Gives cached blocks back to the driver until at most `keep` bytes are left. It waits for
+    /// queued work that touches them.
+    pub fn trim_memory(self, keep: usize) -> Result<()> {
+        stream::refuse_in_host_function()?;
+        self.pin()?.open()?.context.cache.trim(keep);
+        Ok(())
+    }
+
+    /// The cache's counters.
+    pub fn memory_stats(self) -> Result<MemoryStats> {
+        Ok(self.pin()?.open()?.context.cache.stats())
+    }
+}
+
+#[inline(always)]
+fn own_stream(
+    context: &Arc<Context>,
+    stream: Option<Stream>,
+) -> Result<Option<Pinned<'static, StreamState>>> {
+    stream::refuse_in_host_function()?;
+    let Some(stream) = stream else {
+        return Ok(None);
+    };
+    let stream = stream.pin()?;
+    if !Arc::ptr_eq(context, &stream.context) {
+        bail!(InvalidArgument, "the stream is of another device");
+    }
+    Ok(Some(stream))
+}
+
+fn block_record(
+    context: &Context,
+    kind: Kind,
+    stream: Option<&StreamState>,
+    request: &Request,
+) -> Record<'static> {
+    let mut record = stream.map_or_else(|| context.record(kind), |stream| stream.record(kind));
+    (record.size, record.source) = (request.size as u64, request.host_pointer);
+    (record.memory_kind, record.is_implicit) = (request.kind, request.is_implicit);
+    record
+}
