@@ -3,5 +3,8 @@
 fn main() {
     const SOURCE: &str = "src/profiler/weak_hook.c";
     println!("cargo::rerun-if-changed={SOURCE}");
-    cc::Build::new().file(SOURCE).pic(true).compile("offload_weak_hook");
+    cc::Build::new()
+        .file(SOURCE)
+        .pic(true)
+        .compile("offload_weak_hook");
 }

@@ -70,7 +70,9 @@ mod counter {
             let span = anchor.span.get();
             let since = (span != 0).then(|| ticks().wrapping_sub(anchor.ticks.get()));
             let ns = match since {
-                Some(since) if since < span => anchor.ns.get() + ((since * anchor.rate.get()) >> 32),
+                Some(since) if since < span => {
+                    anchor.ns.get() + ((since * anchor.rate.get()) >> 32)
+                }
                 _ => renew(anchor),
             };
             anchor.latest.set(ns.max(anchor.latest.get()));

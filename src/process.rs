@@ -92,7 +92,9 @@ pub fn spawn(
     unsafe {
         let (mut blocked, mut callers) = std::mem::zeroed();
         libc::sigfillset(&mut blocked);
-        for own in [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV, SIGSYS, SIGTRAP] {
+        for own in [
+            SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV, SIGSYS, SIGTRAP,
+        ] {
             libc::sigdelset(&mut blocked, own);
         }
         libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut callers);

@@ -55,3 +55,10 @@ install_commands() {
   done
   install_packages "${packages[@]}"
 }
+
+need_rust() {
+  PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+  command -v cargo >/dev/null && return
+  say "this needs Rust 1.88 or later, with cargo, which rustup installs"
+  return 1
+}

@@ -10,12 +10,12 @@ pub(crate) mod host;
 mod types;
 
 use std::any::Any;
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 
 pub use types::*;
 
 use crate::Result;
-use crate::error::bail;
+use crate::error::{bail, error};
 
 /// The devices of one backend.
 pub type Devices = Vec<Box<dyn Backend>>;
@@ -110,5 +110,32 @@ pub trait Backend: Any + Send + Sync {
     /// Finds a global's address and size.
     unsafe fn module_global(&self, module: RawModule, name: &CStr) -> Result<(Address, usize)>;
     /// Queues a kernel. The arguments are copied before the call returns.
-    unsafe fn launch(&self, stream: RawStream, kernel: RawKernel, launch: &Launch) -> Result<()>;
+    unsafe fn launch(
+        &self,
+        stream: RawStream,
+        kernel: &KernelDescription,
+        launch: &Launch,
+    ) -> Result<()>;
+}
+
+/// The source of a peer copy, as its own type.
+fn same_backend<T: Backend>(peer: &dyn Backend) -> Result<&T> {
+    let peer = (peer as &dyn Any).downcast_ref();
+    peer.ok_or_else(|| error!(InvalidArgument, "the devices are of different backends"))
+}
+
+/// Has `queue` ask a C driver to call [`run_host_function`] with the pointer that it is given.
+fn queue_host_function(
+    function: HostFunction,
+    queue: impl FnOnce(*mut c_void) -> Result<()>,
+) -> Result<()> {
+    let boxed = Box::into_raw(Box::new(function));
+    // SAFETY: a driver that refused the call will not make it, so the box is ours again.
+    queue(boxed.cast()).inspect_err(|_| drop(unsafe { Box::from_raw(boxed) }))
+}
+
+unsafe extern "C" fn run_host_function(boxed: *mut c_void) {
+    // SAFETY: the pointer is from `queue_host_function`, and a driver makes the call once.
+    let function = unsafe { Box::from_raw(boxed.cast::<HostFunction>()) };
+    function();
 }

@@ -109,6 +109,15 @@ pub enum Pattern {
 }
 
 impl Pattern {
+    /// The value, widened.
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::U8(value) => value.into(),
+            Self::U16(value) => value.into(),
+            Self::U32(value) => value,
+        }
+    }
+
     /// Bytes in one repeat.
     pub fn size(self) -> usize {
         match self {
@@ -122,7 +131,7 @@ impl Pattern {
 /// A kernel and its limits.
 #[derive(Clone, Debug)]
 pub struct KernelDescription {
-    /// What `launch` is given.
+    /// The driver's handle.
     pub raw: RawKernel,
     /// Most threads in one of its blocks.
     pub max_threads_per_block: u32,

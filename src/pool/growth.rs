@@ -88,17 +88,22 @@ impl<A: Allocator> Pool<A> {
                 return self.grow(ledger, size.clamp(1, self.max_size - size), true);
             }
             if ledger.threads_in_callbacks().any(|thread| thread == me) {
-                bail!(Exhausted, "the pool cannot grow from within its own callback");
+                bail!(
+                    Exhausted,
+                    "the pool cannot grow from within its own callback"
+                );
             }
             // Room that a trim is making, or a resource that is being made, is worth a wait.
             let is_final = size >= self.max_size && ledger.trimmers.is_empty();
             let timeout = match patience {
                 Patience::None if is_final => bail!(Exhausted, "all {size} resources are out"),
                 Patience::None | Patience::Endless => None,
-                Patience::Until(deadline) => match deadline.checked_duration_since(Instant::now()) {
-                    Some(left) => Some(left),
-                    None => bail!(Timeout, "none of {size} resources became free in time"),
-                },
+                Patience::Until(deadline) => {
+                    match deadline.checked_duration_since(Instant::now()) {
+                        Some(left) => Some(left),
+                        None => bail!(Timeout, "none of {size} resources became free in time"),
+                    }
+                }
             };
             ledger = sync::wait(&self.changed, ledger, timeout);
             if ledger.is_destroyed {
@@ -116,7 +121,12 @@ impl<A: Allocator> Pool<A> {
     }
 
     /// Makes up to `count` resources and returns the first. Each is shared as soon as it exists.
-    fn grow(&self, mut ledger: MutexGuard<Ledger>, count: usize, lend_first: bool) -> Result<usize> {
+    fn grow(
+        &self,
+        mut ledger: MutexGuard<Ledger>,
+        count: usize,
+        lend_first: bool,
+    ) -> Result<usize> {
         ledger.grower = Some(thread_id());
         drop(ledger);
         let _growing = Finally(|| {
@@ -135,7 +145,10 @@ impl<A: Allocator> Pool<A> {
         let resource = made.inspect_err(|_| ledger.create_failures += 1)?;
         if ledger.slot_of.contains_key(&resource) {
             ledger.create_failures += 1;
-            bail!(Duplicate, "create returned {resource:#x}, which the pool holds already");
+            bail!(
+                Duplicate,
+                "create returned {resource:#x}, which the pool holds already"
+            );
         }
         if let Err(error) = self.enter(&mut ledger, resource, is_lent) {
             drop(ledger);
@@ -154,7 +167,11 @@ impl<A: Allocator> Pool<A> {
         }
         let reserved = ledger.slot_of.try_reserve(1);
         reserved.map_err(|_| error!(OutOfMemory, "no host memory for a larger pool"))?;
-        let index = ledger.empty_slots.last().copied().unwrap_or(self.slots.length());
+        let index = ledger
+            .empty_slots
+            .last()
+            .copied()
+            .unwrap_or(self.slots.length());
         self.slots.fill(index, resource, is_lent)?;
         ledger.empty_slots.pop();
         ledger.slot_of.insert(resource, index);
@@ -192,7 +209,10 @@ impl<A: Allocator> Pool<A> {
         ledger.is_destroyed = true;
         let resources = self.slots.empty(usize::MAX, true);
         self.changed.notify_all();
-        while ledger.threads_in_callbacks().any(|thread| thread != thread_id()) {
+        while ledger
+            .threads_in_callbacks()
+            .any(|thread| thread != thread_id())
+        {
             ledger = sync::wait(&self.changed, ledger, None);
         }
         drop(ledger);
@@ -201,7 +221,9 @@ impl<A: Allocator> Pool<A> {
 
     /// Goes on after a failure, and reports the first.
     fn destroy_each(&self, resources: Vec<usize>) -> Result<()> {
-        let results = resources.into_iter().map(|resource| self.allocator.destroy(resource));
+        let results = resources
+            .into_iter()
+            .map(|resource| self.allocator.destroy(resource));
         results.reduce(Result::and).unwrap_or(Ok(()))
     }
 }

@@ -106,7 +106,10 @@ impl<A: Allocator> Pool<A> {
         let max_size = sizes.max.unwrap_or(usize::MAX).min(growth::MAX_SIZE);
         if sizes.initial > max_size {
             let initial = sizes.initial;
-            bail!(InvalidArgument, "the initial size {initial} is above the bound {max_size}");
+            bail!(
+                InvalidArgument,
+                "the initial size {initial} is above the bound {max_size}"
+            );
         }
         let pool = Self {
             slots: Slots::new(),
@@ -151,7 +154,9 @@ impl<A: Allocator> Pool<A> {
     #[inline(never)]
     fn lend(&self, resource: usize) -> Result<()> {
         self.allocator.lend(resource).inspect_err(|_| {
-            let _ = self.find_loan(resource).and_then(|loan| self.end_loan(loan, resource));
+            let _ = self
+                .find_loan(resource)
+                .and_then(|loan| self.end_loan(loan, resource));
         })
     }
 
@@ -186,7 +191,10 @@ impl<A: Allocator> Pool<A> {
     #[inline(always)]
     fn end_loan(&self, loan: Loan, resource: usize) -> Result<()> {
         if !self.slots.end_loan(loan) {
-            return Err(self.open_ledger().err().unwrap_or_else(|| released_twice(resource)));
+            return Err(self
+                .open_ledger()
+                .err()
+                .unwrap_or_else(|| released_twice(resource)));
         }
         between_seq_cst();
         if self.waiters.load(SeqCst) != 0 {

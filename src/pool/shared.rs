@@ -65,7 +65,10 @@ impl PoolHandle {
     /// As [`Pool::destroy`]. A device's pools are refused: they go with the device.
     pub fn destroy(self) -> Result<()> {
         if let Some(owner) = POOLS.pin(self.0)?.owner {
-            bail!(InvalidArgument, "the pool belongs to {owner}, and goes with it");
+            bail!(
+                InvalidArgument,
+                "the pool belongs to {owner}, and goes with it"
+            );
         }
         self.destroy_as_owner()
     }

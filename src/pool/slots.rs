@@ -37,8 +37,9 @@ impl Slot {
     fn take(&self) -> Option<usize> {
         let state = self.state.load(Relaxed);
         let taken = state.wrapping_add(ONE_USE + HELD - FREE);
-        (state & PHASE == FREE && (self.state.compare_exchange(state, taken, Acquire, Relaxed)).is_ok())
-            .then(|| self.resource.load(Relaxed))
+        (state & PHASE == FREE
+            && (self.state.compare_exchange(state, taken, Acquire, Relaxed)).is_ok())
+        .then(|| self.resource.load(Relaxed))
     }
 
     /// The slot's state, if it has lent out `resource`.
@@ -234,7 +235,11 @@ impl Slots {
         let table = self.index.make_segment(number)?;
 
         slot.resource.store(resource, Relaxed);
-        let phase = if is_lent { HELD + ONE_USE } else { FREE | LISTED };
+        let phase = if is_lent {
+            HELD + ONE_USE
+        } else {
+            FREE | LISTED
+        };
         let filled = |state| Some((state & !LISTED) + phase);
         let _ = slot.state.fetch_update(AcqRel, Relaxed, filled);
         self.length.store(length, Release);
@@ -284,7 +289,11 @@ fn unlist(slot: &Slot, word: &AtomicU64, bit: u64) {
     // The bit goes first: a release that sees `LISTED` gone then sets it after us.
     word.fetch_and(!bit, AcqRel);
     let unless_free = |state| (state & PHASE != FREE).then_some(state & !LISTED);
-    if slot.state.fetch_update(AcqRel, Acquire, unless_free).is_err() {
+    if slot
+        .state
+        .fetch_update(AcqRel, Acquire, unless_free)
+        .is_err()
+    {
         word.fetch_or(bit, AcqRel);
     }
 }

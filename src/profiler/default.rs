@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::CStr;
+use std::ptr;
 use std::sync::atomic::Ordering::Acquire;
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
@@ -69,40 +70,32 @@ pub fn resolve() {
 }
 
 fn attach_all(registered: Option<Maker>, named: Vec<Result<Factory>>) {
-    let mut factories_run = Vec::new();
-    match (registered, weak_factory()) {
-        (Some(make), _) => drop(make().map(attach_until_exit)),
-        (None, Some(factory)) => {
-            factories_run.push(factory as usize);
-            // SAFETY: the program defined the hook, with the signature in the header.
-            if let Err(error) = unsafe { attach_from(factory) } {
-                settings::warn(c"offload_default_profiler", error);
-            }
-        }
-        (None, None) => {}
-    }
+    let mut factories = Vec::from_iter(weak_factory().filter(|_| registered.is_none()));
     for factory in named {
-        let attached = factory.and_then(|factory| {
+        match factory {
             // A library may be named twice, or be preloaded as well.
-            if factories_run.contains(&(factory as usize)) {
-                return Ok(());
-            }
-            factories_run.push(factory as usize);
-            // SAFETY: the user named a library that defines the hook as the header declares it.
-            unsafe { attach_from(factory) }
-        });
-        if let Err(error) = attached {
+            Ok(factory)
+                if factories
+                    .iter()
+                    .any(|&known| ptr::fn_addr_eq(known, factory)) => {}
+            Ok(factory) => factories.push(factory),
+            Err(error) => settings::warn(LIBRARIES, error),
+        }
+    }
+    // SAFETY: the program, or a library that the user named, defines each as the header says.
+    let made = factories
+        .into_iter()
+        .map(|factory| unsafe { foreign::make_or_warn(factory) });
+    for profiler in registered
+        .map(|make| make())
+        .into_iter()
+        .chain(made)
+        .flatten()
+    {
+        if let Err(error) = attach_until_exit(profiler) {
             settings::warn(LIBRARIES, error);
         }
     }
-}
-
-/// # Safety
-///
-/// `factory` keeps the contract in the header.
-unsafe fn attach_from(factory: Factory) -> Result<()> {
-    // SAFETY: passed on to the caller.
-    unsafe { foreign::make(factory) }?.map_or(Ok(()), attach_until_exit)
 }
 
 fn attach_until_exit(profiler: Box<dyn Profiler>) -> Result<()> {
@@ -137,7 +130,8 @@ fn named_factories() -> Vec<Result<Factory>> {
     let open = |path: std::path::PathBuf| {
         // SAFETY: the user asked for this library to be run in the process.
         let library = unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) };
-        let library = library.map_err(|cause| error!(NotFound, "{}", crate::error::cause(&cause)))?;
+        let library =
+            library.map_err(|cause| error!(NotFound, "{}", crate::error::cause(&cause)))?;
         // SAFETY: the header gives the symbol this type.
         let factory = unsafe { library.get::<Factory>(c"offload_default_profiler") }.map(|f| *f);
         // Its callbacks may run until the process ends.

@@ -7,7 +7,7 @@ use super::{ClockFactors, Interest, Kind, Kinds, Profiler, Record, Timing};
 use crate::abi::{self, *};
 use crate::error::{bail, error};
 use crate::kinds::Direction;
-use crate::{Result, Status};
+use crate::{Result, Status, settings};
 
 pub type Factory = unsafe extern "C" fn(*mut offload_profiler_config_t) -> c_int;
 
@@ -31,23 +31,23 @@ impl ForeignProfiler {
     }
 }
 
-/// The profiler that `factory` describes, or `None` if it declines.
+/// The profiler that `factory` describes, or `None` if it declines. No call of the user's is
+/// running that could return an error, so a bad description gets a warning.
 ///
 /// # Safety
 ///
 /// `factory` keeps the contract in the header.
-pub unsafe fn make(factory: Factory) -> Result<Option<Box<dyn Profiler>>> {
+pub unsafe fn make_or_warn(factory: Factory) -> Option<Box<dyn Profiler>> {
     // A factory built against a later header fills in fields that we do not have yet.
     #[repr(C)]
     struct WithRoom(offload_profiler_config_t, [usize; 64]);
     let mut config = WithRoom(abi::blank(), [0; 64]);
     // SAFETY: passed on to the caller.
-    unsafe {
-        if factory((&raw mut config).cast()) != 0 {
-            return Ok(None);
-        }
-        Ok(Some(Box::new(ForeignProfiler::new(config.0)?)))
-    }
+    let made = unsafe {
+        (factory((&raw mut config).cast()) == 0).then(|| ForeignProfiler::new(config.0))?
+    };
+    let made = made.inspect_err(|error| settings::warn(c"the default profiler", error));
+    Some(Box::new(made.ok()?))
 }
 
 // Each block below is sound by the contract of `ForeignProfiler::new`.
@@ -123,6 +123,7 @@ impl From<&Record<'_>> for offload_record_t {
             block: record.block,
             clock_slope: record.clock.slope,
             clock_offset: record.clock.offset,
+            reserved: 0,
         }
     }
 }
@@ -138,6 +139,13 @@ pub unsafe fn read_record<'a>(from: &offload_record_t) -> Result<Record<'a>> {
     let unknown = |field, value| error!(InvalidArgument, "{value} is no record {field}");
     let kind = Kind::from_bit(from.kind).ok_or_else(|| unknown("kind", from.kind))?;
     abi::check_flags(from.flags, OFFLOAD_RECORD_IMPLICIT, "record")?;
+    if let Kind::DeviceInit | Kind::DeviceDeinit = kind {
+        bail!(
+            InvalidArgument,
+            "a device is reported by adding or removing it"
+        );
+    }
+    abi::check_flags(from.reserved, 0, "reserved")?;
     let is_peer = from.direction == OFFLOAD_COPY_PEER;
     Ok(Record {
         kind,

@@ -20,12 +20,20 @@ impl History {
         if record.failure.is_some() {
             return;
         }
-        let mut keep = |topic| _ = self.0.insert((record.device, topic), KeptRecord::new(record));
+        let mut keep = |topic| {
+            _ = self
+                .0
+                .insert((record.device, topic), KeptRecord::new(record))
+        };
         match record.kind {
             Kind::DeviceInit => keep(Topic::Device),
             Kind::Clock => keep(Topic::Clock),
             Kind::Load => keep(Topic::Module(record.address)),
-            Kind::Unload => _ = self.0.remove(&(record.device, Topic::Module(record.address))),
+            Kind::Unload => {
+                _ = self
+                    .0
+                    .remove(&(record.device, Topic::Module(record.address)))
+            }
             Kind::DeviceDeinit => self.0.retain(|(device, _), _| *device != record.device),
             _ => {}
         }

@@ -231,13 +231,19 @@ pub(crate) struct KeptRecord {
 impl KeptRecord {
     pub fn new(record: &Record) -> Self {
         Self {
-            fields: Record { name: c"", ..*record },
+            fields: Record {
+                name: c"",
+                ..*record
+            },
             name: (!record.name.is_empty()).then(|| record.name.into()),
         }
     }
 
     pub fn get(&self) -> Record<'_> {
         let name = self.name.as_deref().unwrap_or_default();
-        Record { name, ..self.fields }
+        Record {
+            name,
+            ..self.fields
+        }
     }
 }

@@ -144,7 +144,10 @@ pub fn announce(record: &Record) {
         }
     }
     drop(registry);
-    for seat in listeners.into_iter().filter_map(|handle| SEATS.try_pin(handle)) {
+    for seat in listeners
+        .into_iter()
+        .filter_map(|handle| SEATS.try_pin(handle))
+    {
         seat.record(record);
     }
 }
@@ -155,7 +158,10 @@ pub fn attach(profiler: Box<dyn Profiler>) -> Result<ProfilerHandle> {
     let is_vacant = |place: &Place| matches!(place, Place::Vacant);
     let Some(number) = registry.places.iter().position(is_vacant) else {
         drop(registry);
-        bail!(Exhausted, "{SEAT_COUNT} profilers are attached, which is the most");
+        bail!(
+            Exhausted,
+            "{SEAT_COUNT} profilers are attached, which is the most"
+        );
     };
     registry.places[number] = Place::CatchingUp(registry.history.replay());
     drop(registry);

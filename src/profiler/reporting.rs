@@ -81,7 +81,10 @@ pub fn end(record: &mut Record) {
 pub fn report(record: &Record) -> Result<()> {
     let mut record = *record;
     if let Kind::DeviceInit | Kind::DeviceDeinit = record.kind {
-        bail!(InvalidArgument, "a device is reported by adding or removing it");
+        bail!(
+            InvalidArgument,
+            "a device is reported by adding or removing it"
+        );
     }
     if !Kinds::REMEMBERED.contains(record.kind) && !wanted(record.kind) {
         return Ok(());
@@ -90,7 +93,10 @@ pub fn report(record: &Record) -> Result<()> {
     if record.kind == Kind::Clock
         && !(clock.slope > 0.0 && clock.slope.is_finite() && clock.offset.is_finite())
     {
-        bail!(InvalidArgument, "a clock needs a finite offset and a slope above 0");
+        bail!(
+            InvalidArgument,
+            "a clock needs a finite offset and a slope above 0"
+        );
     }
     if record.timing == Timing::DeviceTicks {
         convert_ticks(&mut record)?;
@@ -117,7 +123,10 @@ pub fn publish(record: &Record) {
 fn convert_ticks(record: &mut Record) -> Result<()> {
     let Some(clock) = registry::lock().history.clock(record.device) else {
         let device = record.device;
-        bail!(NotFound, "device {device} has reported no clock to convert its ticks by");
+        bail!(
+            NotFound,
+            "device {device} has reported no clock to convert its ticks by"
+        );
     };
     record.start_ns = clock.to_host(record.start_ns);
     record.end_ns = clock.to_host(record.end_ns);
@@ -180,8 +189,15 @@ pub fn add_device(name: &CStr) -> i32 {
 /// Tells profilers that a device from [`add_device`] is gone, with its modules.
 pub fn remove_device(device: i32) -> Result<()> {
     let mut registry = registry::lock();
-    let Some(place) = registry.added_devices.iter().position(|&added| added == device) else {
-        bail!(NotFound, "device {device} was not added by a plugin, or has been removed");
+    let Some(place) = registry
+        .added_devices
+        .iter()
+        .position(|&added| added == device)
+    else {
+        bail!(
+            NotFound,
+            "device {device} was not added by a plugin, or has been removed"
+        );
     };
     registry.added_devices.swap_remove(place);
     drop(registry);

@@ -74,7 +74,10 @@ impl Context {
         self.driver.check_process()?;
         stream::refuse_in_host_function()?;
         Self::observe(&mut self.record(Kind::Synchronize), |_| {
-            let streams = self.streams().into_iter().filter_map(|stream| stream.pin().ok());
+            let streams = self
+                .streams()
+                .into_iter()
+                .filter_map(|stream| stream.pin().ok());
             let results = streams.map(|stream| stream.finish());
             results.fold(self.driver.check(), Result::and)
         })
@@ -86,7 +89,11 @@ impl Context {
         {
             return;
         }
-        for stream in self.streams().into_iter().filter_map(|stream| stream.pin().ok()) {
+        for stream in self
+            .streams()
+            .into_iter()
+            .filter_map(|stream| stream.pin().ok())
+        {
             if which == Flush::All && stream.timings.has_pending() {
                 stream.drain();
             }

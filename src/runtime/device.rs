@@ -54,7 +54,13 @@ pub(super) struct Opened {
 impl Device {
     pub(super) fn new(backend: Box<dyn Backend>) -> Result<Self> {
         let properties = backend.properties().clone();
-        let Properties { backend: family, name, triple, arch, .. } = &properties;
+        let Properties {
+            backend: family,
+            name,
+            triple,
+            arch,
+            ..
+        } = &properties;
         let info = DeviceInfo {
             number: profiler::new_device_number(),
             c_strings: [family, name, triple, arch].map(|text| c_string(text)),
@@ -136,7 +142,11 @@ impl DeviceState {
         let opened = self.opened.get_or_try_init(|| {
             let context = Context::open(self.backend.clone(), self.info.clone())?;
             let pools = Pools::new(&context)?;
-            Ok::<_, crate::Error>(Opened { context, pools, times: (start, now()) })
+            Ok::<_, crate::Error>(Opened {
+                context,
+                pools,
+                times: (start, now()),
+            })
         });
         let mut record = Record::new(Kind::DeviceInit, self.info.number);
         record.name = &self.info.c_strings[1];

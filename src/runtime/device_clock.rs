@@ -61,13 +61,19 @@ pub struct DeviceClock {
 impl DeviceClock {
     pub fn new(driver: Arc<Driver>, device: i32) -> Self {
         let state = Mutex::default();
-        Self { state, driver, device }
+        Self {
+            state,
+            driver,
+            device,
+        }
     }
 
     /// The latest anchor, renewed first if it is due.
     pub fn anchor(&self) -> Option<Arc<Anchor>> {
         let mut state = self.state.lock();
-        let renewed = (now() >= state.renew_at).then(|| self.renew(&mut state)).flatten();
+        let renewed = (now() >= state.renew_at)
+            .then(|| self.renew(&mut state))
+            .flatten();
         let anchor = state.anchor.clone();
         drop(state);
         if let Some(clock) = renewed {
@@ -92,7 +98,10 @@ impl DeviceClock {
         };
         let at = Instant { host_ns, device_ns };
         let baseline = *state.baseline.get_or_insert(at);
-        let (measured, span) = (baseline.slope_to(at), host_ns.saturating_sub(baseline.host_ns));
+        let (measured, span) = (
+            baseline.slope_to(at),
+            host_ns.saturating_sub(baseline.host_ns),
+        );
         if measured.is_some() {
             state.renew_at = host_ns + span.min(LONGEST_PERIOD);
         }
@@ -135,7 +144,10 @@ impl DeviceClock {
         if since > between / 2.0 && between > 0.0 {
             (from, since) = (&later, start.since(&later.event).ok()?);
         }
-        let start_ns = from.at.host_ns.saturating_add_signed((since * slope) as i64);
+        let start_ns = from
+            .at
+            .host_ns
+            .saturating_add_signed((since * slope) as i64);
         let duration = end.since(start).ok()? * slope;
         Some((start_ns, start_ns.saturating_add(duration as u64)))
     }

@@ -1,8 +1,8 @@
 //! Which backends and devices there are.
 
 use std::ffi::CString;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::device::{Device, c_string};
 use crate::Result;
@@ -17,11 +17,15 @@ const BUILT_IN: [(&str, Finder); 3] = [
     #[cfg(feature = "cuda")]
     ("cuda", backend::gpu::cuda::devices),
     #[cfg(not(feature = "cuda"))]
-    ("cuda", || bail!(Unsupported, "this build has no cuda feature")),
+    ("cuda", || {
+        bail!(Unsupported, "this build has no cuda feature")
+    }),
     #[cfg(feature = "hip")]
     ("hip", backend::gpu::hip::devices),
     #[cfg(not(feature = "hip"))]
-    ("hip", || bail!(Unsupported, "this build has no hip feature")),
+    ("hip", || {
+        bail!(Unsupported, "this build has no hip feature")
+    }),
     ("host", backend::host::devices),
 ];
 
@@ -46,25 +50,36 @@ pub struct Inventory {
 impl Inventory {
     pub fn discover() -> Self {
         let backends = BUILT_IN.map(|(name, find)| admit(name, find)).into();
-        let inventory = Self { backends, registered: 0 };
+        let inventory = Self {
+            backends,
+            registered: 0,
+        };
         warn_if_nothing_known_is_picked();
         inventory
     }
 
     pub fn register(&mut self, name: &str, devices: Devices) -> Result<()> {
         if !settings::is_backend_name(name) {
-            bail!(InvalidArgument, "a backend's name is letters, digits and _, not {name:?}");
+            bail!(
+                InvalidArgument,
+                "a backend's name is letters, digits and _, not {name:?}"
+            );
         }
-        let has_name = |known: &Arc<BackendInfo>| known.name.as_bytes().eq_ignore_ascii_case(name.as_bytes());
+        let has_name =
+            |known: &Arc<BackendInfo>| known.name.as_bytes().eq_ignore_ascii_case(name.as_bytes());
         if self.backends.iter().any(has_name) {
             bail!(Duplicate, "there is a backend called {name} already");
         }
         for properties in devices.iter().map(|device| device.properties()) {
             if properties.backend != name || !properties.alignment.is_power_of_two() {
-                bail!(InvalidArgument, "each device must name its backend, {name}, and have a power of two as its alignment");
+                bail!(
+                    InvalidArgument,
+                    "each device must name its backend, {name}, and have a power of two as its alignment"
+                );
             }
         }
-        self.backends.insert(self.registered, admit(name, || Ok(devices)));
+        self.backends
+            .insert(self.registered, admit(name, || Ok(devices)));
         self.registered += 1;
         Ok(())
     }
@@ -74,7 +89,10 @@ impl Inventory {
     }
 
     pub fn devices(&self) -> impl Iterator<Item = Device> {
-        self.backends.iter().flat_map(|backend| &backend.devices).copied()
+        self.backends
+            .iter()
+            .flat_map(|backend| &backend.devices)
+            .copied()
     }
 }
 

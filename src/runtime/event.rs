@@ -53,7 +53,11 @@ impl Latest {
 impl Event {
     pub(super) fn create(context: &Arc<Context>) -> Result<Self> {
         let owned = Arc::new(OwnedEvent::new(&context.driver, false)?);
-        let latest = Mutex::new(Latest { owned, mark: None, is_shared: false });
+        let latest = Mutex::new(Latest {
+            owned,
+            mark: None,
+            is_shared: false,
+        });
         let context = context.clone();
         EVENTS.insert(EventState { latest, context }).map(Self)
     }
@@ -79,7 +83,10 @@ impl Event {
     pub fn record(self, stream: Stream) -> Result<()> {
         let (event, stream) = (self.pin()?, stream.pin()?);
         if !Arc::ptr_eq(&event.context, &stream.context) {
-            bail!(InvalidArgument, "the event and the stream are of different devices");
+            bail!(
+                InvalidArgument,
+                "the event and the stream are of different devices"
+            );
         }
         stream::refuse_in_host_function()?;
         let (mut latest, driver) = (event.latest.lock(), &event.context.driver);
@@ -89,7 +96,10 @@ impl Event {
         // The ticket comes first, so that it covers nothing that is queued after the event.
         let ticket = stream.take_ticket();
         stream.owned.record(&latest.owned)?;
-        latest.mark = Some(Mark { stream: stream.handle, ticket });
+        latest.mark = Some(Mark {
+            stream: stream.handle,
+            ticket,
+        });
         Ok(())
     }
 
@@ -98,12 +108,13 @@ impl Event {
         let event = self.pin()?;
         stream::refuse_in_host_function()?;
         let latest = event.latest.lock().clone();
-        Context::observe(&mut event.context.record(Kind::Synchronize), |_| {
-            match latest.may_be_pending() {
+        Context::observe(
+            &mut event.context.record(Kind::Synchronize),
+            |_| match latest.may_be_pending() {
                 true => latest.owned.synchronize(),
                 false => event.context.driver.check(),
-            }
-        })?;
+            },
+        )?;
         latest.note_reached();
         Ok(())
     }
@@ -139,7 +150,11 @@ impl Stream {
         let latest = state.latest.lock().clone();
         if !latest.may_be_pending() {
             stream.context.driver.check()
-        } else if stream.context.driver.has_same_backend(&state.context.driver) {
+        } else if stream
+            .context
+            .driver
+            .has_same_backend(&state.context.driver)
+        {
             stream.enqueue(Flags::NONE, |owned| owned.wait(&latest.owned))
         } else {
             event.synchronize()

@@ -53,9 +53,19 @@ struct KernelState {
 }
 
 impl Kernel {
-    pub(super) fn create(code: Arc<Code>, name: &CStr, description: KernelDescription) -> Result<Self> {
+    pub(super) fn create(
+        code: Arc<Code>,
+        name: &CStr,
+        description: KernelDescription,
+    ) -> Result<Self> {
         let name = name.into();
-        KERNELS.insert(KernelState { description, name, code }).map(Self)
+        KERNELS
+            .insert(KernelState {
+                description,
+                name,
+                code,
+            })
+            .map(Self)
     }
 
     pub(super) fn destroy(self) {
@@ -81,7 +91,10 @@ impl Kernel {
     pub unsafe fn launch(self, stream: Stream, options: &LaunchOptions) -> Result<()> {
         let (kernel, stream) = (KERNELS.pin(self.0)?, stream.pin()?);
         if !Arc::ptr_eq(&kernel.code.context, &stream.context) {
-            bail!(InvalidArgument, "the kernel and the stream are of different devices");
+            bail!(
+                InvalidArgument,
+                "the kernel and the stream are of different devices"
+            );
         }
         let launch = Launch {
             grid: options.grid.map(|side| side.max(1)),
@@ -93,13 +106,22 @@ impl Kernel {
         };
         let kernel = &*kernel;
         let queue = |owned: &OwnedStream| {
-            let raw = kernel.description.raw;
+            let code = &kernel.description;
             // SAFETY: both handles are pinned and of one device; the rest is the caller's word.
-            let call = || owned.driver.call(|to| unsafe { to.launch(owned.raw, raw, &launch) });
+            let call = || {
+                owned
+                    .driver
+                    .call(|to| unsafe { to.launch(owned.raw, code, &launch) })
+            };
             let queued = kernel.check(&launch).and_then(|()| call());
             queued.map_err(|error| error.context(format_args!("launching {:?}", kernel.name)))
         };
-        stream.submit(Kind::Kernel, options.flags, |record| kernel.describe(record, &launch), queue)
+        stream.submit(
+            Kind::Kernel,
+            options.flags,
+            |record| kernel.describe(record, &launch),
+            queue,
+        )
     }
 }
 
@@ -116,19 +138,37 @@ impl KernelState {
         let exceeds = |sides: [u32; 3], most: [u32; 3]| (0..3).any(|at| sides[at] > most[at]);
         let Launch { grid, block, .. } = *launch;
         if exceeds(grid, device.max_grid) {
-            bail!(InvalidArgument, "the grid {grid:?} exceeds {:?}", device.max_grid);
+            bail!(
+                InvalidArgument,
+                "the grid {grid:?} exceeds {:?}",
+                device.max_grid
+            );
         } else if exceeds(block, device.max_block) {
-            bail!(InvalidArgument, "the block {block:?} exceeds {:?}", device.max_block);
+            bail!(
+                InvalidArgument,
+                "the block {block:?} exceeds {:?}",
+                device.max_block
+            );
         }
-        let threads = block.iter().fold(1_u64, |all, &side| all.saturating_mul(side.into()));
+        let threads = block
+            .iter()
+            .fold(1_u64, |all, &side| all.saturating_mul(side.into()));
         let most = kernel.max_threads_per_block;
         if threads > most.into() {
-            bail!(InvalidArgument, "a block has {threads} threads, and the kernel takes {most}");
+            bail!(
+                InvalidArgument,
+                "a block has {threads} threads, and the kernel takes {most}"
+            );
         }
-        let shared = launch.shared_memory.saturating_add(kernel.static_shared_memory);
+        let shared = launch
+            .shared_memory
+            .saturating_add(kernel.static_shared_memory);
         let most = device.max_shared_memory;
         if shared > most {
-            bail!(InvalidArgument, "a block needs {shared} bytes of shared memory, of {most}");
+            bail!(
+                InvalidArgument,
+                "a block needs {shared} bytes of shared memory, of {most}"
+            );
         }
         self.check_arguments(launch)
     }
@@ -138,19 +178,37 @@ impl KernelState {
         let count = launch.arguments.len();
         if let Some(index) = launch.arguments.iter().position(|value| value.is_null()) {
             bail!(InvalidArgument, "the pointer to argument {index} is null");
-        } else if launch.argument_sizes.is_some_and(|sizes| sizes.len() != count) {
-            bail!(InvalidArgument, "there are {count} arguments, and not as many sizes");
+        } else if launch
+            .argument_sizes
+            .is_some_and(|sizes| sizes.len() != count)
+        {
+            bail!(
+                InvalidArgument,
+                "there are {count} arguments, and not as many sizes"
+            );
         }
         let Some(parameters) = &self.description.parameter_sizes else {
             return Ok(());
         };
         if parameters.len() != count {
-            bail!(InvalidArgument, "the kernel takes {} arguments, not {count}", parameters.len());
+            bail!(
+                InvalidArgument,
+                "the kernel takes {} arguments, not {count}",
+                parameters.len()
+            );
         }
         let given = launch.argument_sizes.unwrap_or_default();
-        match given.iter().zip(parameters).enumerate().find(|(_, (is, takes))| is != takes) {
+        match given
+            .iter()
+            .zip(parameters)
+            .enumerate()
+            .find(|(_, (is, takes))| is != takes)
+        {
             Some((index, (is, takes))) => {
-                bail!(InvalidArgument, "argument {index} has {is} bytes, and the kernel takes {takes}")
+                bail!(
+                    InvalidArgument,
+                    "argument {index} has {is} bytes, and the kernel takes {takes}"
+                )
             }
             None => Ok(()),
         }

@@ -44,12 +44,18 @@ impl Device {
             kind: options.kind,
             is_implicit: options.is_implicit,
         };
-        let alloc = || context.cache.alloc(request, options.alignment, options.stream);
+        let alloc = || {
+            context
+                .cache
+                .alloc(request, options.alignment, options.stream)
+        };
         if !profiler::wanted_implicit(Kind::Alloc, options.is_implicit) {
             return alloc();
         }
         let mut record = block_record(context, Kind::Alloc, stream.as_deref(), &request);
-        Context::observe(&mut record, |record| alloc().inspect(|&block| record.address = block))
+        Context::observe(&mut record, |record| {
+            alloc().inspect(|&block| record.address = block)
+        })
     }
 
     /// Frees a block that work queued on `stream` may still touch, or with `None`, work queued
@@ -64,7 +70,9 @@ impl Device {
         }
         let free = || {
             let fence = match &stream {
-                Some(stream) => stream.mark().map_or_else(Fence::new, |mark| Fence::from_buf([mark])),
+                Some(stream) => stream
+                    .mark()
+                    .map_or_else(Fence::new, |mark| Fence::from_buf([mark])),
                 None => context.busy.fence(),
             };
             context.cache.free(block, fence)

@@ -34,13 +34,20 @@ pub(super) struct Code {
 
 impl Drop for Code {
     fn drop(&mut self) {
-        self.context.busy.fence().iter().for_each(|mark| mark.wait());
+        self.context
+            .busy
+            .fence()
+            .iter()
+            .for_each(|mark| mark.wait());
     }
 }
 
 impl Drop for ModuleState {
     fn drop(&mut self) {
-        self.kernels.lock().values().for_each(|kernel| kernel.destroy());
+        self.kernels
+            .lock()
+            .values()
+            .for_each(|kernel| kernel.destroy());
     }
 }
 
@@ -63,8 +70,14 @@ impl Device {
                 // SAFETY: passed on to the caller; the headers have just been checked.
                 unsafe { OwnedModule::load(&context.driver, image) }
             })?;
-            let code = Arc::new(Code { owned, context: context.clone() });
-            let module = Module(MODULES.insert(ModuleState { code, kernels: Mutex::default() })?);
+            let code = Arc::new(Code {
+                owned,
+                context: context.clone(),
+            });
+            let module = Module(MODULES.insert(ModuleState {
+                code,
+                kernels: Mutex::default(),
+            })?);
             context.modules.lock().push(module);
             record.address = module.0.0 as usize;
             Ok(module)
@@ -101,7 +114,8 @@ impl Module {
             return Ok(kernel);
         }
         let found = module.code.owned.kernel(name);
-        let found = found.map_err(|error| error.context(format_args!("finding kernel {name:?}")))?;
+        let found =
+            found.map_err(|error| error.context(format_args!("finding kernel {name:?}")))?;
         let kernel = Kernel::create(module.code.clone(), name, found)?;
         kernels.insert(name.into(), kernel);
         Ok(kernel)

@@ -56,7 +56,9 @@ impl Driver {
     #[cold]
     fn note(&self, error: &Error) {
         if error.status() == Status::DeviceLost {
-            let _ = self.fault.set(error.clone().context("the device was lost earlier"));
+            let _ = self
+                .fault
+                .set(error.clone().context("the device was lost earlier"));
         }
     }
 
@@ -139,7 +141,8 @@ mod calls {
         pub unsafe fn copy_peer(&self, span: CopySpan, from: &Driver) -> Result<()> {
             assert!(self.driver.has_same_backend(from));
             from.check()?;
-            (self.driver).call(|backend| unsafe { backend.copy_peer(self.raw, span, &*from.backend) })
+            (self.driver)
+                .call(|backend| unsafe { backend.copy_peer(self.raw, span, &*from.backend) })
         }
     }
 

@@ -133,7 +133,11 @@ impl<T> Lease<T> {
     pub(super) fn new(pool: PoolHandle, typed: fn(Handle) -> T) -> Result<Self> {
         let resource = pool.acquire()?;
         let typed = typed(Handle(resource as u64));
-        Ok(Self { pool, resource, typed })
+        Ok(Self {
+            pool,
+            resource,
+            typed,
+        })
     }
 }
 

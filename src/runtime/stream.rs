@@ -32,11 +32,20 @@ pub struct Flags {
 
 impl Flags {
     /// Queued, and shown to profilers.
-    pub const NONE: Self = Self { is_blocking: false, is_implicit: false };
+    pub const NONE: Self = Self {
+        is_blocking: false,
+        is_implicit: false,
+    };
     /// The stream is synchronised before the call returns.
-    pub const BLOCKING: Self = Self { is_blocking: true, ..Self::NONE };
+    pub const BLOCKING: Self = Self {
+        is_blocking: true,
+        ..Self::NONE
+    };
     /// A runtime does this for itself, so it is hidden from profilers unless they ask.
-    pub const IMPLICIT: Self = Self { is_implicit: true, ..Self::NONE };
+    pub const IMPLICIT: Self = Self {
+        is_implicit: true,
+        ..Self::NONE
+    };
 }
 
 impl BitOr for Flags {
@@ -87,7 +96,9 @@ impl Faults {
         }
         let mut kept = self.error.lock();
         self.has_error.store(false, Relaxed);
-        let own = kept.take().filter(|(holder, _)| *holder == self.holder.load(Relaxed));
+        let own = kept
+            .take()
+            .filter(|(holder, _)| *holder == self.holder.load(Relaxed));
         own.map_or(Ok(()), |(_, error)| Err(error))
     }
 }
@@ -198,7 +209,10 @@ impl Stream {
 #[inline]
 pub(super) fn refuse_in_host_function() -> Result<()> {
     if IN_HOST_FUNCTION.get() {
-        bail!(InvalidArgument, "a queued host function must not use a device");
+        bail!(
+            InvalidArgument,
+            "a queued host function must not use a device"
+        );
     }
     Ok(())
 }

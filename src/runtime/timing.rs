@@ -68,10 +68,18 @@ impl Timings {
             profiler::end(&mut record);
             return Err(error);
         }
-        let end = self.event(stream).filter(|event| owned.record(event).is_ok());
+        let end = self
+            .event(stream)
+            .filter(|event| owned.record(event).is_ok());
         let (record, ticket) = (KeptRecord::new(&record), stream.take_ticket());
         self.undelivered.fetch_add(1, Release);
-        let pending = Pending { record, ticket, start, end, anchor };
+        let pending = Pending {
+            record,
+            ticket,
+            start,
+            end,
+            anchor,
+        };
         self.pending.lock().push_back(pending);
         Ok(())
     }
@@ -120,7 +128,12 @@ impl Timings {
         // A callback may queue more, so there must be a bound.
         for _ in 0..self.undelivered.load(Acquire) {
             let mut all = self.pending.lock();
-            let Some(mut pending) = all.front().is_some_and(&is_over).then(|| all.pop_front()).flatten() else {
+            let Some(mut pending) = all
+                .front()
+                .is_some_and(&is_over)
+                .then(|| all.pop_front())
+                .flatten()
+            else {
                 return;
             };
             let _delivering = Delivery::new(self);
@@ -161,7 +174,11 @@ impl Pending {
             record.failure = record.failure.or(fault.map(|fault| fault.status()));
         }
         let (start, end) = measured.unwrap_or((record.queued_ns, now));
-        record.timing = if measured.is_some() { Timing::Device } else { Timing::Bounds };
+        record.timing = if measured.is_some() {
+            Timing::Device
+        } else {
+            Timing::Bounds
+        };
         // The work cannot have run before it was queued, or after now.
         let latest = now.max(record.queued_ns);
         record.start_ns = start.clamp(record.queued_ns, latest);

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::context::Context;
 use super::owned::OwnedStream;
 use super::{Address, AllocOptions, Device, Direction, Flags, MemoryKind, Stream};
+use crate::Result;
 use crate::backend::{CopySpan, Pattern};
 use crate::error::bail;
 use crate::profiler::{Kind, Record};
-use crate::Result;
 
 /// A copy through the host goes in pieces of this size.
 const STAGING_SIZE: usize = 16 << 20;
@@ -36,7 +36,9 @@ impl Stream {
         stream.submit(Kind::Transfer, flags, describe, |owned| {
             check_span(span)?;
             // SAFETY: the stream is pinned, and the addresses are the caller's word.
-            owned.driver.call(|backend| unsafe { backend.copy(owned.raw, span, direction) })
+            owned
+                .driver
+                .call(|backend| unsafe { backend.copy(owned.raw, span, direction) })
         })
     }
 
@@ -66,15 +68,22 @@ impl Stream {
         };
         let driver = &stream.context.driver;
         if driver.has_same_backend(&peer.driver) && !driver.quirks.no_peer_copies {
-            return stream.submit(Kind::Transfer, Flags::NONE, describe, |owned: &OwnedStream| {
-                // SAFETY: passed on to the caller.
-                check_span(span).and_then(|()| unsafe { owned.copy_peer(span, &peer.driver) })
-            });
+            return stream.submit(
+                Kind::Transfer,
+                Flags::NONE,
+                describe,
+                |owned: &OwnedStream| {
+                    // SAFETY: passed on to the caller.
+                    check_span(span).and_then(|()| unsafe { owned.copy_peer(span, &peer.driver) })
+                },
+            );
         }
         let mut record = stream.record(Kind::Transfer);
         describe(&mut record);
         // SAFETY: passed on to the caller.
-        Context::observe(&mut record, |_| unsafe { self.copy_through_host(source, span) })
+        Context::observe(&mut record, |_| unsafe {
+            self.copy_through_host(source, span)
+        })
     }
 
     unsafe fn copy_through_host(self, source: Device, span: CopySpan) -> Result<()> {
@@ -115,7 +124,10 @@ impl Stream {
             [a] => Pattern::U8(a),
             [a, b] => Pattern::U16(u16::from_ne_bytes([a, b])),
             [a, b, c, d] => Pattern::U32(u32::from_ne_bytes([a, b, c, d])),
-            _ => bail!(InvalidArgument, "a pattern has 1, 2 or 4 bytes, not {width}"),
+            _ => bail!(
+                InvalidArgument,
+                "a pattern has 1, 2 or 4 bytes, not {width}"
+            ),
         };
         if size == 0 {
             return stream.context.driver.check();
@@ -124,10 +136,15 @@ impl Stream {
         stream.submit(Kind::Fill, Flags::NONE, describe, |owned| {
             check_range("destination", to, size)?;
             if (to | size) % width != 0 {
-                bail!(InvalidArgument, "a fill's address and size must be multiples of {width}");
+                bail!(
+                    InvalidArgument,
+                    "a fill's address and size must be multiples of {width}"
+                );
             }
             // SAFETY: the stream is pinned, and the address is the caller's word.
-            owned.driver.call(|backend| unsafe { backend.fill(owned.raw, to, pattern, size / width) })
+            owned
+                .driver
+                .call(|backend| unsafe { backend.fill(owned.raw, to, pattern, size / width) })
         })
     }
 }
@@ -148,7 +165,10 @@ fn check_range(what: &str, start: Address, size: usize) -> Result<()> {
     if start == 0 {
         bail!(InvalidArgument, "the {what} is null");
     } else if start.checked_add(size).is_none() || size > isize::MAX as usize {
-        bail!(InvalidArgument, "{size} bytes from the {what} run past the end of memory");
+        bail!(
+            InvalidArgument,
+            "{size} bytes from the {what} run past the end of memory"
+        );
     }
     Ok(())
 }

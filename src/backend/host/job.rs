@@ -53,7 +53,10 @@ impl Job {
     /// The launch's pointers are valid, and suit a function that stays loaded until it has run.
     pub unsafe fn kernel(function: RawKernel, launch: &Launch) -> Result<Self> {
         if launch.arguments.len() > MAX_ARGUMENTS {
-            bail!(Unsupported, "a host kernel takes at most {MAX_ARGUMENTS} arguments");
+            bail!(
+                Unsupported,
+                "a host kernel takes at most {MAX_ARGUMENTS} arguments"
+            );
         }
         let mut arguments = SmallVec::with_capacity(launch.arguments.len());
         for (index, &value) in launch.arguments.iter().enumerate() {
@@ -91,7 +94,13 @@ impl Job {
 
     /// Whether its caller will wait for it at once.
     pub fn is_awaited(&self) -> bool {
-        matches!(self.0, Work::Kernel { is_awaited: true, .. })
+        matches!(
+            self.0,
+            Work::Kernel {
+                is_awaited: true,
+                ..
+            }
+        )
     }
 
     pub fn is_quicker_than_a_handover(&self) -> bool {
@@ -107,11 +116,17 @@ impl Job {
         // SAFETY: each constructor's caller vouched for the addresses until now.
         unsafe {
             match self.0 {
-                Work::Copy(span) => ptr::copy(span.from as *const u8, span.to as *mut u8, span.size),
+                Work::Copy(span) => {
+                    ptr::copy(span.from as *const u8, span.to as *mut u8, span.size)
+                }
                 Work::Fill(to, Pattern::U8(value), count) => fill(to, value, count),
                 Work::Fill(to, Pattern::U16(value), count) => fill(to, value, count),
                 Work::Fill(to, Pattern::U32(value), count) => fill(to, value, count),
-                Work::Kernel { function, arguments, .. } => call(function, &arguments),
+                Work::Kernel {
+                    function,
+                    arguments,
+                    ..
+                } => call(function, &arguments),
                 Work::Call(function) => function(),
                 Work::Stamp(stamp) => stamp.store(clock::now(), Relaxed),
                 Work::WaitFor(queue, position) => queue.wait_until(position),

@@ -24,7 +24,9 @@ const ALIGNMENT: usize = 256;
 
 pub fn devices() -> Result<Devices> {
     let ordinals = 0..settings().host_devices as u32;
-    Ok(ordinals.map(|ordinal| Box::new(Host(properties(ordinal))) as _).collect())
+    Ok(ordinals
+        .map(|ordinal| Box::new(Host(properties(ordinal))) as _)
+        .collect())
 }
 
 fn properties(ordinal: u32) -> Properties {
@@ -33,7 +35,11 @@ fn properties(ordinal: u32) -> Properties {
         let mut allowed = std::mem::zeroed();
         libc::sched_getaffinity(0, size_of_val(&allowed), &mut allowed);
         let (pages, page_size) = (libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE);
-        (libc::sysconf(pages), libc::sysconf(page_size), libc::CPU_COUNT(&allowed))
+        (
+            libc::sysconf(pages),
+            libc::sysconf(page_size),
+            libc::CPU_COUNT(&allowed),
+        )
     };
     let arch = match std::env::consts::ARCH {
         "powerpc64" => "powerpc64le",
@@ -73,7 +79,9 @@ struct Event {
 impl Event {
     fn pending(&self) -> Option<(Arc<Queue>, u64)> {
         let mark = self.mark.lock();
-        mark.as_ref().filter(|(queue, position)| !queue.has_reached(*position)).cloned()
+        mark.as_ref()
+            .filter(|(queue, position)| !queue.has_reached(*position))
+            .cloned()
     }
 }
 
@@ -237,8 +245,13 @@ impl Backend for Host {
         unsafe { unbox::<Module>(module.0) }.variable(name)
     }
 
-    unsafe fn launch(&self, stream: RawStream, kernel: RawKernel, launch: &Launch) -> Result<()> {
-        unsafe { queue(stream).push(Job::kernel(kernel, launch)?) };
+    unsafe fn launch(
+        &self,
+        stream: RawStream,
+        kernel: &KernelDescription,
+        launch: &Launch,
+    ) -> Result<()> {
+        unsafe { queue(stream).push(Job::kernel(kernel.raw, launch)?) };
         Ok(())
     }
 }

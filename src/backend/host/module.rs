@@ -7,9 +7,9 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
 
 use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL, RTLD_NOW};
-use object::elf::{FileHeader64, SHT_DYNSYM, STT_OBJECT, STT_FUNC, STT_GNU_IFUNC};
-use object::read::elf::{FileHeader, Sym};
 use object::LittleEndian as Le;
+use object::elf::{FileHeader64, SHT_DYNSYM, STT_FUNC, STT_GNU_IFUNC, STT_OBJECT};
+use object::read::elf::{FileHeader, Sym};
 use rustc_hash::FxHashMap;
 
 use crate::Result;
@@ -36,14 +36,18 @@ impl Module {
     /// The image's constructors run.
     pub unsafe fn load(image: &[u8]) -> Result<Self> {
         let exports = exports(image);
-        let exports = exports.map_err(|why| error!(InvalidBinary, "the image is damaged: {why}"))?;
+        let exports =
+            exports.map_err(|why| error!(InvalidBinary, "the image is damaged: {why}"))?;
         let file = memory_file(image);
         let file = file.map_err(|why| error!(Driver, "cannot make a file for the image: {why}"))?;
         // SAFETY: passed on to the caller.
         let library = unsafe { Library::open(Some(path_of(&file)), RTLD_NOW | RTLD_LOCAL) };
         let library = library.map_err(|why| {
             let why = cause(&why).replace(&format!("{}: ", path_of(&file)), "");
-            error!(InvalidBinary, "the system's loader refused the image: {why}")
+            error!(
+                InvalidBinary,
+                "the system's loader refused the image: {why}"
+            )
         })?;
         Ok(Self {
             library: ManuallyDrop::new(library),
@@ -107,7 +111,8 @@ fn exports(image: &[u8]) -> object::Result<FxHashMap<Box<[u8]>, Export>> {
 
 fn memory_file(contents: &[u8]) -> io::Result<File> {
     // SAFETY: the name is a C string, and a descriptor that comes back is ours.
-    let mut file = match unsafe { libc::memfd_create(c"offload image".as_ptr(), libc::MFD_CLOEXEC) } {
+    let mut file = match unsafe { libc::memfd_create(c"offload image".as_ptr(), libc::MFD_CLOEXEC) }
+    {
         -1 => return Err(io::Error::last_os_error()),
         // SAFETY: as above.
         descriptor => unsafe { File::from_raw_fd(descriptor) },

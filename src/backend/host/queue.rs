@@ -88,7 +88,8 @@ impl Queue {
         if state.worker.is_none() {
             let builder = thread::Builder::new().name("offload stream".into());
             let queue = self.clone();
-            state.worker = process::spawn(builder.stack_size(WORKER_STACK), move || queue.work()).ok();
+            state.worker =
+                process::spawn(builder.stack_size(WORKER_STACK), move || queue.work()).ok();
         } else if std::mem::take(&mut state.is_worker_asleep) {
             self.job_added.notify_one();
         }
@@ -145,7 +146,11 @@ impl Queue {
             let is_active = !state.jobs.is_empty() || state.added != seen;
             (naps, seen) = (if is_active { 0 } else { naps + 1 }, state.added);
             state.is_worker_asleep = naps > NAPS_BEFORE_SLEEP;
-            let rest = if state.is_worker_asleep { Duration::MAX } else { NAP };
+            let rest = if state.is_worker_asleep {
+                Duration::MAX
+            } else {
+                NAP
+            };
             let woken = self.job_added.wait_timeout(state, rest);
             state = woken.unwrap_or_else(PoisonError::into_inner).0;
         }

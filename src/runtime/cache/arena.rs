@@ -109,7 +109,10 @@ impl Arena {
     /// Caches a block, or hands it back if it has no class or the allowance is used up.
     #[inline]
     pub fn keep(&mut self, mut block: Box<Block>) -> Result<(), Box<Block>> {
-        let Some(class) = block.class.filter(|_| block.capacity <= self.allowance - self.cached_bytes) else {
+        let Some(class) = block
+            .class
+            .filter(|_| block.capacity <= self.allowance - self.cached_bytes)
+        else {
             return Err(block);
         };
         self.cached_bytes += block.capacity;
@@ -119,7 +122,10 @@ impl Arena {
         let place = lanes.iter().position(|lane| lane.key == key);
         let place = place.or_else(|| lanes.iter().position(|lane| lane.blocks.is_empty()));
         let place = place.unwrap_or_else(|| {
-            lanes.push(Lane { key, blocks: VecDeque::new() });
+            lanes.push(Lane {
+                key,
+                blocks: VecDeque::new(),
+            });
             lanes.len() - 1
         });
         lanes[place].key = key;
@@ -132,9 +138,12 @@ impl Arena {
     pub fn reuse(&mut self, class: Class, stream: Option<Stream>) -> Option<Box<Block>> {
         let lanes = self.freed.get_mut(&class)?;
         let own = stream.map_or(LaneKey::Idle, LaneKey::Behind);
-        let mut ready = lanes.iter_mut().filter(|lane| lane.key == own || lane.key == LaneKey::Idle);
+        let mut ready = lanes
+            .iter_mut()
+            .filter(|lane| lane.key == own || lane.key == LaneKey::Idle);
         let block = ready.find_map(|lane| lane.blocks.pop_back()).or_else(|| {
-            let is_ready = |lane: &&mut Lane| lane.blocks.front().is_some_and(|block| block.is_idle());
+            let is_ready =
+                |lane: &&mut Lane| lane.blocks.front().is_some_and(|block| block.is_idle());
             let mut block = lanes.iter_mut().find(is_ready)?.blocks.pop_front()?;
             block.fence.clear();
             Some(block)
@@ -155,7 +164,10 @@ impl Arena {
     /// queued work touches. Its share of the allowance goes with it.
     pub fn evict(&mut self, only_idle: bool) -> Option<Box<Block>> {
         let age = |lane: &Lane| {
-            let oldest = lane.blocks.front().filter(|block| !only_idle || block.is_idle());
+            let oldest = lane
+                .blocks
+                .front()
+                .filter(|block| !only_idle || block.is_idle());
             oldest.map(|block| block.freed_at)
         };
         let lanes = self.freed.values_mut().flatten();
@@ -172,7 +184,11 @@ impl Arena {
     }
 
     pub fn into_blocks(self) -> impl Iterator<Item = Box<Block>> {
-        let cached = self.freed.into_values().flatten().flat_map(|lane| lane.blocks);
+        let cached = self
+            .freed
+            .into_values()
+            .flatten()
+            .flat_map(|lane| lane.blocks);
         cached.chain(self.in_use.into_values())
     }
 }

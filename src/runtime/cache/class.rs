@@ -46,7 +46,10 @@ mod tests {
             let bits = random.u32(13..63);
             let size = random.usize(4097..1 << bits);
             let class = Class::of(MemoryKind::Managed, size, 1 << 62).size();
-            assert!((size..=size + size / 4).contains(&class), "{size} -> {class}");
+            assert!(
+                (size..=size + size / 4).contains(&class),
+                "{size} -> {class}"
+            );
             assert_eq!(rounded(class), class);
         }
     }

@@ -93,7 +93,10 @@ impl Cache {
             arenas_used: AtomicUsize::new(0),
             unallotted: Mutex::new(budget),
             budget,
-            largest_cached: settings().cache_threshold.min(budget).min(isize::MAX as usize),
+            largest_cached: settings()
+                .cache_threshold
+                .min(budget)
+                .min(isize::MAX as usize),
             alignment: device.alignment,
             misses: AtomicU64::new(0),
             driver,
@@ -105,10 +108,18 @@ impl Cache {
     }
 
     #[inline]
-    pub fn alloc(&self, request: Request, alignment: usize, stream: Option<Stream>) -> Result<Address> {
+    pub fn alloc(
+        &self,
+        request: Request,
+        alignment: usize,
+        stream: Option<Stream>,
+    ) -> Result<Address> {
         self.driver.check()?;
         if alignment & alignment.wrapping_sub(1) != 0 {
-            bail!(InvalidArgument, "the alignment {alignment} is no power of two");
+            bail!(
+                InvalidArgument,
+                "the alignment {alignment} is no power of two"
+            );
         }
         let alignment = alignment.max(self.alignment);
         // Managed memory keeps hints and a place of residence that the next owner did not choose.
@@ -147,7 +158,10 @@ impl Cache {
     }
 
     fn reuse_from_any(&self, class: Class, stream: Option<Stream>) -> Option<Box<Block>> {
-        let search = || self.arenas().find_map(|arena| arena.0.lock().reuse(class, stream));
+        let search = || {
+            self.arenas()
+                .find_map(|arena| arena.0.lock().reuse(class, stream))
+        };
         search().or_else(|| {
             let mut obstacles = Vec::new();
             for arena in self.arenas() {
@@ -158,36 +172,52 @@ impl Cache {
         })
     }
 
-    fn new_block(&self, request: Request, alignment: usize, class: Option<Class>) -> Result<Box<Block>> {
+    fn new_block(
+        &self,
+        request: Request,
+        alignment: usize,
+        class: Option<Class>,
+    ) -> Result<Box<Block>> {
         let (size, kind) = (class.map_or(request.size, Class::size), request.kind);
-        let capacity = size.saturating_add(alignment - self.alignment);
-        if capacity > isize::MAX as usize {
-            bail!(OutOfMemory, "{size} bytes are more than any device has");
-        }
-        // SAFETY: the driver is open, and the size is not 0.
-        let base = self.driver.call(|backend| unsafe { backend.alloc(kind, capacity) });
-        let base = base.map_err(|error| error.context(format_args!("allocating {size} bytes")))?;
-        self.misses.fetch_add(1, Relaxed);
-        let mut block = Box::new(Block {
-            base,
-            address: base.next_multiple_of(alignment),
-            capacity,
-            kind,
-            class,
-            fence: Fence::new(),
-            request,
-            freed_at: 0,
-        });
-        if base == 0 || base % self.alignment != 0 {
-            block.address = base;
+        let padded = |padding| {
+            let capacity = size.saturating_add(padding);
+            if capacity > isize::MAX as usize {
+                bail!(OutOfMemory, "{size} bytes are more than any device has");
+            }
+            // SAFETY: the driver is open, and the size is not 0.
+            let base = self
+                .driver
+                .call(|backend| unsafe { backend.alloc(kind, capacity) });
+            let base =
+                base.map_err(|error| error.context(format_args!("allocating {size} bytes")))?;
+            if base == 0 {
+                bail!(Driver, "the driver gave a null block of {size} bytes");
+            }
+            let (address, fence) = (base.next_multiple_of(alignment), Fence::new());
+            Ok(Box::new(Block {
+                base,
+                address,
+                capacity,
+                kind,
+                class,
+                fence,
+                request,
+                freed_at: 0,
+            }))
+        };
+        let mut block = padded(alignment - self.alignment)?;
+        // A driver may align less than it says.
+        if block.address - block.base > block.capacity - size {
             self.release(&block);
-            bail!(Driver, "the driver's block at {base:#x} is not aligned to {}", self.alignment);
+            block = padded(alignment)?;
         }
+        self.misses.fetch_add(1, Relaxed);
         Ok(block)
     }
 
     pub fn request_of(&self, address: Address) -> Option<Request> {
-        self.arenas().find_map(|arena| arena.0.lock().request_of(address))
+        self.arenas()
+            .find_map(|arena| arena.0.lock().request_of(address))
     }
 
     /// Frees a block that the work behind `fence` may still touch.
@@ -207,7 +237,10 @@ impl Cache {
             }
             return Ok(());
         }
-        bail!(NotHeld, "{address:#x} is no block of this device, or has been freed already");
+        bail!(
+            NotHeld,
+            "{address:#x} is no block of this device, or has been freed already"
+        );
     }
 
     /// Raises an arena's allowance for a block, at the cost of the oldest ones if need be.
@@ -219,7 +252,10 @@ impl Cache {
         let mut unwanted = Vec::new();
         let mut unallotted = self.unallotted.lock();
         if *unallotted < block.capacity {
-            *unallotted += self.arenas().map(|arena| arena.0.lock().surrender_allowance()).sum::<usize>();
+            *unallotted += self
+                .arenas()
+                .map(|arena| arena.0.lock().surrender_allowance())
+                .sum::<usize>();
         }
         while *unallotted < block.capacity
             && let Some(evicted) = self.evict(true)
@@ -242,14 +278,17 @@ impl Cache {
     fn evict(&self, only_idle: bool) -> Option<Box<Block>> {
         let mut arenas: Vec<&Locked> = self.arenas().collect();
         arenas.sort_by_cached_key(|arena| std::cmp::Reverse(arena.0.lock().cached_bytes));
-        arenas.iter().find_map(|arena| arena.0.lock().evict(only_idle))
+        arenas
+            .iter()
+            .find_map(|arena| arena.0.lock().evict(only_idle))
     }
 
     /// Gives a block back to the driver, once the work that touches it is over.
     fn release(&self, block: &Block) {
         block.fence.iter().for_each(Mark::wait);
         // SAFETY: the block is the driver's and in no arena, and no queued work touches it.
-        self.driver.dispose(|backend| unsafe { backend.free(block.kind, block.base) });
+        self.driver
+            .dispose(|backend| unsafe { backend.free(block.kind, block.base) });
     }
 
     pub fn trim(&self, keep: usize) {
@@ -287,7 +326,11 @@ impl Drop for Cache {
     /// The device's streams are gone by now, so blocks that were never freed can go too.
     fn drop(&mut self) {
         for arena in std::mem::take(&mut self.arenas) {
-            arena.0.into_inner().into_blocks().for_each(|block| self.release(&block));
+            arena
+                .0
+                .into_inner()
+                .into_blocks()
+                .for_each(|block| self.release(&block));
         }
     }
 }

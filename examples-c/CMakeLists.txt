@@ -1,0 +1,39 @@
+# Builds as part of offload, or alone against an installed one.
+cmake_minimum_required(VERSION 3.20)
+project(OffloadExamples LANGUAGES C)
+
+if(NOT TARGET Offload::offload)
+  find_package(Offload REQUIRED)
+endif()
+find_package(Threads REQUIRED)
+
+add_executable(saxpy saxpy.c)
+target_link_libraries(saxpy PRIVATE Offload::offload Threads::Threads)
+
+# One kernel for each kind of device, packed into saxpy.bin.
+add_library(saxpy_host MODULE kernels/saxpy.c)
+set(images saxpy_host kernels/saxpy.ptx)
+
+find_program(AMD_CLANG NAMES amdclang clang-22 clang-21 clang-20 clang-19 HINTS /opt/rocm/bin)
+set(AMD_ARCHS gfx90a gfx942 gfx1030 gfx1100 CACHE STRING "The AMD GPUs to build kernels for")
+if(AMD_CLANG)
+  set(compile "${AMD_CLANG}" -x hip -O2 --offload-device-only --no-gpu-bundle-output -nogpuinc
+    -nogpulib "${CMAKE_CURRENT_SOURCE_DIR}/kernels/saxpy.hip")
+  foreach(arch IN LISTS AMD_ARCHS)
+    set(image "${CMAKE_CURRENT_BINARY_DIR}/saxpy-${arch}.hsaco")
+    # A clang may lack the AMD target, this processor, or its linker.
+    execute_process(COMMAND ${compile} --offload-arch=${arch} -o "${image}"
+      RESULT_VARIABLE failed ERROR_QUIET)
+    if(NOT failed)
+      add_custom_command(OUTPUT "${image}" COMMAND ${compile} --offload-arch=${arch} -o "${image}"
+        DEPENDS kernels/saxpy.hip VERBATIM)
+      list(APPEND images "${image}")
+    endif()
+  endforeach()
+endif()
+if(NOT images MATCHES hsaco)
+  message(STATUS "No compiler for AMD GPUs: saxpy.bin will have no kernel for them")
+endif()
+
+offload_pack_images("${CMAKE_CURRENT_BINARY_DIR}/saxpy.bin" ${images})
+add_custom_target(saxpy_binary ALL DEPENDS saxpy.bin)

@@ -1,0 +1,43 @@
+use std::ffi::c_char;
+
+pub struct offload_device_s(());
+/// A device. It, and all that is made on it, lasts until the runtime's last stop.
+pub type offload_device_t = *mut offload_device_s;
+
+/// What a device is. Its strings last as long as the device.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct offload_device_info_t {
+    /// `sizeof` this struct; set by the caller.
+    pub struct_size: usize,
+    /// "host", "cuda", "hip", or the name of a registered backend.
+    pub backend: *const c_char,
+    /// The product name.
+    pub name: *const c_char,
+    /// The triple of the images that it runs, such as "nvptx64-nvidia-cuda".
+    pub triple: *const c_char,
+    /// Its processor and features, such as "sm_90" or "gfx90a:sramecc+:xnack-"; or empty.
+    pub arch: *const c_char,
+    /// Its number in profilers' records.
+    pub number: i32,
+    /// Its number within its backend, as the driver counts.
+    pub ordinal: u32,
+    /// Bytes of device memory.
+    pub total_memory: u64,
+    /// The most shared memory, static and dynamic together, that a block can have.
+    pub max_shared_memory: usize,
+    /// The alignment that every block of memory has.
+    pub alignment: usize,
+    /// Multiprocessors, compute units or cores.
+    pub compute_units: u32,
+    /// Threads that run in step.
+    pub warp_size: u32,
+    /// The most blocks along each side of a grid.
+    pub max_grid: [u32; 3],
+    /// The most threads along each side of a block.
+    pub max_block: [u32; 3],
+    /// The most threads in a block.
+    pub max_threads_per_block: u32,
+    /// Zero.
+    pub reserved: u32,
+}

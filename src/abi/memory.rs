@@ -1,0 +1,58 @@
+use std::ffi::c_void;
+
+use super::offload_stream_t;
+
+/// Memory on the device.
+pub const OFFLOAD_MEMORY_DEVICE: u32 = 0;
+/// Memory on the host, locked so that copies are asynchronous.
+pub const OFFLOAD_MEMORY_PINNED: u32 = 1;
+/// Memory at one address for both, which the driver moves on demand. It is never cached.
+pub const OFFLOAD_MEMORY_MANAGED: u32 = 2;
+
+/// From host memory to the device.
+pub const OFFLOAD_COPY_TO_DEVICE: u32 = 1;
+/// From the device to host memory.
+pub const OFFLOAD_COPY_TO_HOST: u32 = 2;
+/// From the device to itself.
+pub const OFFLOAD_COPY_ON_DEVICE: u32 = 3;
+/// In records only: from another device.
+pub const OFFLOAD_COPY_PEER: u32 = 4;
+
+/// How to allocate.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct offload_alloc_options_t {
+    /// `sizeof` this struct.
+    pub struct_size: usize,
+    /// One of `OFFLOAD_MEMORY_*`.
+    pub kind: u32,
+    /// 0 or `OFFLOAD_FLAG_IMPLICIT`.
+    pub flags: u32,
+    /// A power of two, or 0 for the device's own.
+    pub alignment: usize,
+    /// If set, the block may be one that was freed on this stream and is still in use there. So
+    /// only work queued on this stream may touch it, until the stream has been synchronised.
+    pub stream: offload_stream_t,
+    /// The host data that the block stands for, to tell profilers.
+    pub host_pointer: *const c_void,
+}
+
+/// A device's memory counters, over all kinds of memory.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct offload_memory_stats_t {
+    /// `sizeof` this struct; set by the caller.
+    pub struct_size: usize,
+    /// Blocks that are allocated and not freed.
+    pub blocks_in_use: usize,
+    /// The bytes that were asked for in them.
+    pub bytes_in_use: usize,
+    /// Bytes in freed blocks that are kept.
+    pub bytes_cached: usize,
+    /// The most bytes that are kept.
+    pub budget: usize,
+    /// Allocations that the cache served.
+    pub hits: u64,
+    /// Allocations that the driver served.
+    pub misses: u64,
+}

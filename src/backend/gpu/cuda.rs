@@ -1,0 +1,230 @@
+//! NVIDIA's driver API. cudarc gives the constants; its loader is not used, since it prefers a
+//! toolkit's stub to the real driver and panics on a missing symbol.
+
+use std::ffi::{CStr, c_char, c_int, c_uint};
+
+use cudarc::driver::sys::{
+    self, CUdevice_attribute::*, CUfunction_attribute::*, CUjit_option::*, CUresult::*,
+};
+
+use super::Gpu;
+use super::api::{Code, Common, Driver, Function, Raw, functions};
+use super::devices::{self, FirstUser};
+use super::vendor::{Numbers, SUCCESS, Vendor, call, get};
+use crate::Result;
+use crate::backend::{CopySpan, Devices, KernelDescription, Launch, Properties};
+use crate::error::bail;
+
+/// The first is the driver's own name; the second may be a stub for linking.
+const FILES: [&str; 2] = ["libcuda.so.1", "libcuda.so"];
+const OLDEST_VERSION: c_int = 12000;
+/// A kernel must opt in to more shared memory than this.
+const PLAIN_SHARED_MEMORY: usize = 48 << 10;
+
+functions! { Own {
+    init(c_uint) = c"cuInit";
+    version(*mut c_int) = c"cuDriverGetVersion";
+    retain_context(*mut Raw, c_int) = c"cuDevicePrimaryCtxRetain";
+    release_context(c_int) = c"cuDevicePrimaryCtxRelease_v2";
+    current_context(*mut Raw) = c"cuCtxGetCurrent";
+    push_context(Raw) = c"cuCtxPushCurrent_v2";
+    pop_context(*mut Raw) = c"cuCtxPopCurrent_v2";
+    enable_peer(Raw, c_uint) = c"cuCtxEnablePeerAccess";
+    copy_peer(Raw, Raw, Raw, Raw, usize, Raw) = c"cuMemcpyPeerAsync";
+    set_kernel_attribute(Raw, c_uint, c_int) = c"cuFuncSetAttribute";
+} optional {
+    error_name(Code, *mut *const c_char) = c"cuGetErrorName";
+    parameter(Raw, usize, *mut usize, *mut usize) = c"cuFuncGetParamInfo";
+}}
+
+struct Cuda {
+    common: Common,
+    own: Own,
+}
+
+pub fn devices() -> Result<Devices> {
+    static FIRST_USER: FirstUser = FirstUser::new();
+    let driver = Driver::open(&FILES)?;
+    FIRST_USER.claim()?;
+    let (common, own) = (Common::resolve(&driver, 0)?, Own::resolve(&driver, 0)?);
+    let cuda = Cuda { common, own };
+    cuda.start(driver.file)?;
+    devices::list(cuda)
+}
+
+impl Cuda {
+    fn start(&self, file: &str) -> Result<()> {
+        const STUB: Code = CUDA_ERROR_STUB_LIBRARY as Code;
+        const NO_DEVICE: Code = CUDA_ERROR_NO_DEVICE as Code;
+        /// The kernel module is older than the library.
+        const TOO_OLD: [Code; 3] = [
+            35,
+            CUDA_ERROR_SYSTEM_DRIVER_MISMATCH as Code,
+            CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE as Code,
+        ];
+        match unsafe { (self.own.init.call)(0) } {
+            SUCCESS => {}
+            STUB => bail!(
+                NotFound,
+                "stub library: {file} is a toolkit's stub, not the driver"
+            ),
+            NO_DEVICE => bail!(NotFound, "no device"),
+            code if TOO_OLD.contains(&code) => {
+                return Err(self
+                    .failure(code, self.own.init.name)
+                    .context("driver too old"));
+            }
+            code => return Err(self.failure(code, self.own.init.name)),
+        }
+        let version = unsafe { get!(self, self.own.version, ()) }?;
+        if version < OLDEST_VERSION {
+            let (major, minor) = (version / 1000, version % 1000 / 10);
+            bail!(
+                Unsupported,
+                "driver too old: it is CUDA {major}.{minor}, and 12.0 is needed"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Vendor for Cuda {
+    const NAME: &str = "cuda";
+    const TRIPLE: &str = "nvptx64-nvidia-cuda";
+    const NUMBERS: Numbers = Numbers {
+        stream_non_blocking: sys::CUstream_flags::CU_STREAM_NON_BLOCKING as _,
+        event_disable_timing: sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as _,
+        pinned_portable: sys::CU_MEMHOSTALLOC_PORTABLE,
+        managed_global: sys::CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as _,
+        compute_units: CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT as _,
+        warp_size: CU_DEVICE_ATTRIBUTE_WARP_SIZE as _,
+        max_threads_per_block: CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK as _,
+        max_block: [
+            CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X as _,
+            CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y as _,
+            CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z as _,
+        ],
+        max_grid: [
+            CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X as _,
+            CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y as _,
+            CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z as _,
+        ],
+        max_shared_memory: CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN as _,
+        kernel_max_threads: CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK as _,
+        kernel_shared_memory: CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES as _,
+        jit_log: Some([
+            CU_JIT_ERROR_LOG_BUFFER as _,
+            CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES as _,
+        ]),
+    };
+
+    #[inline]
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn code_name(&self, code: Code) -> Option<&CStr> {
+        let mut name = std::ptr::null();
+        let is_known = unsafe { (self.own.error_name.as_ref()?.call)(code, &mut name) } == SUCCESS;
+        (is_known && !name.is_null()).then(|| unsafe { CStr::from_ptr(name) })
+    }
+
+    fn is_fatal(&self, code: Code, function: &CStr) -> bool {
+        // By number, since some are newer than the oldest bindings.
+        const EXTERNAL_DEVICE: Code = 911;
+        let is_wait = |suffix: &str| function.to_bytes().ends_with(suffix.as_bytes());
+        matches!(code, 226 | 700 | 702 | 710 | 714..=719 | 721 | 810)
+            || code == EXTERNAL_DEVICE && (is_wait("Synchronize") || is_wait("Query"))
+    }
+
+    fn describe(&self, device: c_int, properties: &mut Properties) -> Result<()> {
+        let part = |which: sys::CUdevice_attribute| devices::attribute(self, device, which as u32);
+        let major = part(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        properties.arch = format!(
+            "sm_{major}{}",
+            part(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?
+        );
+        properties.max_shared_memory = properties.max_shared_memory.max(PLAIN_SHARED_MEMORY);
+        Ok(())
+    }
+
+    /// The primary context is shared with the program, so its flags are left alone.
+    fn open(&self, device: c_int) -> Result<Raw> {
+        unsafe { get!(self, self.own.retain_context, (device)) }
+    }
+
+    fn close(&self, device: c_int) -> Result<()> {
+        unsafe { call!(self, self.own.release_context, (device)) }
+    }
+
+    #[inline]
+    fn enter(&self, context: Raw) -> Result<Option<Raw>> {
+        let current = unsafe { get!(self, self.own.current_context, ()) }?;
+        if current == context {
+            return Ok(None);
+        }
+        unsafe { call!(self, self.own.push_context, (context)) }.map(|()| Some(current))
+    }
+
+    #[inline]
+    fn leave(&self, _previous: Raw) -> Result<()> {
+        unsafe { get!(self, self.own.pop_context, ()) }.map(drop)
+    }
+
+    fn enable_peer(&self, peer: Raw) -> Result<()> {
+        unsafe { call!(self, self.own.enable_peer, (peer, 0)) }
+    }
+
+    unsafe fn copy_peer(&self, stream: Raw, span: CopySpan, to: Raw, from: Raw) -> Result<()> {
+        unsafe {
+            call!(
+                self,
+                self.own.copy_peer,
+                (span.to, to, span.from, from, span.size, stream)
+            )
+        }
+    }
+
+    unsafe fn parameter_sizes(&self, kernel: Raw) -> Result<Option<Vec<usize>>> {
+        const PAST_THE_LAST: Code = CUDA_ERROR_INVALID_VALUE as Code;
+        const NOT_SUPPORTED: Code = CUDA_ERROR_NOT_SUPPORTED as Code;
+        const MAX_PARAMETERS: usize = 32764;
+        let Some(parameter) = &self.own.parameter else {
+            return Ok(None);
+        };
+        let (mut sizes, mut offset, mut size) = (Vec::new(), 0, 0);
+        while sizes.len() <= MAX_PARAMETERS {
+            match unsafe { (parameter.call)(kernel, sizes.len(), &mut offset, &mut size) } {
+                SUCCESS => sizes.push(size),
+                PAST_THE_LAST => return Ok(Some(sizes)),
+                NOT_SUPPORTED => break,
+                code => return Err(self.failure(code, parameter.name)),
+            }
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    unsafe fn prepare_launch(
+        gpu: &Gpu<Self>,
+        kernel: &KernelDescription,
+        launch: &Launch,
+    ) -> Result<()> {
+        if launch.shared_memory + kernel.static_shared_memory <= PLAIN_SHARED_MEMORY {
+            return Ok(());
+        }
+        // Always the most, so that racing launches cannot lower it for each other.
+        let most = (gpu.properties.max_shared_memory - kernel.static_shared_memory) as c_int;
+        let (cuda, which) = (
+            &*gpu.vendor,
+            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES as _,
+        );
+        unsafe {
+            call!(
+                cuda,
+                cuda.own.set_kernel_attribute,
+                (kernel.raw.0, which, most)
+            )
+        }
+    }
+}

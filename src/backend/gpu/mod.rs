@@ -1,0 +1,323 @@
+//! The CUDA and HIP backends. Their drivers are nearly the same, so the logic is here once.
+//!
+//! Each `unsafe` block in these files calls the driver with the types in its header, pointers to
+//! live locals, and handles and addresses that the contract of [`Backend`] vouches for.
+
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+mod api;
+#[cfg(feature = "cuda")]
+pub mod cuda;
+mod devices;
+#[cfg(feature = "hip")]
+pub mod hip;
+mod vendor;
+
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::*;
+use crate::lockfree::sync::Mutex;
+use api::{Code, Raw};
+use vendor::{SUCCESS, Vendor, call, get};
+
+const JIT_LOG_SIZE: usize = 16 << 10;
+
+pub struct Gpu<V> {
+    vendor: Arc<V>,
+    properties: Properties,
+    device: c_int,
+    context: AtomicUsize,
+    /// The devices whose memory we have asked to reach.
+    peers: Mutex<Vec<c_int>>,
+}
+
+/// A module, with its image: aligned, ended by a NUL, and kept for a driver that loads lazily.
+struct Module {
+    raw: Raw,
+    _image: Vec<u128>,
+}
+
+impl<V: Vendor> Gpu<V> {
+    /// Runs `work` with this device current, and then puts back what the caller had.
+    #[inline(always)]
+    fn inside<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let previous = self.vendor.enter(self.context.load(Relaxed))?;
+        let result = work();
+        // The work is done, and must not be reported as failed.
+        if let Some(previous) = previous
+            && self.vendor.leave(previous).is_err()
+        {
+            let _ = self.vendor.leave(previous);
+        }
+        result
+    }
+
+    /// Copies work without it, through the host, so a refusal is no error.
+    fn ask_for_peer_access(&self, peer: &Self) {
+        let (vendor, mut asked) = (&*self.vendor, self.peers.lock());
+        if !asked.contains(&peer.device) {
+            asked.push(peer.device);
+            let can = unsafe {
+                get!(
+                    vendor,
+                    vendor.common().can_access_peer,
+                    (self.device, peer.device)
+                )
+            };
+            if can.is_ok_and(|can| can != 0) {
+                let _ = vendor.enable_peer(peer.context.load(Relaxed));
+            }
+        }
+    }
+}
+
+/// Runs `call!` or `get!` on one of the common functions, with the device current.
+macro_rules! on_device {
+    ($self:ident, $how:ident, $function:ident $($rest:tt)+) => {
+        $self.inside(|| unsafe { $how!($self.vendor, $self.vendor.common().$function, $($rest)+) })
+    };
+}
+
+impl<V: Vendor> Backend for Gpu<V> {
+    fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    fn open(&self) -> Result<()> {
+        self.context.store(self.vendor.open(self.device)?, Relaxed);
+        Ok(())
+    }
+
+    unsafe fn close(&self) -> Result<()> {
+        self.vendor.close(self.device)
+    }
+
+    unsafe fn stream_create(&self) -> Result<RawStream> {
+        on_device!(self, get, stream_create(V::NUMBERS.stream_non_blocking)).map(RawStream)
+    }
+
+    unsafe fn stream_destroy(&self, stream: RawStream) -> Result<()> {
+        on_device!(self, call, stream_destroy(stream.0))
+    }
+
+    unsafe fn stream_synchronize(&self, stream: RawStream) -> Result<()> {
+        on_device!(self, call, stream_synchronize(stream.0))
+    }
+
+    unsafe fn stream_query(&self, stream: RawStream) -> Result<bool> {
+        on_device!(self, call, stream_query(stream.0)?)
+    }
+
+    unsafe fn stream_wait(&self, stream: RawStream, event: RawEvent) -> Result<()> {
+        on_device!(self, call, stream_wait(stream.0, event.0, 0))
+    }
+
+    unsafe fn stream_call(&self, stream: RawStream, function: HostFunction) -> Result<()> {
+        unsafe extern "C" fn run_unless_faulted(_: Raw, status: Code, boxed: *mut c_void) {
+            match status {
+                SUCCESS => unsafe { run_host_function(boxed) },
+                _ => drop(unsafe { Box::from_raw(boxed.cast::<HostFunction>()) }),
+            }
+        }
+        let (vendor, common) = (&*self.vendor, self.vendor.common());
+        let queue = |boxed| match (&common.add_callback, &common.launch_host_function) {
+            (Some(add), _) => unsafe {
+                call!(vendor, add, (stream.0, run_unless_faulted, boxed, 0))
+            },
+            (_, Some(launch)) => unsafe {
+                call!(vendor, launch, (stream.0, run_host_function, boxed))
+            },
+            (None, None) => bail!(Unsupported, "the driver runs no host functions"),
+        };
+        self.inside(|| queue_host_function(function, queue))
+    }
+
+    unsafe fn event_create(&self, timed: bool) -> Result<RawEvent> {
+        let flags = if timed {
+            0
+        } else {
+            V::NUMBERS.event_disable_timing
+        };
+        on_device!(self, get, event_create(flags)).map(RawEvent)
+    }
+
+    unsafe fn event_destroy(&self, event: RawEvent) -> Result<()> {
+        on_device!(self, call, event_destroy(event.0))
+    }
+
+    unsafe fn event_record(&self, event: RawEvent, stream: RawStream) -> Result<()> {
+        on_device!(self, call, event_record(event.0, stream.0))
+    }
+
+    unsafe fn event_synchronize(&self, event: RawEvent) -> Result<()> {
+        on_device!(self, call, event_synchronize(event.0))
+    }
+
+    unsafe fn event_query(&self, event: RawEvent) -> Result<bool> {
+        on_device!(self, call, event_query(event.0)?)
+    }
+
+    unsafe fn event_elapsed(&self, start: RawEvent, end: RawEvent) -> Result<f64> {
+        let common = self.vendor.common();
+        let Some(elapsed) = common
+            .event_elapsed_v2
+            .as_ref()
+            .or(common.event_elapsed.as_ref())
+        else {
+            bail!(Unsupported, "the driver does not time events");
+        };
+        let milliseconds =
+            self.inside(|| unsafe { get!(self.vendor, elapsed, (start.0, end.0)) })?;
+        Ok(f64::from(milliseconds) * 1e6)
+    }
+
+    unsafe fn alloc(&self, kind: MemoryKind, size: usize) -> Result<Address> {
+        match kind {
+            MemoryKind::Device => on_device!(self, get, alloc(size)),
+            MemoryKind::Pinned => {
+                on_device!(self, get, alloc_pinned(size, V::NUMBERS.pinned_portable))
+            }
+            MemoryKind::Managed => {
+                on_device!(self, get, alloc_managed(size, V::NUMBERS.managed_global))
+            }
+        }
+    }
+
+    unsafe fn free(&self, kind: MemoryKind, block: Address) -> Result<()> {
+        match kind {
+            MemoryKind::Pinned => on_device!(self, call, free_pinned(block)),
+            MemoryKind::Device | MemoryKind::Managed => on_device!(self, call, free(block)),
+        }
+    }
+
+    unsafe fn copy(&self, stream: RawStream, span: CopySpan, direction: Direction) -> Result<()> {
+        let (CopySpan { to, from, size }, stream) = (span, stream.0);
+        match direction {
+            Direction::ToDevice => on_device!(self, call, copy_to_device(to, from, size, stream)),
+            Direction::ToHost => on_device!(self, call, copy_to_host(to, from, size, stream)),
+            Direction::OnDevice => on_device!(self, call, copy_on_device(to, from, size, stream)),
+        }
+    }
+
+    unsafe fn copy_peer(
+        &self,
+        stream: RawStream,
+        span: CopySpan,
+        from: &dyn Backend,
+    ) -> Result<()> {
+        let peer = same_backend::<Self>(from)?;
+        let (to, from) = (self.context.load(Relaxed), peer.context.load(Relaxed));
+        self.inside(|| {
+            self.ask_for_peer_access(peer);
+            unsafe { self.vendor.copy_peer(stream.0, span, to, from) }
+        })
+    }
+
+    unsafe fn fill(
+        &self,
+        stream: RawStream,
+        to: Address,
+        pattern: Pattern,
+        count: usize,
+    ) -> Result<()> {
+        match pattern {
+            Pattern::U8(value) => on_device!(self, call, fill_8(to, value, count, stream.0)),
+            Pattern::U16(value) => on_device!(self, call, fill_16(to, value, count, stream.0)),
+            Pattern::U32(value) => on_device!(self, call, fill_32(to, value, count, stream.0)),
+        }
+    }
+
+    unsafe fn module_load(&self, image: &[u8]) -> Result<RawModule> {
+        let (mut copy, words) = (Vec::new(), image.len() / size_of::<u128>() + 1);
+        let reserved = copy.try_reserve_exact(words);
+        reserved.map_err(|_| error!(OutOfMemory, "no host memory for a copy of the image"))?;
+        copy.resize(words, 0_u128);
+        let start = copy.as_mut_ptr().cast::<u8>();
+        unsafe { start.copy_from_nonoverlapping(image.as_ptr(), image.len()) };
+
+        let mut log = vec![0_u8; JIT_LOG_SIZE + 1];
+        // The size goes in the pointer's place itself.
+        let mut values = [log.as_mut_ptr() as usize, JIT_LOG_SIZE];
+        let count = V::NUMBERS.jit_log.map_or(0, |options| options.len() as u32);
+        let mut options = V::NUMBERS.jit_log.unwrap_or_default();
+        let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
+        match on_device!(self, get, module_load(start.cast(), count, options, values)) {
+            Ok(raw) => Ok(RawModule(
+                Box::into_raw(Box::new(Module { raw, _image: copy })) as usize,
+            )),
+            Err(error) => {
+                let log = CStr::from_bytes_until_nul(&log)
+                    .unwrap_or_default()
+                    .to_string_lossy();
+                let message = format!("{error}\n{log}");
+                Err(crate::Error::new(error.status(), message.trim_end()))
+            }
+        }
+    }
+
+    unsafe fn module_unload(&self, module: RawModule) -> Result<()> {
+        let module = module.0 as *mut Module;
+        let unloaded = on_device!(self, call, module_unload((*module).raw));
+        // After any other failure the module is still there, and this call may come again.
+        if unloaded
+            .as_ref()
+            .err()
+            .is_none_or(|error| error.status() == crate::Status::DeviceLost)
+        {
+            drop(unsafe { Box::from_raw(module) });
+        }
+        unloaded
+    }
+
+    unsafe fn module_kernel(&self, module: RawModule, name: &CStr) -> Result<KernelDescription> {
+        let (vendor, common) = (&*self.vendor, self.vendor.common());
+        self.inside(|| unsafe {
+            let module = (*(module.0 as *const Module)).raw;
+            let kernel = get!(vendor, common.module_kernel, (module, name.as_ptr()))?;
+            let attribute = |which| get!(vendor, common.kernel_attribute, (which, kernel));
+            Ok(KernelDescription {
+                raw: RawKernel(kernel),
+                max_threads_per_block: attribute(V::NUMBERS.kernel_max_threads)? as u32,
+                static_shared_memory: attribute(V::NUMBERS.kernel_shared_memory)? as usize,
+                parameter_sizes: vendor.parameter_sizes(kernel)?,
+            })
+        })
+    }
+
+    unsafe fn module_global(&self, module: RawModule, name: &CStr) -> Result<(Address, usize)> {
+        let (module, mut size) = (module.0 as *const Module, 0);
+        let address = on_device!(
+            self,
+            get,
+            module_global(&mut size, (*module).raw, name.as_ptr())
+        )?;
+        Ok((address, size))
+    }
+
+    unsafe fn launch(
+        &self,
+        stream: RawStream,
+        kernel: &KernelDescription,
+        launch: &Launch,
+    ) -> Result<()> {
+        let ([gx, gy, gz], [bx, by, bz]) = (launch.grid, launch.block);
+        let (vendor, shared) = (&*self.vendor, launch.shared_memory as u32);
+        let arguments = match launch.arguments {
+            [] => std::ptr::null(),
+            pointers => pointers.as_ptr(),
+        };
+        self.inside(|| unsafe {
+            V::prepare_launch(self, kernel, launch)?;
+            let (kernel, launch) = (kernel.raw.0, &vendor.common().launch);
+            call!(
+                vendor,
+                launch,
+                (
+                    kernel, gx, gy, gz, bx, by, bz, shared, stream.0, arguments, 0
+                )
+            )
+        })
+    }
+}

@@ -1,0 +1,120 @@
+use super::binary;
+use super::boundary::{Out, OutStruct, guard, is_null};
+use crate::abi::{self, *};
+use crate::runtime::{self, Device};
+
+/// Starts the runtime, which devices need; pools, profilers and binaries do not. Starts are
+/// counted. The first looks for devices, and each is opened at its first use. A backend with no
+/// driver or device is no error: `offload_backend_info` says why.
+#[unsafe(no_mangle)]
+pub extern "C" fn offload_runtime_start() -> offload_status_t {
+    guard(|| {
+        runtime::start();
+        Ok(())
+    })
+}
+
+/// Undoes one start. The last waits for queued work, and destroys the devices with all their
+/// streams, events, modules and memory. A process may exit without it.
+///
+/// Errors: NOT_STARTED.
+#[unsafe(no_mangle)]
+pub extern "C" fn offload_runtime_stop() -> offload_status_t {
+    guard(runtime::stop)
+}
+
+/// Lists up to `capacity` devices, the best first: those of registered backends, then GPUs, then
+/// the host. `count` gets the number of all of them.
+///
+/// Errors: NOT_STARTED.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_device_list(
+    devices: *mut offload_device_t,
+    capacity: usize,
+    count: *mut usize,
+) -> offload_status_t {
+    guard(|| {
+        let out = unsafe { Out::new(count, "count") }?;
+        if devices.is_null() && capacity != 0 {
+            return Err(is_null("devices"));
+        }
+        let all = runtime::devices()?;
+        for (index, &device) in all.iter().take(capacity).enumerate() {
+            unsafe { devices.add(index).write(device.into()) };
+        }
+        out.set(all.len())
+    })
+}
+
+/// Gives the best device that can run an image of `binary`, and the index of that image.
+///
+/// Errors: NOT_STARTED; NOT_FOUND, with what the binary has and what each device needs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_device_select(
+    binary: offload_binary_t,
+    device: *mut offload_device_t,
+    index: *mut usize,
+) -> offload_status_t {
+    guard(|| {
+        let (device, index) = unsafe { (Out::new(device, "device")?, Out::new(index, "index")?) };
+        let (best, image) = runtime::select(&binary::pin(binary)?.binary)?;
+        device.set(best.into()).and(index.set(image))
+    })
+}
+
+/// Describes a device, without opening it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_device_info(
+    device: offload_device_t,
+    info: *mut offload_device_info_t,
+) -> offload_status_t {
+    guard(|| {
+        let out = unsafe { OutStruct::new(info, "info") }?;
+        let info = Device::from(device).info()?;
+        let [backend, name, triple, arch] = info.c_strings.each_ref().map(|text| text.as_ptr());
+        let properties = &info.properties;
+        out.set(offload_device_info_t {
+            backend,
+            name,
+            triple,
+            arch,
+            number: info.number,
+            ordinal: properties.ordinal,
+            total_memory: properties.total_memory,
+            max_shared_memory: properties.max_shared_memory,
+            alignment: properties.alignment,
+            compute_units: properties.compute_units,
+            warp_size: properties.warp_size,
+            max_grid: properties.max_grid,
+            max_block: properties.max_block,
+            max_threads_per_block: properties.max_threads_per_block,
+            ..abi::blank()
+        })
+    })
+}
+
+/// Gives the device's pools, whose resources are `offload_stream_t` and `offload_event_t`. They
+/// have no bound, and belong to the device. Either pointer may be null.
+///
+/// Errors: those of a device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_device_pools(
+    device: offload_device_t,
+    streams: *mut offload_pool_t,
+    events: *mut offload_pool_t,
+) -> offload_status_t {
+    guard(|| unsafe {
+        let pools = Device::from(device).pools()?;
+        Out::optional(streams)(pools.0.into());
+        Out::optional(events)(pools.1.into());
+        Ok(())
+    })
+}
+
+/// Synchronises each of the device's streams, whoever holds it.
+///
+/// Errors: as `offload_stream_synchronize`.
+#[unsafe(no_mangle)]
+pub extern "C" fn offload_device_synchronize(device: offload_device_t) -> offload_status_t {
+    guard(|| Device::from(device).synchronize())
+}

@@ -1,0 +1,138 @@
+use std::ffi::c_void;
+
+use super::boundary::{self, Out, OutStruct, array, guard};
+use crate::Result;
+use crate::abi::{self, *};
+use crate::runtime::{AllocOptions, Device, Stream};
+
+fn optional(stream: offload_stream_t) -> Option<Stream> {
+    (!stream.is_null()).then(|| stream.into())
+}
+
+#[inline]
+unsafe fn read_options(options: *const offload_alloc_options_t) -> Result<AllocOptions> {
+    if options.is_null() {
+        return Ok(AllocOptions::default());
+    }
+    let options = unsafe { abi::read(options, "options") }?;
+    abi::check_flags(options.flags, OFFLOAD_FLAG_IMPLICIT, "allocation")?;
+    Ok(AllocOptions {
+        kind: abi::memory_kind(options.kind)?,
+        alignment: options.alignment,
+        stream: optional(options.stream),
+        host_pointer: options.host_pointer as usize,
+        is_implicit: options.flags != 0,
+    })
+}
+
+/// Allocates a block, from the cache if it can. The caller frees it with `offload_memory_free`.
+/// With null `options` it is device memory. A size of 0 gives null.
+///
+/// Errors: those of a device; OUT_OF_MEMORY only after the cache has been emptied.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_memory_alloc(
+    device: offload_device_t,
+    size: usize,
+    options: *const offload_alloc_options_t,
+    block: *mut *mut c_void,
+) -> offload_status_t {
+    guard(|| {
+        let (options, out) = unsafe { (read_options(options)?, Out::new(block, "block")?) };
+        out.set(Device::from(device).alloc(size, &options)? as _)
+    })
+}
+
+/// Frees a block. Work already queued on `stream` may still touch it; with a null `stream`, so may
+/// work on any of the device's streams. It waits for that work only if the block cannot be cached.
+/// A null `block` is ignored.
+///
+/// Errors: those of a device; NOT_HELD for a second free or a foreign address.
+#[unsafe(no_mangle)]
+pub extern "C" fn offload_memory_free(
+    device: offload_device_t,
+    block: *mut c_void,
+    stream: offload_stream_t,
+) -> offload_status_t {
+    guard(|| Device::from(device).free(block as usize, optional(stream)))
+}
+
+/// Queues a copy in one of the directions `OFFLOAD_COPY_*`, with a set of `OFFLOAD_FLAG_*`. Both
+/// ends must stay valid and untouched until it is over, and must not overlap.
+///
+/// Errors: those of a device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_memory_copy(
+    stream: offload_stream_t,
+    to: *mut c_void,
+    from: *const c_void,
+    size: usize,
+    direction: u32,
+    flags: u32,
+) -> offload_status_t {
+    guard(|| {
+        let (direction, flags) = (abi::direction(direction)?, boundary::flags(flags)?);
+        unsafe { Stream::from(stream).copy(to as usize, from as usize, size, direction, flags) }
+    })
+}
+
+/// Queues a copy to the stream's device from the memory of `from_device`. It is not ordered with
+/// that device's streams. Between backends it goes through the host, and is over on return.
+///
+/// Errors: those of either device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_memory_copy_peer(
+    stream: offload_stream_t,
+    to: *mut c_void,
+    from_device: offload_device_t,
+    from: *const c_void,
+    size: usize,
+) -> offload_status_t {
+    let (to, from) = (to as usize, from as usize);
+    guard(|| unsafe { Stream::from(stream).copy_peer(to, from_device.into(), from, size) })
+}
+
+/// Queues filling `size` bytes of device memory with a pattern of 1, 2 or 4 bytes, which is copied.
+/// `to` and `size` are multiples of `pattern_size`.
+///
+/// Errors: those of a device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_memory_fill(
+    stream: offload_stream_t,
+    to: *mut c_void,
+    size: usize,
+    pattern: *const c_void,
+    pattern_size: usize,
+) -> offload_status_t {
+    guard(|| unsafe {
+        let pattern = array(pattern.cast(), pattern_size, "pattern")?;
+        Stream::from(stream).fill(to as usize, pattern, size)
+    })
+}
+
+/// Gives cached blocks back to the driver until at most `keep` bytes are left. It waits for queued
+/// work that touches them.
+#[unsafe(no_mangle)]
+pub extern "C" fn offload_memory_trim(device: offload_device_t, keep: usize) -> offload_status_t {
+    guard(|| Device::from(device).trim_memory(keep))
+}
+
+/// Reads a device's memory counters.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_memory_stats(
+    device: offload_device_t,
+    stats: *mut offload_memory_stats_t,
+) -> offload_status_t {
+    guard(|| {
+        let out = unsafe { OutStruct::new(stats, "stats") }?;
+        let stats = Device::from(device).memory_stats()?;
+        out.set(offload_memory_stats_t {
+            blocks_in_use: stats.blocks_in_use,
+            bytes_in_use: stats.bytes_in_use,
+            bytes_cached: stats.bytes_cached,
+            budget: stats.budget,
+            hits: stats.hits,
+            misses: stats.misses,
+            ..abi::blank()
+        })
+    })
+}

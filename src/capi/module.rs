@@ -1,0 +1,115 @@
+use std::ffi::{c_char, c_void};
+
+use super::boundary::{self, Out, OutStruct, array, guard, string};
+use crate::abi::{self, *};
+use crate::runtime::{Device, Kernel, LaunchOptions, Module};
+
+/// Loads a bare image, or the best one from anything that `binary_parse` reads. The bytes are not
+/// kept. The module lasts until `offload_module_unload`.
+///
+/// Errors: those of a device; NOT_FOUND if no image runs there, with the reason; INVALID_BINARY,
+/// with the compiler's log for PTX.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_module_load(
+    device: offload_device_t,
+    bytes: *const c_void,
+    size: usize,
+    module: *mut offload_module_t,
+) -> offload_status_t {
+    guard(|| unsafe {
+        let (bytes, out) = (
+            array(bytes.cast(), size, "bytes")?,
+            Out::new(module, "module")?,
+        );
+        out.set(Device::from(device).load(bytes)?.into())
+    })
+}
+
+/// Waits for the device's queued work, and unloads the module with its kernels and globals.
+#[unsafe(no_mangle)]
+pub extern "C" fn offload_module_unload(module: offload_module_t) -> offload_status_t {
+    guard(|| Module::from(module).unload())
+}
+
+/// Finds a kernel by its name in the image. The same name gives the same handle.
+///
+/// Errors: those of a device; NOT_FOUND.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_module_kernel(
+    module: offload_module_t,
+    name: *const c_char,
+    kernel: *mut offload_kernel_t,
+) -> offload_status_t {
+    guard(|| {
+        let (name, out) = unsafe { (string(name, "name")?, Out::new(kernel, "kernel")?) };
+        out.set(Module::from(module).kernel(name)?.into())
+    })
+}
+
+/// Finds a variable's device address and size by its name in the image. `size` may be null.
+///
+/// Errors: those of a device; NOT_FOUND.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_module_global(
+    module: offload_module_t,
+    name: *const c_char,
+    address: *mut *mut c_void,
+    size: *mut usize,
+) -> offload_status_t {
+    guard(|| unsafe {
+        let (name, out) = (string(name, "name")?, Out::new(address, "address")?);
+        let global = Module::from(module).global(name)?;
+        Out::optional(size)(global.1);
+        out.set(global.0 as _)
+    })
+}
+
+/// Gives a kernel's own limits.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_kernel_info(
+    kernel: offload_kernel_t,
+    info: *mut offload_kernel_info_t,
+) -> offload_status_t {
+    guard(|| {
+        let out = unsafe { OutStruct::new(info, "info") }?;
+        let info = Kernel::from(kernel).info()?;
+        out.set(offload_kernel_info_t {
+            static_shared_memory: info.static_shared_memory,
+            max_threads_per_block: info.max_threads_per_block,
+            ..abi::blank()
+        })
+    })
+}
+
+/// Queues a kernel on a stream of its device.
+///
+/// Errors: those of a device; INVALID_ARGUMENT beyond the device's or the kernel's limits, or for
+/// arguments that the driver knows to be wrong; UNSUPPORTED on the host for an argument above 8
+/// bytes, or for more than 1024.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_kernel_launch(
+    stream: offload_stream_t,
+    kernel: offload_kernel_t,
+    launch: *const offload_launch_t,
+) -> offload_status_t {
+    guard(|| unsafe {
+        let launch = abi::read(launch, "launch")?;
+        let count = launch.argument_count as usize;
+        let options = LaunchOptions {
+            grid: launch.grid,
+            block: launch.block,
+            shared_memory: launch.shared_memory,
+            arguments: array(launch.arguments.cast(), count, "launch->arguments")?,
+            argument_sizes: match launch.argument_sizes.is_null() {
+                true => None,
+                false => Some(array(
+                    launch.argument_sizes,
+                    count,
+                    "launch->argument_sizes",
+                )?),
+            },
+            flags: boundary::flags(launch.flags)?,
+        };
+        Kernel::from(kernel).launch(stream.into(), &options)
+    })
+}

@@ -1,0 +1,175 @@
+use std::ffi::c_char;
+
+use super::boundary::{Out, guard, is_null, string};
+use crate::abi::{self, *};
+use crate::profiler::foreign::{self, ForeignProfiler};
+use crate::profiler::{self, Flush, Kinds, ProfilerHandle, Record};
+
+/// Attaches a profiler. Before this returns, it is told of the devices, clocks and modules that
+/// are already there. `profiler` may be null if it will never be detached.
+///
+/// Errors: EXHAUSTED if 32 are attached.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn profiler_attach(
+    config: *const offload_profiler_config_t,
+    profiler: *mut offload_profiler_t,
+) -> offload_status_t {
+    guard(|| unsafe {
+        let attached = profiler::attach(ForeignProfiler::new(abi::read(config, "config")?)?)?;
+        Out::optional(profiler)(attached.into());
+        Ok(())
+    })
+}
+
+/// Delivers the records of work that is over, waits for the profiler's callbacks on other threads,
+/// and calls `on_flush` and `on_detach`. No callback starts after it returns.
+///
+/// From a callback it cannot wait for that one, nor for one that is itself in this function. It
+/// then skips `on_flush`, and `on_detach` runs when the last of those has returned.
+#[unsafe(no_mangle)]
+pub extern "C" fn profiler_detach(profiler: offload_profiler_t) -> offload_status_t {
+    guard(|| ProfilerHandle::from(profiler).detach())
+}
+
+/// Waits for queued work that profilers are owed a record of, delivers the records, and calls each
+/// `on_flush`. `flags` is 0 or `OFFLOAD_FLUSH_NO_WAIT`.
+#[unsafe(no_mangle)]
+pub extern "C" fn profiler_flush(flags: u32) -> offload_status_t {
+    guard(|| {
+        abi::check_flags(flags, OFFLOAD_FLUSH_NO_WAIT, "flush")?;
+        profiler::flush(if flags == 0 {
+            Flush::All
+        } else {
+            Flush::Finished
+        });
+        Ok(())
+    })
+}
+
+/// Registers the factory of the default profiler, in place of `offload_default_profiler`. Unlike
+/// that hook, it works however the program is linked.
+///
+/// Errors: DUPLICATE if one is registered, or if the default has been resolved: the first use of
+/// a device or of another `profiler_` function does that.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn profiler_set_default(
+    factory: offload_profiler_factory_t,
+) -> offload_status_t {
+    guard(|| {
+        let factory = factory.ok_or_else(|| is_null("factory"))?;
+        profiler::set_default(move || unsafe { foreign::make_or_warn(factory) })
+    })
+}
+
+/// Whether any profiler wants one of a set of `OFFLOAD_KIND_*`. With none it is a load and a test.
+#[unsafe(no_mangle)]
+pub extern "C" fn profiler_wanted(kinds: u32) -> bool {
+    #[inline(never)]
+    extern "C" fn ask(kinds: u32) -> bool {
+        let mut is_wanted = false;
+        guard(|| {
+            is_wanted = profiler::wanted(Kinds(kinds));
+            Ok(())
+        });
+        is_wanted
+    }
+    profiler::is_listening(kinds) && ask(kinds)
+}
+
+/// The time of records: nanoseconds of CLOCK_MONOTONIC.
+#[unsafe(no_mangle)]
+pub extern "C" fn profiler_now() -> u64 {
+    profiler::now()
+}
+
+/// For a plugin with its own driver code: an operation is about to start. `record` is fresh, with
+/// what is known so far. This sets its thread, correlation id and start, and calls each `on_begin`.
+/// If no profiler wants it, it is not checked or changed, and no clock is read.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn profiler_begin(record: *mut offload_record_t) -> offload_status_t {
+    #[inline(never)]
+    unsafe extern "C" fn begin(pointer: *mut offload_record_t) -> offload_status_t {
+        guard(|| unsafe {
+            let mut record = read_stamped(pointer)?;
+            profiler::begin(&mut record);
+            let to = pointer;
+            ((*to).thread, (*to).correlation) = (record.thread, record.correlation);
+            ((*to).queued_ns, (*to).start_ns) = (record.queued_ns, record.start_ns);
+            Ok(())
+        })
+    }
+    unsafe { unless_unheard(record, profiler::is_listening, || begin(record)) }
+}
+
+/// The operation given to `profiler_begin` ends now, on any thread. The caller sets its status and
+/// results in the same `record` first.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn profiler_end(record: *const offload_record_t) -> offload_status_t {
+    #[inline(never)]
+    unsafe extern "C" fn end(pointer: *const offload_record_t) -> offload_status_t {
+        guard(|| {
+            profiler::end(&mut unsafe { read_stamped(pointer) }?);
+            Ok(())
+        })
+    }
+    unsafe { unless_unheard(record, profiler::is_heard, || end(record)) }
+}
+
+/// Reports an operation that is over, with the times in `record`; if both are 0, it is an event of
+/// this instant. It takes the place of `profiler_end`, with or without a `profiler_begin`. Loads,
+/// unloads and clocks should be reported even if nobody wants them, for profilers that come later.
+///
+/// Errors: NOT_FOUND for ticks of a device that has reported no clock.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn profiler_report(record: *const offload_record_t) -> offload_status_t {
+    #[inline(never)]
+    unsafe extern "C" fn report(pointer: *const offload_record_t) -> offload_status_t {
+        guard(|| unsafe {
+            profiler::report(&foreign::read_record(&abi::read(pointer, "record")?)?)
+        })
+    }
+    unsafe { unless_unheard(record, profiler::is_heard, || report(record)) }
+}
+
+/// Tells profilers, later ones too, of a plugin's own device, and gives its number for records.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn profiler_device_add(
+    name: *const c_char,
+    device: *mut i32,
+) -> offload_status_t {
+    guard(|| unsafe {
+        Out::new(device, "device")?.set(profiler::add_device(string(name, "name")?))
+    })
+}
+
+/// Tells profilers that a device from `profiler_device_add` is gone, with its modules.
+///
+/// Errors: NOT_FOUND.
+#[unsafe(no_mangle)]
+pub extern "C" fn profiler_device_remove(device: i32) -> offload_status_t {
+    guard(|| profiler::remove_device(device))
+}
+
+/// The whole cost of a hook that nobody listens to.
+#[inline(always)]
+unsafe fn unless_unheard(
+    record: *const offload_record_t,
+    is_heard: fn(u32) -> bool,
+    hook: impl FnOnce() -> offload_status_t,
+) -> offload_status_t {
+    match record.is_null() || is_heard(unsafe { (*record).kind }) {
+        true => hook(),
+        false => OFFLOAD_OK,
+    }
+}
+
+/// Reads a record that has room for the stamps of `profiler_begin`.
+#[inline(always)]
+unsafe fn read_stamped<'a>(pointer: *const offload_record_t) -> crate::Result<Record<'a>> {
+    const STAMPS_END: usize = std::mem::offset_of!(offload_record_t, end_ns);
+    let record = unsafe { abi::read(pointer, "record") }?;
+    if record.struct_size < STAMPS_END {
+        crate::error::bail!(InvalidArgument, "the record is too short to hold its start");
+    }
+    unsafe { foreign::read_record(&record) }
+}

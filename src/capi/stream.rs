@@ -1,0 +1,106 @@
+use std::ffi::c_void;
+
+use super::boundary::{Out, guard, is_null};
+use crate::abi::*;
+use crate::error::bail;
+use crate::runtime::{Event, Stream};
+
+/// Waits for the work queued so far.
+///
+/// Errors: those of a device; and, once, the first error of the work that this holder queued.
+#[unsafe(no_mangle)]
+pub extern "C" fn offload_stream_synchronize(stream: offload_stream_t) -> offload_status_t {
+    guard(|| Stream::from(stream).synchronize())
+}
+
+/// Says whether the work queued so far is over, without waiting.
+///
+/// Errors: if it is over, as `offload_stream_synchronize`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_stream_query(
+    stream: offload_stream_t,
+    is_done: *mut bool,
+) -> offload_status_t {
+    guard(|| unsafe { Out::new(is_done, "is_done") }?.set(Stream::from(stream).query()?))
+}
+
+/// Holds the stream's later work back until the event's latest record is reached. The event may be
+/// another device's; if it is another backend's, the calling thread does the waiting.
+///
+/// Errors: those of a device.
+#[unsafe(no_mangle)]
+pub extern "C" fn offload_stream_wait(
+    stream: offload_stream_t,
+    event: offload_event_t,
+) -> offload_status_t {
+    guard(|| Stream::from(stream).wait(event.into()))
+}
+
+/// Queues a call of `function(user)`. Its failure comes out of the next synchronise as CALLBACK,
+/// and later work still runs. If the device is lost, it may never be called.
+///
+/// Errors: those of a device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_stream_call(
+    stream: offload_stream_t,
+    function: offload_host_function_t,
+    user: *mut c_void,
+) -> offload_status_t {
+    guard(|| {
+        let (function, user) = (function.ok_or_else(|| is_null("function"))?, user as usize);
+        Stream::from(stream).call(move || match unsafe { function(user as *mut c_void) } {
+            0 => Ok(()),
+            code => bail!(Callback, "a queued host function returned {code}"),
+        })
+    })
+}
+
+/// Gives the driver's own handle, such as a `CUstream` or a `hipStream_t`. It lasts as long as the
+/// stream, and the caller may queue work on it but not destroy it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_stream_native(
+    stream: offload_stream_t,
+    native: *mut *mut c_void,
+) -> offload_status_t {
+    guard(|| unsafe { Out::new(native, "native") }?.set(Stream::from(stream).native()? as _))
+}
+
+/// Marks the present end of a stream of the same device. Earlier waits are not affected.
+///
+/// Errors: those of a device.
+#[unsafe(no_mangle)]
+pub extern "C" fn offload_event_record(
+    event: offload_event_t,
+    stream: offload_stream_t,
+) -> offload_status_t {
+    guard(|| Event::from(event).record(stream.into()))
+}
+
+/// Waits until the event's latest record is reached.
+///
+/// Errors: those of a device. Errors of queued work stay with their stream.
+#[unsafe(no_mangle)]
+pub extern "C" fn offload_event_synchronize(event: offload_event_t) -> offload_status_t {
+    guard(|| Event::from(event).synchronize())
+}
+
+/// Says whether the event's latest record has been reached, without waiting.
+///
+/// Errors: those of a device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_event_query(
+    event: offload_event_t,
+    is_done: *mut bool,
+) -> offload_status_t {
+    guard(|| unsafe { Out::new(is_done, "is_done") }?.set(Event::from(event).query()?))
+}
+
+/// Gives the driver's own handle, such as a `CUevent` or a `hipEvent_t`. It lasts until the event
+/// is next recorded or released, and the caller must not destroy it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_event_native(
+    event: offload_event_t,
+    native: *mut *mut c_void,
+) -> offload_status_t {
+    guard(|| unsafe { Out::new(native, "native") }?.set(Event::from(event).native()? as _))
+}
