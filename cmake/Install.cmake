@@ -38,7 +38,7 @@ add_custom_command(OUTPUT "${share}/man/man1/offload.1"
   COMMAND Offload::command completions bash > "${bash}/offload"
   COMMAND Offload::command completions zsh > "${zsh}/_offload"
   COMMAND Offload::command completions fish > "${fish}/offload.fish"
-  COMMAND Offload::command man > "${share}/man/man1/offload.1"
+  COMMAND Offload::command man -o "${share}/man/man1"
   DEPENDS "${command}" offload_command_build
   VERBATIM)
 add_custom_target(offload_manual ALL DEPENDS "${share}/man/man1/offload.1")

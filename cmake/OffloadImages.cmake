@@ -14,7 +14,7 @@ function(offload_pack_images output)
     list(APPEND inputs "${image}")
   endforeach()
   add_custom_command(OUTPUT "${output}"
-    COMMAND Offload::command pack --force -o "${output}" ${arguments}
+    COMMAND Offload::command pack -o "${output}" ${arguments}
     DEPENDS ${inputs} Offload::command
     VERBATIM)
 endfunction()

@@ -17,6 +17,7 @@ skip() {
     exit 1
   fi
   say "SKIPPED: $*"
+  printf '%s\n' "$*" >>"${OFFLOAD_SKIP_LOG:-/dev/null}"
 }
 
 as_root() {
@@ -61,4 +62,26 @@ need_rust() {
   command -v cargo >/dev/null && return
   say "this needs Rust 1.88 or later, with cargo, which rustup installs"
   return 1
+}
+
+# Configures $build with any options given, and builds all of it.
+build_project() {
+  need_rust
+  install_commands cmake:cmake make:make cc:gcc c++:g++ objcopy:binutils
+  cmake -S "$root" -B "$build" --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON "$@" >/dev/null
+  quietly cmake --build "$build" --parallel "$(nproc)"
+}
+
+# Builds the project, and installs it under $build/prefix.
+install_project() {
+  build_project "$@"
+  cmake --install "$build" --prefix "$build/prefix" >/dev/null
+}
+
+# Shows a command's output only if it fails.
+quietly() {
+  local output status=0
+  output=$("$@" 2>&1) || status=$?
+  ((status == 0)) || printf '%s\n' "$output" >&2
+  return "$status"
 }

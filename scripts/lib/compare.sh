@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# One row of the benchmark table.
+
+# compare TITLE TARGET OURS... -- PEER...
+# Runs the two commands by turns. Each prints one cost, in $unit (default ns). The ratio is the
+# peer's over ours, and a row that falls short of TARGET is marked.
+compare() {
+  local title=$1 target=$2 ours=() peer=() our_costs=() peer_costs=() round
+  shift 2
+  while [[ $1 != -- ]]; do ours+=("$1") && shift; done
+  peer=("${@:2}")
+  for ((round = 0; round < ${OFFLOAD_BENCH_ROUNDS:-11}; round++)); do
+    our_costs+=("$("${ours[@]}")")
+    peer_costs+=("$("${peer[@]}")")
+  done
+  awk -v title="$title" -v target="$target" -v unit="${unit:-ns}" '
+    function cost(median, spread,  u) {
+      u = unit
+      if (u == "ns" && median >= 1e6) { median /= 1e6; u = "ms" }
+      if (u == "ns" && median >= 1e3) { median /= 1e3; u = "us" }
+      return sprintf("%.1f %s +-%2.0f%%", median, u, spread)
+    }
+    { ratio = $3 / $1
+      printf "%-58s %17s %17s %7.2fx %5sx%s\n", title, cost($1, $2), cost($3, $4), ratio, target,
+        ratio < target ? "  SHORT" : "" }
+  ' <<<"$(median_and_spread "${our_costs[@]}") $(median_and_spread "${peer_costs[@]}")"
+}
+
+median_and_spread() {
+  printf '%s\n' "$@" | sort -g | awk '
+    { cost[NR] = $1 }
+    END { median = cost[int((NR + 1) / 2)]; quarter = int((NR + 3) / 4)
+          print median, 50 * (cost[NR + 1 - quarter] - cost[quarter]) / median }'
+}
