@@ -24,6 +24,7 @@ add_compile_options(-Wall -Wextra)
 
 include(cmake/Library.cmake)
 include(cmake/OffloadImages.cmake)
+add_subdirectory(integrations)
 include(cmake/Install.cmake)
 
 if(OFFLOAD_TESTS)

@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2154 # root, build and cache come from common.sh
+# Real OpenMP toolchains and LLVM's source, from Debian's packages. Source it after common.sh.
+
+# Prints the folder with libomp and libomptarget of an LLVM version, once it and clang are there.
+# The versions' packages conflict with each other, so they are unpacked instead of installed.
+openmp_libraries() {
+  local version=$1 folder=$cache/openmp-$1
+  local packages=("libomp-$version-dev" "libomp5-$version") tools=("clang-$version")
+  ((version < 19)) || tools+=("clang-tools-$version")
+  # Debian pairs 22 with the libomp of 19.
+  ((version < 22)) || packages=("libomp-$version-dev" libomp5-19 "liboffload-$version"{,-dev})
+  install_packages "${tools[@]}" || return
+  if [[ ! -e $folder/unpacked ]]; then
+    say "unpacking ${packages[*]}"
+    rm -rf "$folder" && mkdir -p "$folder" && refresh_package_lists || return
+    (cd "$folder" && quietly apt-get download "${packages[@]}") || return
+    find "$folder" -maxdepth 1 -name '*.deb' -exec dpkg -x {} "$folder" \; -delete
+    touch "$folder/unpacked"
+  fi
+  echo "$folder/usr/lib/llvm-$version/lib"
+}
+
+# Prints the folder with the parts of LLVM 19's source that libomptarget is built from.
+libomptarget_source() {
+  local folder=$cache/llvm-19-source
+  if [[ ! -e $folder/unpacked ]]; then
+    say "fetching the source of LLVM 19"
+    install_commands xz:xz-utils || return
+    rm -rf "$folder" && mkdir -p "$folder"/apt/{parts,lists/partial} || return
+    # A list of our own, so that the system's needs no deb-src line.
+    # shellcheck disable=SC2016 # apt expands these
+    apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)' \
+      'Origin: Debian' 'Identifier: Packages' | sort -u >"$folder/apt/sources.list"
+    local apt=(apt-get -o "Dir::Etc::SourceList=$folder/apt/sources.list" -o Dir::Cache::pkgcache=
+      -o "Dir::Etc::SourceParts=$folder/apt/parts" -o "Dir::State::Lists=$folder/apt/lists"
+      -o Dir::Cache::srcpkgcache=)
+    quietly "${apt[@]}" update || return
+    (cd "$folder/apt" && quietly "${apt[@]}" source --download-only llvm-toolchain-19) || return
+    tar -C "$folder" -xf "$folder"/apt/llvm-toolchain-19_*.orig.tar.xz --strip-components=1 \
+      --wildcards --no-wildcards-match-slash '*/offload' '*/cmake' '*/openmp' || return
+    rm -rf "$folder/apt"
+    touch "$folder/unpacked"
+  fi
+  echo "$folder"
+}
