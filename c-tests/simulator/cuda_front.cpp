@@ -1,0 +1,252 @@
+// The CUDA functions that offload calls.
+
+#include "cuda_front.hpp"
+
+#include <cstdio>
+#include <elf.h>
+
+using namespace sim;
+
+namespace {
+
+constexpr Handle FirstContext = 0xc000;
+constexpr int PlainSharedMemory = 48 << 10, MostSharedMemory = 163 << 10;
+
+int attribute(CUdevice_attribute which) {
+  switch (which) {
+  case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
+    return 8;
+  case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+    return 108;
+  case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
+    return 32;
+  case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
+    return 2 * MaxThreads;
+  case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
+  case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X:
+  case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y:
+    return MaxThreads;
+  case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z:
+    return 64;
+  case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X:
+    return INT32_MAX;
+  case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
+  case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z:
+    return UINT16_MAX;
+  case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK:
+    return PlainSharedMemory;
+  case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+    return MostSharedMemory;
+  default:
+    return 0;
+  }
+}
+
+void release_context(CUdevice ordinal) {
+  if (device(ordinal).retains == 0)
+    violation("the primary context is released too often");
+  if (--device(ordinal).retains == 0) {
+    insist(leaks(ordinal).empty(), "the context goes before its" + leaks(ordinal));
+    device(ordinal).peers.clear();
+  }
+}
+
+Image compile(const void *image, unsigned count, const CUjit_option *options, void **values) {
+  if (is_elf(image, EM_CUDA))
+    return read_elf(image);
+  require(*static_cast<const char *>(image) != ELFMAG0, InvalidImage);
+  if (auto ptx = read_ptx(static_cast<const char *>(image)))
+    return *ptx;
+  std::map<CUjit_option, void *> given;
+  for (unsigned i = 0; i < count; i++)
+    given[options[i]] = values[i];
+  std::snprintf(static_cast<char *>(given[CU_JIT_ERROR_LOG_BUFFER]),
+                number(given[CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]),
+                "ptxas (simulated) fatal: the braces do not match");
+  throw Failure{CUDA_ERROR_INVALID_PTX};
+}
+
+const void *packed_arguments(void **extra) {
+  for (; extra && extra[0] != CU_LAUNCH_PARAM_END; extra += 2)
+    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER)
+      return extra[1];
+  return nullptr;
+}
+
+int owner(CUstream stream) { return live_stream(number(stream))->device; }
+
+} // namespace
+
+thread_local std::vector<int> sim::context_stack;
+
+int sim::device_of(CUcontext context) {
+  const auto ordinal = static_cast<int>(number(context) - FirstContext);
+  if (number(context) - FirstContext >= world().devices.size() || device(ordinal).retains == 0)
+    violation("a dead or foreign context");
+  return ordinal;
+}
+
+int sim::current_device() {
+  const bool is_live = !context_stack.empty() && device(context_stack.back()).retains != 0;
+  return is_live ? context_stack.back() : -1;
+}
+
+void sim_set_current(int ordinal) { context_stack.assign(ordinal < 0 ? 0 : 1, ordinal); }
+int sim_current(void) {
+  const int below = static_cast<int>(context_stack.size()) - 1;
+  return context_stack.empty() ? -1 : context_stack.back() + 100 * below;
+}
+int sim_lingering_error(void) { return 0; }
+
+CUresult cuGetErrorName(CUresult error, const char **name) {
+  const bool is_known = error >= 0 && error <= CUDA_ERROR_UNKNOWN;
+  *name = is_known ? "CUDA_ERROR_SIMULATED" : nullptr;
+  return is_known ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuInit(unsigned flags) { DRIVER(require(flags == 0, InvalidValue); initialize()); }
+CUresult cuDriverGetVersion(int *version) {
+  DRIVER(*version = static_cast<int>(setting("SIM_VERSION", CUDA_VERSION)));
+}
+
+CUresult cuDeviceGetCount(int *count) { DRIVER(*count = static_cast<int>(world().devices.size())); }
+CUresult cuDeviceGet(CUdevice *out, int ordinal) { DRIVER(device(ordinal); *out = ordinal); }
+CUresult cuDeviceGetName(char *name, int size, CUdevice ordinal) {
+  DRIVER(std::snprintf(name, size, "Simulated NVIDIA GPU %d", ordinal));
+}
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice) { DRIVER(*bytes = memory_size()); }
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice ordinal) {
+  DRIVER(device(ordinal); *value = attribute(which));
+}
+CUresult cuDeviceCanAccessPeer(int *can, CUdevice own, CUdevice peer) {
+  DRIVER(*can = own != peer);
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice ordinal) {
+  DRIVER(device(ordinal).retains++; give(context, FirstContext + ordinal));
+}
+CUresult cuDevicePrimaryCtxRelease(CUdevice ordinal) { DRIVER(release_context(ordinal)); }
+CUresult cuCtxGetCurrent(CUcontext *context) {
+  DRIVER(give(context, context_stack.empty() ? 0 : FirstContext + context_stack.back()));
+}
+CUresult cuCtxPushCurrent(CUcontext context) {
+  DRIVER(context_stack.push_back(device_of(context)));
+}
+CUresult cuCtxPopCurrent(CUcontext *context) {
+  DRIVER(require(!context_stack.empty(), CUDA_ERROR_INVALID_CONTEXT);
+         give(context, FirstContext + context_stack.back()); context_stack.pop_back());
+}
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned) { DRIVER(enable_peer(device_of(peer))); }
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+  DRIVER(give(stream, stream_create(flags == CU_STREAM_NON_BLOCKING)));
+}
+CUresult cuStreamDestroy(CUstream stream) { DRIVER(stream_destroy(number(stream))); }
+CUresult cuStreamSynchronize(CUstream stream) { DRIVER(stream_finish(number(stream), true)); }
+CUresult cuStreamQuery(CUstream stream) { DRIVER(stream_finish(number(stream), false)); }
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  DRIVER(stream_wait(number(stream), number(event)));
+}
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *user) {
+  DRIVER(stream_call(number(stream), {[=](int) { function(user); }}));
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned flags) {
+  DRIVER(give(event, event_create((flags & CU_EVENT_DISABLE_TIMING) == 0)));
+}
+CUresult cuEventDestroy(CUevent event) { DRIVER(event_destroy(number(event))); }
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  DRIVER(event_record(number(event), number(stream)));
+}
+CUresult cuEventSynchronize(CUevent event) { DRIVER(event_finish(number(event), true)); }
+CUresult cuEventQuery(CUevent event) { DRIVER(event_finish(number(event), false)); }
+CUresult cuEventElapsedTime(float *ms, CUevent start, CUevent end) {
+  DRIVER(*ms = event_elapsed_ms(number(start), number(end)));
+}
+
+CUresult cuMemAlloc(CUdeviceptr *block, size_t size) {
+  DRIVER(*block = allocate(Memory::Device, size));
+}
+CUresult cuMemHostAlloc(void **block, size_t size, unsigned flags) {
+  DRIVER(insist(flags == CU_MEMHOSTALLOC_PORTABLE, "the block is pinned for one device only");
+         give(block, allocate(Memory::Pinned, size)));
+}
+CUresult cuMemAllocManaged(CUdeviceptr *block, size_t size, unsigned flags) {
+  DRIVER(require(flags == CU_MEM_ATTACH_GLOBAL, InvalidValue);
+         *block = allocate(Memory::Managed, size));
+}
+CUresult cuMemFree(CUdeviceptr block) { DRIVER(release(block, false)); }
+CUresult cuMemFreeHost(void *block) { DRIVER(release(number(block), true)); }
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
+  DRIVER(copy(number(stream), to, owner(stream), number(from), Host, size));
+}
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t size, CUstream stream) {
+  DRIVER(copy(number(stream), number(to), Host, from, owner(stream), size));
+}
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+  DRIVER(copy(number(stream), to, owner(stream), from, owner(stream), size));
+}
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
+                           CUcontext from_context, size_t size, CUstream stream) {
+  DRIVER(copy(number(stream), to, device_of(to_context), from, device_of(from_context), size));
+}
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream stream) {
+  DRIVER(fill(number(stream), to, value, sizeof value, count));
+}
+CUresult cuMemsetD16Async(CUdeviceptr to, unsigned short value, size_t count, CUstream stream) {
+  DRIVER(fill(number(stream), to, value, sizeof value, count));
+}
+CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream stream) {
+  DRIVER(fill(number(stream), to, value, sizeof value, count));
+}
+
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
+                            CUjit_option *options, void **values) {
+  DRIVER(give(module, module_load(compile(image, count, options, values))));
+}
+CUresult cuModuleUnload(CUmodule module) { DRIVER(module_unload(number(module))); }
+CUresult cuModuleGetFunction(CUfunction *kernel, CUmodule module, const char *name) {
+  DRIVER(give(kernel, module_kernel(number(module), name)));
+}
+CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule module, const char *name) {
+  DRIVER(std::tie(*address, *size) = module_global(number(module), name));
+}
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute which, CUfunction kernel) {
+  DRIVER(live_kernel(number(kernel));
+         *value = which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? MaxThreads : 0);
+}
+CUresult cuFuncSetAttribute(CUfunction kernel, CUfunction_attribute which, int value) {
+  DRIVER(require(which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, InvalidValue);
+         require(value <= MostSharedMemory, InvalidValue);
+         live_kernel(number(kernel)).max_dynamic_shared = value);
+}
+
+CUresult cuLaunchKernel(CUfunction kernel, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
+                        unsigned by, unsigned bz, unsigned shared, CUstream stream,
+                        void **arguments, void **extra) {
+  const sim_launch_t geometry{{gx, gy, gz}, {bx, by, bz}, shared, arguments, nullptr, nullptr};
+  DRIVER(require(shared <= PlainSharedMemory ||
+                     shared <= live_kernel(number(kernel)).max_dynamic_shared,
+                 InvalidValue);
+         require(bx * by * bz <= MaxThreads, InvalidValue);
+         launch(number(kernel), number(stream), geometry, packed_arguments(extra)));
+}
+
+// The older front goes without these, so that both ways are tried.
+#if CUDA_VERSION >= 12040
+CUresult cuStreamAddCallback(CUstream stream, CUstreamCallback function, void *user, unsigned) {
+  const auto run = [=](int fault) { function(stream, static_cast<CUresult>(fault), user); };
+  DRIVER(stream_call(number(stream), {run, true}));
+}
+
+CUresult cuFuncGetParamInfo(CUfunction kernel, size_t index, size_t *offset, size_t *size) {
+  DRIVER(const auto sizes = live_kernel(number(kernel)).parameters.value_or(std::vector<size_t>());
+         require(index < sizes.size(), InvalidValue); *offset = *size = 0;
+         for (size_t i = 0; i <= index; i++) {
+           const size_t alignment = std::min<size_t>(sizes[i] & -sizes[i], 8);
+           *offset = (*offset + *size + alignment - 1) / alignment * alignment;
+           *size = sizes[i];
+         });
+}
+#endif

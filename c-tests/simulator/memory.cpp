@@ -1,0 +1,130 @@
+// Blocks of memory, and the check that no two streams race for one.
+
+#include "core.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <string_view>
+
+namespace sim {
+namespace {
+
+char *bytes(std::uintptr_t address) { return reinterpret_cast<char *>(address); }
+
+std::pair<const std::uintptr_t, Block> *block_at(std::uintptr_t address) {
+  auto after = world().blocks.upper_bound(address);
+  if (after == world().blocks.begin())
+    return nullptr;
+  auto &found = *std::prev(after);
+  return address < found.first + found.second.size ? &found : nullptr;
+}
+
+bool is_over(const Access &access) { return host_has_seen(access.stream, access.position); }
+
+// Notes an access by the operation that `stream` gets next.
+void touch(Stream &stream, Block &block, std::uintptr_t begin, std::size_t size, bool writes) {
+  const Access next{stream.handle, stream.added + 1, begin, begin + size, writes};
+  const auto is_outdated = [&](const Access &old) {
+    return is_over(old) || (old.stream == next.stream && old.begin == next.begin &&
+                            old.end == next.end && old.writes == writes);
+  };
+  auto &all = block.accesses;
+  all.erase(std::remove_if(all.begin(), all.end(), is_outdated), all.end());
+  for (const Access &old : all) {
+    const bool conflicts = (writes || old.writes) && old.begin < next.end && next.begin < old.end;
+    if (conflicts && old.stream != next.stream && stream.knows[old.stream] < old.position)
+      insist(false, "memory is used while another stream's queued work touches it");
+  }
+  all.push_back(next);
+}
+
+void touch_end(Stream &stream, std::uintptr_t address, int owner, std::size_t size, bool writes) {
+  auto *const found = block_at(address);
+  if (!found && owner == Host)
+    return;
+  if (!found || address + size > found->first + found->second.size)
+    violation("the bytes are not within one block");
+  const Memory kind = found->second.kind;
+  const bool is_on_device = kind == Memory::Device || kind == Memory::Global;
+  if (is_on_device && found->second.device != owner)
+    insist(false, "the bytes are not where the call says");
+  touch(stream, found->second, address, size, writes);
+}
+
+} // namespace
+
+std::uintptr_t allocate(Memory kind, std::size_t size) {
+  constexpr std::size_t Alignment = 256;
+  const int owner = live_device();
+  require(size != 0, InvalidValue);
+  const std::size_t charged = kind == Memory::Pinned ? 0 : size;
+  require(size <= memory_size() && charged <= memory_size() - device(owner).memory_in_use,
+          OutOfMemory);
+  void *block = nullptr;
+  require(posix_memalign(&block, Alignment, size) == 0, OutOfMemory);
+  device(owner).memory_in_use += charged;
+  world().blocks[number(block)] = {owner, kind, size, {}};
+  return number(block);
+}
+
+void release(std::uintptr_t address, bool is_pinned) {
+  const Block &block = find(world().blocks, address, "block");
+  check_owner(block.device, "block");
+  if (block.kind == Memory::Global || (block.kind == Memory::Pinned) != is_pinned)
+    violation("the block is of another kind");
+  // A real driver may wait here, and so hide the bug.
+  if (!std::all_of(block.accesses.begin(), block.accesses.end(), is_over)) {
+    insist(false, "memory is freed while queued work touches it");
+    device_finish(block.device);
+  }
+  forget(address);
+}
+
+void forget(std::uintptr_t address) {
+  const Block &block = world().blocks.at(address);
+  device(block.device).memory_in_use -= block.kind == Memory::Pinned ? 0 : block.size;
+  world().blocks.erase(address);
+  std::free(bytes(address));
+}
+
+void copy(Handle handle, std::uintptr_t to, int to_device, std::uintptr_t from, int from_device,
+          std::size_t size) {
+  const auto stream = live_stream(handle);
+  touch_end(*stream, from, from_device, size, false);
+  touch_end(*stream, to, to_device, size, true);
+  const char *way = from_device == Host ? "to-device" : "on-device";
+  way = to_device == Host ? "to-host" : way;
+  enqueue(stream, {[=](int) {
+            std::memmove(bytes(to), bytes(from), size);
+            if (std::getenv("SIM_LOG")) {
+              const auto hash = std::hash<std::string_view>()({bytes(to), size});
+              log(std::string("copy ") + way + " size=" + std::to_string(size) +
+                  " hash=" + std::to_string(hash));
+            }
+          }});
+}
+
+void fill(Handle handle, std::uintptr_t to, std::uint32_t value, std::size_t width,
+          std::size_t count) {
+  const auto stream = live_stream(handle);
+  require(to % width == 0, InvalidValue);
+  touch_end(*stream, to, stream->device, width * count, true);
+  enqueue(stream, {[=](int) {
+            for (std::size_t i = 0; i < count; i++)
+              std::memcpy(bytes(to + i * width), &value, width);
+          }});
+}
+
+bool touch_block(Stream &stream, std::uintptr_t address) {
+  auto *const found = block_at(address);
+  if (found)
+    touch(stream, found->second, found->first, found->second.size, true);
+  return found != nullptr;
+}
+
+void enable_peer(int peer) {
+  require(device(live_device()).peers.insert(peer).second, PeerAlreadyEnabled);
+}
+
+} // namespace sim

@@ -1,0 +1,138 @@
+// Modules, and launches that a C function stands in for.
+
+#include "core.hpp"
+
+#include <cstdlib>
+#include <cstring>
+#include <dlfcn.h>
+#include <sstream>
+
+namespace sim {
+namespace {
+
+void *stand_in_symbol(const std::string &name) {
+  static const char *const path = std::getenv("SIM_KERNELS");
+  static void *const library = path ? dlopen(path, RTLD_NOW) : nullptr;
+  if (path && !library)
+    violation(std::string("SIM_KERNELS does not load: ") + path);
+  return library ? dlsym(library, name.c_str()) : nullptr;
+}
+
+Module &live_module(Handle handle) {
+  Module &module = find(world().modules, handle, "module");
+  check_owner(module.device, "module");
+  return module;
+}
+
+void *global_of(const sim_launch_t *launch, const char *name) {
+  return reinterpret_cast<void *>(static_cast<const Module *>(launch->module)->globals.at(name));
+}
+
+std::vector<std::string> copy_arguments(const Kernel &kernel, void *const *pointers,
+                                        const void *packed) {
+  std::vector<std::string> values;
+  std::size_t offset = 0;
+  for (const std::size_t size : kernel.parameters.value_or(std::vector<std::size_t>())) {
+    require(pointers || packed, InvalidValue);
+    const std::size_t alignment = std::min<std::size_t>(size & -size, 8);
+    offset = (offset + alignment - 1) / alignment * alignment;
+    const void *value =
+        pointers ? pointers[values.size()] : static_cast<const char *>(packed) + offset;
+    values.emplace_back(static_cast<const char *>(value), size);
+    offset += size;
+  }
+  return values;
+}
+
+} // namespace
+
+Handle module_load(Image image) {
+  Module module{live_device(), std::move(image), {}, {}, {}};
+  for (const auto &[name, contents] : module.image.globals) {
+    const auto address = allocate(Memory::Global, std::max<std::size_t>(contents.size(), 1));
+    contents.copy(reinterpret_cast<char *>(address), contents.size());
+    module.globals[name] = address;
+  }
+  return world().modules.emplace(new_handle(), std::move(module)).first->first;
+}
+
+void module_unload(Handle handle) {
+  const Module &module = live_module(handle);
+  for (const auto &[stream, position] : module.launches) {
+    if (!host_has_seen(stream, position)) {
+      insist(false, "a module is unloaded while its kernels may be running");
+      device_finish(module.device);
+    }
+  }
+  for (const auto &[name, address] : module.globals)
+    forget(address);
+  for (const auto &[name, kernel] : module.kernels)
+    world().kernels.erase(kernel);
+  world().modules.erase(handle);
+}
+
+Handle module_kernel(Handle handle, const char *name) {
+  Module &module = live_module(handle);
+  require(module.image.kernels.count(name) != 0, NotFound);
+  Handle &known = module.kernels[name];
+  if (known == 0) {
+    Kernel kernel{handle, name, module.image.kernels[name]};
+    kernel.stand_in = reinterpret_cast<decltype(kernel.stand_in)>(stand_in_symbol(name));
+    const auto *size = static_cast<const size_t *>(stand_in_symbol(kernel.name + "_parameters"));
+    if (!kernel.parameters && size)
+      for (auto &sizes = kernel.parameters.emplace(); *size != 0; size++)
+        sizes.push_back(*size);
+    world().kernels[known = new_handle()] = kernel;
+  }
+  return known;
+}
+
+std::pair<std::uintptr_t, std::size_t> module_global(Handle handle, const char *name) {
+  Module &module = live_module(handle);
+  require(module.globals.count(name) != 0, NotFound);
+  return {module.globals[name], module.image.globals[name].size()};
+}
+
+Kernel &live_kernel(Handle handle) {
+  Kernel &kernel = find(world().kernels, handle, "kernel");
+  live_module(kernel.module);
+  return kernel;
+}
+
+void launch(Handle handle, Handle stream_handle, sim_launch_t launch, const void *packed) {
+  const Kernel &kernel = live_kernel(handle);
+  Module &module = live_module(kernel.module);
+  const auto stream = live_stream(stream_handle);
+  const auto &[gx, gy, gz] = launch.grid;
+  const auto &[bx, by, bz] = launch.block;
+  require(gx != 0 && gy != 0 && gz != 0 && bx != 0 && by != 0 && bz != 0, InvalidValue);
+  require(!(launch.arguments && packed) && module.device == stream->device, InvalidValue);
+
+  std::ostringstream line;
+  line << "launch " << kernel.name << " grid=" << gx << ',' << gy << ',' << gz << " block=" << bx
+       << ',' << by << ',' << bz << " shared=" << launch.shared_memory << std::hex;
+  auto values = copy_arguments(kernel, launch.arguments, packed);
+  for (const std::string &value : values) {
+    std::uintptr_t word = 0;
+    std::memcpy(&word, value.data(), std::min(value.size(), sizeof word));
+    if (value.size() == sizeof word && touch_block(*stream, word))
+      line << " pointer";
+    else
+      line << " 0x" << word;
+  }
+  launch.global = global_of;
+  launch.module = &module;
+  module.launches[stream->handle] = stream->added + 1;
+  enqueue(stream, {[=, text = line.str(), stand_in = kernel.stand_in](int) mutable {
+            std::vector<void *> pointers;
+            pointers.reserve(values.size());
+            for (std::string &value : values)
+              pointers.push_back(value.data());
+            launch.arguments = pointers.data();
+            log(text);
+            if (stand_in)
+              stand_in(&launch);
+          }});
+}
+
+} // namespace sim

@@ -1,0 +1,181 @@
+// Streams that run late, events, and who knows what to be over.
+
+#include "core.hpp"
+
+#include <ctime>
+#include <thread>
+#include <unistd.h>
+
+namespace sim {
+namespace {
+
+void learn(Knowledge &knows, const Knowledge &more) {
+  for (const auto &[stream, position] : more)
+    knows[stream] = std::max(knows[stream], position);
+}
+
+double device_now() {
+  static const double rate = 1 + static_cast<double>(setting("SIM_DRIFT_PPM", 100)) / 1e6;
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return rate * (static_cast<double>(now.tv_sec) * 1e9 + static_cast<double>(now.tv_nsec));
+}
+
+// A worker lasts only while its stream has work.
+void work(const std::shared_ptr<Stream> &stream) {
+  static const auto delay = static_cast<useconds_t>(setting("SIM_DELAY_US", 200));
+  if (delay != 0)
+    usleep(delay);
+  std::unique_lock lock(world().mutex);
+  const Device &own = world().devices[stream->device];
+  while (!stream->queue.empty()) {
+    world().changed.wait(lock, [&] { return !own.is_held || own.fault != 0; });
+    const Operation operation = std::move(stream->queue.front());
+    stream->queue.pop_front();
+    const int fault = own.fault;
+    lock.unlock();
+    if (fault == 0 || operation.runs_after_fault)
+      operation.run(fault);
+    lock.lock();
+    stream->done++;
+    world().changed.notify_all();
+  }
+  stream->has_worker = false;
+}
+
+// Waits for a point in a stream, or for a fault.
+void await(const Stream &stream, std::uint64_t position) {
+  const Device &own = world().devices[stream.device];
+  world().changed.wait(world().mutex, [&] { return stream.done >= position || own.fault != 0; });
+}
+
+void finish(const Record &record, bool waits) {
+  if (waits)
+    await(*record.stream, record.position);
+  const int fault = device(record.stream->device).fault;
+  require(fault == 0, fault);
+  require(record.stream->done >= record.position, NotReady);
+  learn(world().host_knows, record.knows);
+}
+
+Record end_of(const std::shared_ptr<Stream> &stream) {
+  return {stream, stream->added, stream->knows};
+}
+
+Event &live_event(Handle handle) {
+  Event &event = find(world().events, handle, "event");
+  check_owner(event.device, "event");
+  return event;
+}
+
+} // namespace
+
+bool host_has_seen(Handle stream, std::uint64_t position) {
+  return world().host_knows[stream] >= position;
+}
+
+Handle stream_create(bool is_non_blocking) {
+  insist(is_non_blocking, "the stream would be ordered with the default stream");
+  auto stream = std::make_shared<Stream>();
+  stream->device = live_device();
+  stream->handle = new_handle();
+  world().streams[stream->handle] = stream;
+  return stream->handle;
+}
+
+std::shared_ptr<Stream> live_stream(Handle handle) {
+  auto stream = find(world().streams, handle, "stream");
+  check_owner(stream->device, "stream");
+  return stream;
+}
+
+void stream_destroy(Handle handle) { world().streams.erase(live_stream(handle)->handle); }
+
+void enqueue(const std::shared_ptr<Stream> &stream, Operation operation) {
+  stream->queue.push_back(std::move(operation));
+  stream->knows[stream->handle] = ++stream->added;
+  if (!stream->has_worker) {
+    stream->has_worker = true;
+    std::thread(work, stream).detach();
+  }
+}
+
+void stream_finish(Handle handle, bool waits) { finish(end_of(live_stream(handle)), waits); }
+
+void device_finish(int ordinal) {
+  std::vector<Record> ends;
+  for (const auto &[handle, stream] : world().streams)
+    if (stream->device == ordinal)
+      ends.push_back(end_of(stream));
+  for (const Record &end : ends)
+    finish(end, true);
+}
+
+void stream_wait(Handle handle, Handle event) {
+  const auto stream = live_stream(handle);
+  if (const auto record = find(world().events, event, "event").record) {
+    learn(stream->knows, record->knows);
+    enqueue(stream, {[record](int) {
+              const std::scoped_lock lock(world().mutex);
+              await(*record->stream, record->position);
+            }});
+  }
+}
+
+void stream_call(Handle handle, Operation operation) {
+  const auto stream = live_stream(handle);
+  operation.run = [function = operation.run, knows = stream->knows](int fault) {
+    {
+      const std::scoped_lock lock(world().mutex);
+      learn(world().host_knows, knows);
+    }
+    in_host_function = true;
+    function(fault);
+    in_host_function = false;
+  };
+  enqueue(stream, std::move(operation));
+}
+
+Handle event_create(bool is_timed) {
+  const int owner = live_device();
+  world().timed_events += is_timed ? 1 : 0;
+  return world().events.emplace(new_handle(), Event{owner, is_timed, nullptr}).first->first;
+}
+
+void event_destroy(Handle handle) {
+  live_event(handle);
+  world().events.erase(handle);
+}
+
+bool event_is_pending(Handle handle) {
+  const auto &record = live_event(handle).record;
+  return record && record->stream->done < record->position;
+}
+
+void event_record(Handle handle, Handle stream_handle) {
+  Event &event = live_event(handle);
+  const auto stream = live_stream(stream_handle);
+  require(event.device == stream->device, InvalidHandle);
+  const auto record = std::make_shared<Record>(end_of(stream));
+  event.record = record;
+  if (stream->done == stream->added) {
+    record->device_ns = device_now();
+  } else {
+    record->position++;
+    enqueue(stream, {[record](int) { record->device_ns = device_now(); }});
+  }
+}
+
+void event_finish(Handle handle, bool waits) {
+  if (const auto record = live_event(handle).record)
+    finish(*record, waits);
+}
+
+float event_elapsed_ms(Handle start_handle, Handle end_handle) {
+  const Event &start = live_event(start_handle), &end = live_event(end_handle);
+  require(start.is_timed && end.is_timed && start.record && end.record, InvalidHandle);
+  require(!event_is_pending(start_handle) && !event_is_pending(end_handle), NotReady);
+  return static_cast<float>((end.record->device_ns - start.record->device_ns) / 1e6);
+}
+
+} // namespace sim
