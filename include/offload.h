@@ -564,6 +564,10 @@ typedef struct offload_device_info_t {
 // driver or device is no error: `offload_backend_info` says why.
 offload_status_t offload_runtime_start(void);
 
+// Sets how many host devices a first start makes from now on, unless OFFLOAD_HOST_DEVICES says.
+// The count is from 1, the default, to 64.
+offload_status_t offload_runtime_set_host_devices(size_t count);
+
 // Undoes one start. The last waits for queued work, and destroys the devices with all their
 // streams, events, modules and memory. A process may exit without it.
 //

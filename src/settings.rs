@@ -9,13 +9,13 @@ use std::sync::OnceLock;
 use crate::process::PerProcess;
 
 const MAX_INITIAL_POOL_SIZE: usize = 65536;
-const MAX_HOST_DEVICES: usize = 64;
+pub const MAX_HOST_DEVICES: usize = 64;
 
 /// The settings of devices. Those of profilers are read when the default one is resolved.
 #[derive(Debug)]
 pub struct Settings {
     pub backends: BackendChoice,
-    pub host_devices: usize,
+    pub host_devices: Option<usize>,
     pub initial_streams: usize,
     pub initial_events: usize,
     pub synchronous: bool,
@@ -42,7 +42,7 @@ pub fn settings() -> &'static Settings {
         );
         Settings {
             backends: backends.unwrap_or_default(),
-            host_devices: count(c"OFFLOAD_HOST_DEVICES", 1, MAX_HOST_DEVICES).unwrap_or(1),
+            host_devices: count(c"OFFLOAD_HOST_DEVICES", 1, MAX_HOST_DEVICES),
             initial_streams: pool_size(c"LIBOMPTARGET_NUM_INITIAL_STREAMS"),
             initial_events: pool_size(c"LIBOMPTARGET_NUM_INITIAL_EVENTS"),
             synchronous: switch(c"OFFLOAD_SYNCHRONOUS"),

@@ -14,6 +14,13 @@ pub extern "C" fn offload_runtime_start() -> offload_status_t {
     })
 }
 
+/// Sets how many host devices a first start makes from now on, unless OFFLOAD_HOST_DEVICES says.
+/// The count is from 1, the default, to 64.
+#[unsafe(no_mangle)]
+pub extern "C" fn offload_runtime_set_host_devices(count: usize) -> offload_status_t {
+    guard(|| crate::backend::host::set_default_count(count))
+}
+
 /// Undoes one start. The last waits for queued work, and destroys the devices with all their
 /// streams, events, modules and memory. A process may exit without it.
 ///

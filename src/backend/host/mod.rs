@@ -9,12 +9,12 @@ mod queue;
 use std::ffi::{CStr, c_void};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::*;
-use crate::error::error;
+use crate::error::{bail, error};
 use crate::lockfree::sync::Mutex;
-use crate::settings::settings;
+use crate::settings::{MAX_HOST_DEVICES, settings};
 use job::Job;
 use module::Module;
 use queue::{Queue, Stamp};
@@ -22,8 +22,23 @@ use queue::{Queue, Stamp};
 /// As on a GPU, so that a program which relies on it runs on both.
 const ALIGNMENT: usize = 256;
 
+static DEFAULT_COUNT: AtomicUsize = AtomicUsize::new(1);
+
+/// Sets how many devices later starts find, where the user has not said.
+pub fn set_default_count(count: usize) -> Result<()> {
+    if !(1..=MAX_HOST_DEVICES).contains(&count) {
+        bail!(
+            InvalidArgument,
+            "there can be 1 to {MAX_HOST_DEVICES} host devices, not {count}"
+        );
+    }
+    DEFAULT_COUNT.store(count, Relaxed);
+    Ok(())
+}
+
 pub fn devices() -> Result<Devices> {
-    let ordinals = 0..settings().host_devices as u32;
+    let default = DEFAULT_COUNT.load(Relaxed);
+    let ordinals = 0..settings().host_devices.unwrap_or(default) as u32;
     Ok(ordinals
         .map(|ordinal| Box::new(Host(properties(ordinal))) as _)
         .collect())
