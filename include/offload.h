@@ -555,8 +555,8 @@ typedef struct offload_device_info_t {
   uint32_t max_block[3];
   // The most threads in a block.
   uint32_t max_threads_per_block;
-  // Zero.
-  uint32_t reserved;
+  // The most threads that a compute unit holds at once, or 0 if that is not known.
+  uint32_t max_threads_per_unit;
 } offload_device_info_t;
 
 // Starts the runtime, which devices need; pools, profilers and binaries do not. Starts are
@@ -597,6 +597,12 @@ offload_status_t offload_device_info(offload_device_t device, offload_device_inf
 offload_status_t offload_device_pools(offload_device_t device,
                                       offload_pool_t *streams,
                                       offload_pool_t *events);
+
+// Gives the driver's own handle: a `CUcontext`, HIP's device number, or else null. It lasts as
+// long as the device, and the caller must not destroy it.
+//
+// Errors: those of a device.
+offload_status_t offload_device_native(offload_device_t device, void **native);
 
 // Synchronises each of the device's streams, whoever holds it.
 //

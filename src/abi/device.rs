@@ -38,6 +38,6 @@ pub struct offload_device_info_t {
     pub max_block: [u32; 3],
     /// The most threads in a block.
     pub max_threads_per_block: u32,
-    /// Zero.
-    pub reserved: u32,
+    /// The most threads that a compute unit holds at once, or 0 if that is not known.
+    pub max_threads_per_unit: u32,
 }

@@ -150,6 +150,7 @@ unsafe fn describe(table: &offload_backend_t, backend: &str, ordinal: u32) -> Re
         compute_units: info.compute_units.max(1),
         warp_size: info.warp_size.max(1),
         max_threads_per_block: limit(info.max_threads_per_block),
+        max_threads_per_unit: info.max_threads_per_unit,
         max_block: info.max_block.map(limit),
         max_grid: info.max_grid.map(limit),
         max_shared_memory: match info.max_shared_memory {

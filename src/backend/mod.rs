@@ -42,6 +42,10 @@ pub trait Backend: Any + Send + Sync {
     fn open(&self) -> Result<()>;
     /// Undoes `open`, after all that was made on the device is gone.
     unsafe fn close(&self) -> Result<()>;
+    /// The driver's own handle of the open device, if it has one.
+    fn native(&self) -> usize {
+        0
+    }
 
     /// Makes a stream that is ordered with no other.
     unsafe fn stream_create(&self) -> Result<RawStream>;

@@ -47,6 +47,8 @@ pub struct Properties {
     pub warp_size: u32,
     /// Most threads in a block.
     pub max_threads_per_block: u32,
+    /// Most threads that a compute unit holds at once, or 0 if that is not known.
+    pub max_threads_per_unit: u32,
     /// Most threads along each side of a block.
     pub max_block: [u32; 3],
     /// Most blocks along each side of a grid.

@@ -1,3 +1,5 @@
+use std::ffi::c_void;
+
 use super::binary;
 use super::boundary::{Out, OutStruct, guard, is_null};
 use crate::abi::{self, *};
@@ -95,6 +97,7 @@ pub unsafe extern "C" fn offload_device_info(
             max_grid: properties.max_grid,
             max_block: properties.max_block,
             max_threads_per_block: properties.max_threads_per_block,
+            max_threads_per_unit: properties.max_threads_per_unit,
             ..abi::blank()
         })
     })
@@ -116,6 +119,18 @@ pub unsafe extern "C" fn offload_device_pools(
         Out::optional(events)(pools.1.into());
         Ok(())
     })
+}
+
+/// Gives the driver's own handle: a `CUcontext`, HIP's device number, or else null. It lasts as
+/// long as the device, and the caller must not destroy it.
+///
+/// Errors: those of a device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_device_native(
+    device: offload_device_t,
+    native: *mut *mut c_void,
+) -> offload_status_t {
+    guard(|| unsafe { Out::new(native, "native") }?.set(Device::from(device).native()? as _))
 }
 
 /// Synchronises each of the device's streams, whoever holds it.

@@ -99,6 +99,12 @@ impl Device {
         Ok((pools.streams, pools.events))
     }
 
+    /// The driver's own handle: a `CUcontext`, HIP's device number, or else 0.
+    pub fn native(self) -> Result<usize> {
+        let device = self.pin()?;
+        device.open().map(|_| device.backend.native())
+    }
+
     /// A stream from its pool.
     pub fn stream(self) -> Result<Lease<Stream>> {
         Lease::new(self.pools()?.0, Stream)

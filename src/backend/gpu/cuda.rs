@@ -144,6 +144,7 @@ impl Vendor for Cuda {
             "sm_{major}{}",
             part(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?
         );
+        properties.max_threads_per_unit = part(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
         properties.max_shared_memory = properties.max_shared_memory.max(PLAIN_SHARED_MEMORY);
         Ok(())
     }

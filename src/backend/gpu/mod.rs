@@ -85,6 +85,10 @@ impl<V: Vendor> Backend for Gpu<V> {
         &self.properties
     }
 
+    fn native(&self) -> usize {
+        self.context.load(Relaxed)
+    }
+
     fn open(&self) -> Result<()> {
         self.context.store(self.vendor.open(self.device)?, Relaxed);
         Ok(())

@@ -70,6 +70,7 @@ fn properties(ordinal: u32) -> Properties {
         compute_units: cores.max(1) as u32,
         warp_size: 1,
         max_threads_per_block: u32::MAX,
+        max_threads_per_unit: 0,
         max_block: [u32::MAX; 3],
         max_grid: [u32::MAX; 3],
         max_shared_memory: u32::MAX as usize,
