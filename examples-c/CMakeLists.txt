@@ -10,6 +10,12 @@ find_package(Threads REQUIRED)
 add_executable(saxpy saxpy.c)
 target_link_libraries(saxpy PRIVATE Offload::offload Threads::Threads)
 
+# It uses the header alone, and so need not link to the library.
+add_library(example_backend MODULE backend.c)
+target_include_directories(example_backend PRIVATE
+  "$<TARGET_PROPERTY:Offload::offload,INTERFACE_INCLUDE_DIRECTORIES>")
+target_link_libraries(example_backend PRIVATE ${CMAKE_DL_LIBS})
+
 # One kernel for each kind of device, packed into saxpy.bin.
 add_library(saxpy_host MODULE kernels/saxpy.c)
 set(images saxpy_host kernels/saxpy.ptx)

@@ -8,6 +8,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 add_library(simulator_core OBJECT core.cpp image.cpp memory.cpp modules.cpp streams.cpp)
 set_target_properties(simulator_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
+add_library(stand_ins MODULE stand_ins.c)
+
 function(add_front front library version include)
   add_library(simulator_${front} SHARED ${ARGN})
   target_link_libraries(simulator_${front} PRIVATE simulator_core Threads::Threads dl)

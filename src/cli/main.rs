@@ -1,5 +1,7 @@
 //! The `offload` command. Each subcommand is a module with an `Args` and its `run`.
 
+mod check;
+mod devices;
 mod extract;
 mod failure;
 mod input;
@@ -22,6 +24,8 @@ Examples:
   offload inspect --for sm_90 libkernels.so   show which one an sm_90 device gets
   offload extract -o images libkernels.so     write each image to a file
   offload pack -o saxpy.bin --image saxpy.ptx
+  offload devices                             list the devices, and why a backend has none
+  offload check                               run the conformance checks on each device
 
 Exit status: 0 done, 1 failed, 2 wrong usage.";
 
@@ -39,6 +43,8 @@ enum Command {
     Inspect(inspect::Args),
     Extract(extract::Args),
     Pack(pack::Args),
+    Devices(devices::Args),
+    Check(check::Args),
     Completions(manual::Completions),
     Man(manual::Man),
 }
@@ -49,6 +55,8 @@ impl Command {
             Self::Inspect(args) => args.run(),
             Self::Extract(args) => args.run(),
             Self::Pack(args) => args.run(),
+            Self::Devices(args) => args.run(),
+            Self::Check(args) => args.run(),
             Self::Completions(args) => args.run(),
             Self::Man(args) => args.run(),
         }

@@ -1,0 +1,162 @@
+//! Streams, events and their pools.
+
+use std::sync::mpsc;
+
+use offload::runtime::Direction;
+use offload::{Error, Status};
+
+use super::Check;
+use super::bench::{Bench, Gate, Verdict, ensure, refused};
+
+pub const CHECKS: &[Check] = &[
+    ("properties are sensible", properties),
+    ("the pools grow, and refuse a second release", pools),
+    ("a stream runs its work in order", order),
+    ("a stream does not hold up its caller", asynchrony),
+    ("an event orders two streams", events),
+    ("a wait keeps to the record before it", recording_again),
+    ("a queued error comes at the next synchronise", queued_error),
+    ("the next holder gets no such error", error_stays_behind),
+];
+
+fn properties(bench: &Bench) -> Verdict {
+    let own = &bench.info.properties;
+    ensure!(
+        !own.name.is_empty() && !own.triple.is_empty(),
+        "it has no name or no triple"
+    );
+    let counts = [own.compute_units, own.warp_size, own.max_threads_per_block];
+    ensure!(
+        ![counts, own.max_grid, own.max_block].concat().contains(&0),
+        "a limit is 0: {own:?}"
+    );
+    Ok(())
+}
+
+fn pools(bench: &Bench) -> Verdict {
+    let (streams, events) = bench.device.pools()?;
+    for pool in [streams, events] {
+        let size = pool.stats()?.size;
+        let held = (0..=size)
+            .map(|_| pool.acquire())
+            .collect::<Result<Vec<_>, _>>()?;
+        ensure!(
+            pool.stats()?.in_use == size + 1,
+            "it miscounts: {:?}",
+            pool.stats()
+        );
+        held.iter()
+            .try_for_each(|&resource| pool.release(resource))?;
+        refused(pool.release(held[0]), Status::NotHeld, "a second release")?;
+        pool.trim(size)?;
+        ensure!(pool.stats()?.size == size, "a trim left {:?}", pool.stats());
+    }
+    Ok(())
+}
+
+fn order(bench: &Bench) -> Verdict {
+    let (stream, block) = (bench.device.stream()?, bench.block(1 << 20)?);
+    let (sender, steps) = mpsc::channel();
+    for step in 0..50 {
+        block.fill(*stream, &[step])?;
+        let sender = sender.clone();
+        stream.call(move || Ok(sender.send(step).unwrap_or_default()))?;
+    }
+    stream.synchronize()?;
+    ensure!(
+        steps.try_iter().eq(0..50),
+        "the host functions ran out of order, or not all"
+    );
+    ensure!(
+        block.read(*stream)?.iter().all(|&byte| byte == 49),
+        "the last fill was not last"
+    );
+    Ok(())
+}
+
+fn asynchrony(bench: &Bench) -> Verdict {
+    let (stream, event) = (bench.device.stream()?, bench.device.event()?);
+    ensure!(
+        event.query()?,
+        "an event that was never recorded is pending"
+    );
+    let gate = Gate::close(*stream)?;
+    event.record(*stream)?;
+    ensure!(
+        !stream.query()? && !event.query()?,
+        "work that is held up counts as over"
+    );
+    drop(gate);
+    // Nobody waits for it, and yet it must get done.
+    let start = std::time::Instant::now();
+    while !(event.query()? && stream.query()?) {
+        ensure!(
+            start.elapsed().as_secs() < 20,
+            "the work does not end unless it is waited for"
+        );
+        std::thread::yield_now();
+    }
+    Ok(())
+}
+
+fn events(bench: &Bench) -> Verdict {
+    let device = bench.device;
+    let (writer, reader, event) = (device.stream()?, device.stream()?, device.event()?);
+    let (first, second) = (bench.block(4 << 20)?, bench.block(4 << 20)?);
+    for round in 1..=8 {
+        first.fill(*writer, &[round])?;
+        event.record(*writer)?;
+        reader.wait(*event)?;
+        second.copy_from(*reader, *first, Direction::OnDevice)?;
+        let is_whole = second.read(*reader)?.iter().all(|&byte| byte == round);
+        ensure!(is_whole, "the copy ran before the fill that it waited for");
+    }
+    event.synchronize()?;
+    Ok(device.synchronize()?)
+}
+
+fn recording_again(bench: &Bench) -> Verdict {
+    let device = bench.device;
+    let (held, waiting, idle) = (device.stream()?, device.stream()?, device.stream()?);
+    let (event, gate) = (device.event()?, Gate::close(*held)?);
+    event.record(*held)?;
+    waiting.wait(*event)?;
+    event.record(*idle)?;
+    let (sender, has_run) = mpsc::channel();
+    waiting.call(move || Ok(sender.send(()).unwrap_or_default()))?;
+    let early = has_run.recv_timeout(std::time::Duration::from_millis(20));
+    ensure!(
+        early.is_err() && !waiting.query()?,
+        "the second record ended the wait"
+    );
+    drop(gate);
+    Ok(device.synchronize()?)
+}
+
+fn fail() -> offload::Result<()> {
+    Err(Error::new(Status::Callback, "on purpose"))
+}
+
+fn queued_error(bench: &Bench) -> Verdict {
+    let stream = bench.device.stream()?;
+    let outcome = stream.call(fail).and_then(|()| stream.synchronize());
+    refused(
+        outcome,
+        Status::Callback,
+        "a synchronise after a failed host function",
+    )?;
+    Ok(stream.synchronize()?)
+}
+
+fn error_stays_behind(bench: &Bench) -> Verdict {
+    let first = bench.device.stream()?;
+    // With `OFFLOAD_SYNCHRONOUS` the error comes at once.
+    let (same, _) = (*first, first.call(fail));
+    drop(first);
+    let second = bench.device.stream()?;
+    ensure!(
+        *second == same,
+        "the pool did not hand out the stream that it had just got"
+    );
+    Ok(second.synchronize()?)
+}
