@@ -15,3 +15,7 @@ set_target_properties(offload_ompt PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib"
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
 install(TARGETS offload_ompt DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+
+set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/Offload")
+install(FILES ../cmake/OffloadLibomptarget.cmake DESTINATION "${package_dir}")
+install(DIRECTORY libomptarget DESTINATION "${package_dir}")

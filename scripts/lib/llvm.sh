@@ -44,3 +44,36 @@ libomptarget_source() {
   fi
   echo "$folder"
 }
+
+# compile_openmp VERSION ARGUMENT...   Runs that version's clang, for the host as the device.
+compile_openmp() {
+  local version=$1 libraries
+  libraries=$(openmp_libraries "$version") || return
+  "clang-$version" -O2 -Wall -Wextra -Werror -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu \
+    -isystem "$(echo "$libraries"/clang/*/include)" -L"$libraries" "${@:2}"
+}
+
+# build_libomptarget FOLDER OPTION...   Builds libomptarget 19 there, with its host and CUDA plugins.
+build_libomptarget() {
+  local folder=$1 source libraries headers
+  install_packages llvm-19-dev llvm-19-tools libzstd-dev libffi-dev ninja-build || return
+  libraries=$(openmp_libraries 19) && source=$(libomptarget_source) || return
+  headers=$libraries/clang/19/include
+  quietly cmake -G Ninja -S "$source/offload" -B "$folder" -DCMAKE_BUILD_TYPE=Release \
+    -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+    -DLLVM_DIR="$(llvm-config-19 --cmakedir)" -DLIBOMPTARGET_BUILD_DEVICERTL_BCLIB=OFF \
+    '-DLIBOMPTARGET_PLUGINS_TO_BUILD=host;cuda' -DLIBOMP_STANDALONE="$libraries/libomp.so" \
+    -DLIBOMP_INCLUDE_DIR="$headers" -DLIBOMP_OMP_TOOLS_INCLUDE_DIR="$headers" \
+    -DCMAKE_CXX_FLAGS="-I$headers" -DOPENMP_LLVM_TOOLS_DIR="$(llvm-config-19 --bindir)" \
+    -DOPENMP_LLVM_LIT_EXECUTABLE="$(llvm-config-19 --prefix)/build/utils/lit/lit.py" "${@:2}" &&
+    quietly ninja -C "$folder" omptarget
+}
+
+# Builds libomptarget 19 over the library in $build/prefix, and prints its folder.
+our_libomptarget() {
+  local folder
+  folder=$cache/libomptarget-ours-$(cksum <<<"$build" | cut -d' ' -f1)
+  build_libomptarget "$folder" -DOFFLOAD_REPLACE_CUDA=ON \
+    -DCMAKE_PROJECT_INCLUDE="$build/prefix/lib/cmake/Offload/OffloadLibomptarget.cmake" &&
+    echo "$folder"
+}

@@ -1,0 +1,355 @@
+// The plugin classes of libomptarget 19, over our devices. All that depends on LLVM's version is
+// in this file.
+
+#include "cuda_limits.h"
+#include "images.h"
+#include "ompt_marker.h"
+
+#include "PluginInterface.h"
+#include "Utils/ELF.h"
+
+#include "llvm/BinaryFormat/ELF.h"
+#include "llvm/Config/llvm-config.h"
+
+static_assert(LLVM_VERSION_MAJOR == 19, "these classes are those of libomptarget 19");
+
+namespace offload_plugin {
+namespace {
+
+using namespace llvm::omp::target::plugin;
+using llvm::Error;
+using llvm::Expected;
+
+Error check(offload_status_t status) {
+  return status == OFFLOAD_OK ? Error::success() : Plugin::error("%s", offload_last_error());
+}
+
+void *&queue_of(AsyncInfoWrapperTy &async) { return static_cast<__tgt_async_info *>(async)->Queue; }
+
+// libomptarget caches small blocks itself, which hides them from profilers and from our cache. It
+// gives a plugin no say, but an explicit instantiation may name a private member.
+MemoryManagerTy *&memory_manager_of(GenericDeviceTy &device);
+template <auto member> struct MemoryManagerAccess {
+  friend MemoryManagerTy *&memory_manager_of(GenericDeviceTy &device) { return device.*member; }
+};
+template struct MemoryManagerAccess<&GenericDeviceTy::MemoryManager>;
+
+struct LlvmImage final : DeviceImageTy {
+  using DeviceImageTy::DeviceImageTy;
+
+  offload_module_t module = nullptr;
+  std::optional<NvptxFunctionArray> destructors;
+};
+
+offload_module_t module_of(DeviceImageTy &image) { return static_cast<LlvmImage &>(image).module; }
+
+class LlvmKernel final : public GenericKernelTy {
+public:
+  LlvmKernel(const char *name, Device &device) : GenericKernelTy(name), device_(device) {}
+
+  Error initImpl(GenericDeviceTy &, DeviceImageTy &image) override {
+    offload_kernel_info_t info{};
+    info.struct_size = sizeof info;
+    offload_status_t status = offload_module_kernel(module_of(image), getName(), &kernel_);
+    status = status ? status : offload_kernel_info(kernel_, &info);
+    MaxNumThreads = std::min(MaxNumThreads, info.max_threads_per_block);
+    if (device_.is_host())
+      KernelEnvironment.Configuration.ExecMode = llvm::omp::OMP_TGT_EXEC_MODE_GENERIC;
+    return check(status);
+  }
+
+  Error launchImpl(GenericDeviceTy &device, uint32_t threads, uint64_t blocks,
+                   KernelArgsTy &arguments, KernelLaunchParamsTy parameters,
+                   AsyncInfoWrapperTy &async) const override {
+    offload_launch_t launch{};
+    launch.grid[0] = static_cast<uint32_t>(blocks);
+    // A kernel on the host is one call, which makes its own teams and threads.
+    if (!device_.is_host()) {
+      launch.block[0] = threads;
+      launch.shared_memory = std::max(arguments.DynCGroupMem, device.getDynamicMemorySize());
+    }
+    launch.arguments = parameters.Ptrs;
+    launch.argument_count = static_cast<uint32_t>(parameters.Size / sizeof(void *));
+    return check(device_.launch(queue_of(async), kernel_, launch));
+  }
+
+private:
+  Device &device_;
+  offload_kernel_t kernel_ = nullptr;
+};
+
+class LlvmDevice final : public GenericDeviceTy {
+public:
+  LlvmDevice(GenericPluginTy &plugin, int32_t id, int32_t count, Device &device)
+      : GenericDeviceTy(plugin, id, count, grid_of(device)), device_(device) {
+    mark_for_tools();
+  }
+
+  // The library opens a device at its first use, and makes it current for each call.
+  Error initImpl(GenericPluginTy &) override { return Error::success(); }
+  Error setContext() override { return Error::success(); }
+
+  Error deinitImpl() override {
+    offload_status_t status = OFFLOAD_OK;
+    for (const LlvmImage &image : images_)
+      status = status || device_.is_busy() ? status : offload_module_unload(image.module);
+    return check(status);
+  }
+
+  /// This is the first call after the memory manager is made, and comes before any allocation.
+  bool useAutoZeroCopyImpl() override {
+    delete std::exchange(memory_manager_of(*this), nullptr);
+    return false;
+  }
+
+  // Images and kernels.
+
+  Expected<DeviceImageTy *> loadBinaryImpl(const __tgt_device_image *bytes, int32_t id) override {
+    LlvmImage image(id, *this, bytes);
+    if (Error error = check(offload_module_load(device_.handle(), image.getStart(), image.getSize(),
+                                                &image.module)))
+      return error;
+    return &images_.emplace_back(std::move(image));
+  }
+
+  Expected<GenericKernelTy &> constructKernel(const char *name) override {
+    return kernels_.emplace_back(name, device_);
+  }
+
+  Error callGlobalConstructors(GenericPluginTy &, DeviceImageTy &image) override {
+    if (device_.is_host())
+      return Error::success();
+    const std::string_view bytes = image.getMemoryBuffer().getBuffer();
+    static_cast<LlvmImage &>(image).destructors.emplace(bytes, "fini");
+    return check(NvptxFunctionArray(bytes, "init").run(device_, module_of(image)));
+  }
+
+  Error callGlobalDestructors(GenericPluginTy &, DeviceImageTy &image) override {
+    const auto &destructors = static_cast<LlvmImage &>(image).destructors;
+    return check(destructors ? destructors->run(device_, module_of(image)) : OFFLOAD_OK);
+  }
+
+  // Memory.
+
+  void *allocate(size_t size, void *host_data, TargetAllocTy kind) override {
+    const uint32_t memory = kind == TARGET_ALLOC_HOST     ? OFFLOAD_MEMORY_PINNED
+                            : kind == TARGET_ALLOC_SHARED ? OFFLOAD_MEMORY_MANAGED
+                                                          : OFFLOAD_MEMORY_DEVICE;
+    void *block = nullptr;
+    if (device_.allocate(size, memory, host_data, block) != OFFLOAD_OK)
+      REPORT("%s\n", offload_last_error());
+    return block;
+  }
+
+  int free(void *block, TargetAllocTy) override {
+    if (offload_memory_free(device_.handle(), block, nullptr) == OFFLOAD_OK)
+      return OFFLOAD_SUCCESS;
+    REPORT("%s\n", offload_last_error());
+    return OFFLOAD_FAIL;
+  }
+
+  // As with LLVM's own host and CUDA plugins, copies work on any memory and none is locked.
+  Expected<void *> dataLockImpl(void *data, int64_t) override { return data; }
+  Error dataUnlockImpl(void *) override { return Error::success(); }
+  Expected<bool> isPinnedPtrImpl(void *, void *&, void *&, size_t &) const override {
+    return false;
+  }
+
+  Error dataSubmitImpl(void *to, const void *from, int64_t size,
+                       AsyncInfoWrapperTy &async) override {
+    return check(device_.copy(queue_of(async), to, from, size, OFFLOAD_COPY_TO_DEVICE));
+  }
+
+  Error dataRetrieveImpl(void *to, const void *from, int64_t size,
+                         AsyncInfoWrapperTy &async) override {
+    return check(device_.copy(queue_of(async), to, from, size, OFFLOAD_COPY_TO_HOST));
+  }
+
+  Error dataExchangeImpl(const void *from, GenericDeviceTy &peer, void *to, int64_t size,
+                         AsyncInfoWrapperTy &async) override {
+    Device &other = static_cast<LlvmDevice &>(peer).device_;
+    return check(device_.copy_to_peer(queue_of(async), other, to, from, size));
+  }
+
+  // Queues and events.
+
+  Error synchronizeImpl(__tgt_async_info &async) override {
+    return check(device_.synchronize(async.Queue));
+  }
+  Error queryAsyncImpl(__tgt_async_info &async) override {
+    return check(device_.query(async.Queue));
+  }
+  Error createEventImpl(void **event) override { return check(device_.create_event(*event)); }
+  Error destroyEventImpl(void *event) override { return check(device_.destroy_event(event)); }
+  Error syncEventImpl(void *event) override { return check(device_.synchronize_event(event)); }
+  Error recordEventImpl(void *event, AsyncInfoWrapperTy &async) override {
+    return check(device_.record_event(queue_of(async), event));
+  }
+  Error waitEventImpl(void *event, AsyncInfoWrapperTy &async) override {
+    return check(device_.wait_for_event(queue_of(async), event));
+  }
+
+  // The interop construct, which hands these to the program as the driver's own.
+
+  Error initAsyncInfoImpl(AsyncInfoWrapperTy &async) override {
+    return check(device_.lend_native_stream(queue_of(async)));
+  }
+
+  Error initDeviceInfoImpl(__tgt_device_info *native) override {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a CUdevice is a number
+    native->Device = reinterpret_cast<void *>(uintptr_t{device_.info().ordinal});
+    return check(offload_device_native(device_.handle(), &native->Context));
+  }
+
+  // What the device is.
+
+  Error obtainInfoImpl(InfoQueueTy &list) override {
+    const offload_device_info_t &info = device_.info();
+    list.add("Device Name", info.name);
+    list.add("liboffload Backend", info.backend);
+    list.add("Architecture", getComputeUnitKind());
+    list.add("Global Memory Size", info.total_memory, "bytes");
+    list.add("Compute Units", info.compute_units);
+    list.add("Warp Size", getWarpSize());
+    list.add("Maximum Threads per Block", getThreadLimit());
+    return Error::success();
+  }
+
+  std::string getComputeUnitKind() const override {
+    return device_.is_host() ? "generic-64bit" : device_.info().arch;
+  }
+
+  uint64_t getHardwareParallelism() const override {
+    const offload_device_info_t &info = device_.info();
+    return uint64_t{info.compute_units} * (info.max_threads_per_unit / info.warp_size);
+  }
+
+  /// A GPU's timer counts nanoseconds.
+  uint64_t getClockFrequency() const override { return 1'000'000'000; }
+
+  Error getDeviceMemorySize(uint64_t &size) override {
+    size = device_.info().total_memory;
+    return Error::success();
+  }
+
+private:
+  static llvm::omp::GV grid_of(const Device &device) {
+    if (device.is_host())
+      return {1, 1, 1, 1, 1, 1, 1};
+    llvm::omp::GV grid = llvm::omp::NVPTXGridValues;
+    grid.GV_Warp_Size = device.info().warp_size;
+    grid.GV_Max_Teams = device.info().max_grid[0];
+    grid.GV_Max_WG_Size = device.info().max_block[0];
+    return grid;
+  }
+
+  void mark_for_tools() {
+#ifdef OMPT_SUPPORT
+    static ompt_callback_device_initialize_t tool;
+    tool = ompt_callback_device_initialize_fn;
+    if (tool)
+      ompt_callback_device_initialize_fn = [](int number, const char *type, ompt_device_t *device,
+                                              ompt_function_lookup_t lookup, const char *) {
+        tool(number, type, device, lookup, OFFLOAD_OMPT_MARKER);
+      };
+#endif
+  }
+
+  bool shouldSetupDeviceEnvironment() const override { return !device_.is_host(); }
+  bool shouldSetupDeviceMemoryPool() const override { return false; }
+
+  // libomptarget reads these only to keep them, so the device need not be opened for that.
+  Error getDeviceStackSize(uint64_t &size) override { return size = stack_size_, Error::success(); }
+  Error getDeviceHeapSize(uint64_t &size) override { return size = heap_size_, Error::success(); }
+  Error setDeviceStackSize(uint64_t size) override {
+    return set_size("LIBOMPTARGET_STACK_SIZE", CudaLimit::stack_size, stack_size_ = size);
+  }
+  Error setDeviceHeapSize(uint64_t size) override {
+    return set_size("LIBOMPTARGET_HEAP_SIZE", CudaLimit::heap_size, heap_size_ = size);
+  }
+
+  /// A failure is only reported, since libomptarget would drop it without a word.
+  Error set_size(const char *variable, CudaLimit limit, uint64_t size) {
+    if (const unsigned code = device_.is_host() ? 0 : set_limit(device_, limit, size))
+      REPORT("%s: the CUDA driver refused it with code %u\n", variable, code);
+    return Error::success();
+  }
+
+  Device &device_;
+  std::deque<LlvmImage> images_;
+  std::deque<LlvmKernel> kernels_;
+  uint64_t stack_size_ = 0, heap_size_ = 0;
+};
+
+struct LlvmGlobals final : GenericGlobalHandlerTy {
+  Error getGlobalMetadataFromDevice(GenericDeviceTy &, DeviceImageTy &image,
+                                    GlobalTy &global) override {
+    const char *name = global.getName().c_str();
+    void *address = nullptr;
+    size_t size = 0;
+    if (Error error = check(offload_module_global(module_of(image), name, &address, &size)))
+      return error;
+    if (size < global.getSize())
+      return Plugin::error("%s has %zu bytes on the device, and %u on the host", name, size,
+                           global.getSize());
+    global.setPtr(address);
+    return Error::success();
+  }
+};
+
+class LlvmPlugin final : public GenericPluginTy {
+public:
+  LlvmPlugin(const char *backend, llvm::Triple::ArchType arch, uint16_t elf_machine)
+      : GenericPluginTy(arch), backend_(backend), arch_(arch), elf_machine_(elf_machine) {}
+
+  Expected<int32_t> initImpl() override {
+    if (Error error = check(offload_runtime_start()))
+      return error;
+    for (offload_device_t device : Device::list(backend_))
+      devices_.emplace_back(device);
+    return static_cast<int32_t>(devices_.size());
+  }
+
+  /// Stopping waits for all work, which never ends if it is that work which is exiting.
+  Error deinitImpl() override {
+    const bool is_busy = llvm::any_of(devices_, std::mem_fn(&Device::is_busy));
+    return check(is_busy ? OFFLOAD_OK : offload_runtime_stop());
+  }
+
+  GenericDeviceTy *createDevice(GenericPluginTy &plugin, int32_t id, int32_t count) override {
+    return new LlvmDevice(plugin, id, count, devices_[id]);
+  }
+
+  Expected<bool> isELFCompatible(uint32_t id, llvm::StringRef image) const override {
+    return can_run(devices_[id], image);
+  }
+
+  GenericGlobalHandlerTy *createGlobalHandler() override { return new LlvmGlobals; }
+  uint16_t getMagicElfBits() const override { return elf_machine_; }
+  llvm::Triple::ArchType getTripleArch() const override { return arch_; }
+  const char *getName() const override { return backend_; }
+
+private:
+  const char *backend_;
+  llvm::Triple::ArchType arch_;
+  uint16_t elf_machine_;
+  std::deque<Device> devices_;
+};
+
+} // namespace
+
+// The linker's --wrap sends libomptarget's calls of its own factories here. All are called before
+// any plugin starts.
+
+extern "C" GenericPluginTy *__wrap_createPlugin_host() {
+  constexpr size_t as_in_llvm = 4;
+  offload_runtime_set_host_devices(as_in_llvm);
+  return new LlvmPlugin("host", llvm::Triple(LLVM_HOST_TRIPLE).getArch(),
+                        utils::elf::getTargetMachine());
+}
+
+extern "C" GenericPluginTy *__wrap_createPlugin_cuda() {
+  return new LlvmPlugin("cuda", llvm::Triple::nvptx64, llvm::ELF::EM_CUDA);
+}
+
+} // namespace offload_plugin
