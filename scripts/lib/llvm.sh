@@ -6,8 +6,7 @@
 # The versions' packages conflict with each other, so they are unpacked instead of installed.
 openmp_libraries() {
   local version=$1 folder=$cache/openmp-$1
-  local packages=("libomp-$version-dev" "libomp5-$version") tools=("clang-$version")
-  ((version < 19)) || tools+=("clang-tools-$version")
+  local packages=("libomp-$version-dev" "libomp5-$version") tools=("clang-$version" "clang-tools-$version")
   # Debian pairs 22 with the libomp of 19.
   ((version < 22)) || packages=("libomp-$version-dev" libomp5-19 "liboffload-$version"{,-dev})
   install_packages "${tools[@]}" || return
@@ -20,6 +19,9 @@ openmp_libraries() {
   fi
   echo "$folder/usr/lib/llvm-$version/lib"
 }
+
+# Prints the folder with omp.h and omp-tools.h of an LLVM version.
+openmp_headers() { echo "$(openmp_libraries "$1")"/clang/*/include; }
 
 # Prints the folder with the parts of LLVM 19's source that libomptarget is built from.
 libomptarget_source() {
@@ -50,7 +52,7 @@ compile_openmp() {
   local version=$1 libraries
   libraries=$(openmp_libraries "$version") || return
   "clang-$version" -O2 -Wall -Wextra -Werror -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu \
-    -isystem "$(echo "$libraries"/clang/*/include)" -L"$libraries" "${@:2}"
+    -isystem "$(openmp_headers "$version")" -L"$libraries" "${@:2}"
 }
 
 # build_libomptarget FOLDER OPTION...   Builds libomptarget 19 there, with its host and CUDA plugins.
@@ -58,7 +60,7 @@ build_libomptarget() {
   local folder=$1 source libraries headers
   install_packages llvm-19-dev llvm-19-tools libzstd-dev libffi-dev ninja-build || return
   libraries=$(openmp_libraries 19) && source=$(libomptarget_source) || return
-  headers=$libraries/clang/19/include
+  headers=$(openmp_headers 19)
   quietly cmake -G Ninja -S "$source/offload" -B "$folder" -DCMAKE_BUILD_TYPE=Release \
     -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
     -DLLVM_DIR="$(llvm-config-19 --cmakedir)" -DLIBOMPTARGET_BUILD_DEVICERTL_BCLIB=OFF \
@@ -69,11 +71,17 @@ build_libomptarget() {
     quietly ninja -C "$folder" omptarget
 }
 
-# Builds libomptarget 19 over the library in $build/prefix, and prints its folder.
-our_libomptarget() {
-  local folder
-  folder=$cache/libomptarget-ours-$(cksum <<<"$build" | cut -d' ' -f1)
-  build_libomptarget "$folder" -DOFFLOAD_REPLACE_CUDA=ON \
-    -DCMAKE_PROJECT_INCLUDE="$build/prefix/lib/cmake/Offload/OffloadLibomptarget.cmake" &&
-    echo "$folder"
+# Builds libomptarget 19 as it comes, then adds our plugins to that build as a user would. Sets
+# $our_libomptarget to the build's folder, and $stock_libomptarget to one with the first result.
+# The library must be in $build/prefix.
+build_both_libomptargets() {
+  our_libomptarget=$cache/libomptarget-$(cksum <<<"$build" | cut -d' ' -f1)
+  stock_libomptarget=$our_libomptarget/stock
+  if [[ ! -d $stock_libomptarget ]]; then
+    say "building libomptarget 19"
+    build_libomptarget "$our_libomptarget" -UCMAKE_PROJECT_INCLUDE || return
+    install -D -t "$stock_libomptarget" "$our_libomptarget"/libomptarget.so.19.* || return
+  fi
+  build_libomptarget "$our_libomptarget" -DOFFLOAD_REPLACE_CUDA=ON \
+    -DCMAKE_PROJECT_INCLUDE="$build/prefix/lib/cmake/Offload/OffloadLibomptarget.cmake"
 }

@@ -1,0 +1,26 @@
+/* Kernels that start teams and threads, from threads that share one mapping. 201 kernels. */
+
+#include "check.h"
+
+enum { COUNT = 1 << 15, ROUNDS = 200 };
+static int values[COUNT];
+
+int main(void) {
+#pragma omp target teams distribute parallel for num_teams(2) map(from : values)
+  for (int i = 0; i < COUNT; i++)
+    values[i] = i % 7;
+
+  long expected = 0;
+  for (int i = 0; i < COUNT; i++)
+    expected += i % 7;
+
+#pragma omp parallel for num_threads(4)
+  for (int round = 0; round < ROUNDS; round++) {
+    long sum = 0;
+#pragma omp target parallel for reduction(+ : sum) map(to : values) map(sum)
+    for (int i = 0; i < COUNT; i++)
+      sum += values[i];
+    CHECK(sum == expected);
+  }
+  return 0;
+}
