@@ -16,6 +16,11 @@ target_include_directories(example_backend PRIVATE
   "$<TARGET_PROPERTY:Offload::offload,INTERFACE_INCLUDE_DIRECTORIES>")
 target_link_libraries(example_backend PRIVATE ${CMAKE_DL_LIBS})
 
+# The shared library, so that a process has one copy of it and one set of profilers.
+add_library(example_plugin MODULE plugin.c)
+target_link_libraries(example_plugin PRIVATE Offload::offload Threads::Threads)
+set_target_properties(example_plugin PROPERTIES OUTPUT_NAME omptarget.rtl.ppc64)
+
 # One kernel for each kind of device, packed into saxpy.bin.
 add_library(saxpy_host MODULE kernels/saxpy.c)
 set(images saxpy_host kernels/saxpy.ptx)
