@@ -77,7 +77,7 @@ int owner(CUstream stream) { return live_stream(number(stream))->device; }
 
 } // namespace
 
-thread_local std::vector<int> sim::context_stack;
+thread_local ContextStack sim::context_stack;
 
 int sim::device_of(CUcontext context) {
   const auto ordinal = static_cast<int>(number(context) - FirstContext);
@@ -91,7 +91,11 @@ int sim::current_device() {
   return is_live ? context_stack.back() : -1;
 }
 
-void sim_set_current(int ordinal) { context_stack.assign(ordinal < 0 ? 0 : 1, ordinal); }
+void sim_set_current(int ordinal) {
+  context_stack = {};
+  if (ordinal >= 0)
+    context_stack.push_back(ordinal);
+}
 int sim_current(void) {
   const int below = static_cast<int>(context_stack.size()) - 1;
   return context_stack.empty() ? -1 : context_stack.back() + 100 * below;
