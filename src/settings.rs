@@ -34,7 +34,6 @@ pub fn settings() -> &'static Settings {
             parsed(name, &expected, |text| text.parse().ok().filter(in_range))
         };
         let pool_size = |name| count(name, 0, MAX_INITIAL_POOL_SIZE).unwrap_or(32);
-        let size = |name| parsed(name, "a size such as 4096, 64K, 16M or 2G", byte_size);
         let backends = parsed(
             c"OFFLOAD_BACKENDS",
             "a list such as cuda,host or -hip",
@@ -71,6 +70,11 @@ pub fn parsed<T>(name: &CStr, expected: &str, parse: impl Fn(&str) -> Option<T>)
         warn(name, problem);
     }
     value
+}
+
+/// A variable that is a number of bytes.
+pub fn size(name: &CStr) -> Option<usize> {
+    parsed(name, "a size such as 4096, 64K, 16M or 2G", byte_size)
 }
 
 /// A variable that is on or off, and off by default.

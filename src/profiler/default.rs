@@ -70,6 +70,10 @@ pub fn resolve() {
 }
 
 fn attach_all(registered: Option<Maker>, named: Vec<Result<Factory>>) {
+    // First, to hear of what the factories do. It is never detached, and every seat is free.
+    if let Some(recorder) = super::trace::from_settings() {
+        let _ = registry::attach(recorder);
+    }
     let mut factories = Vec::from_iter(weak_factory().filter(|_| registered.is_none()));
     for factory in named {
         match factory {

@@ -30,6 +30,7 @@ mod record;
 mod registry;
 mod reporting;
 mod seat;
+pub mod trace;
 
 use std::sync::OnceLock;
 
