@@ -9,8 +9,10 @@ mod inspect;
 mod manual;
 mod output;
 mod pack;
+mod report;
 mod table;
 mod terminal;
+mod trace;
 
 use std::process::ExitCode;
 
@@ -26,8 +28,10 @@ Examples:
   offload pack -o saxpy.bin --image saxpy.ptx
   offload devices                             list the devices, and why a backend has none
   offload check                               run the conformance checks on each device
+  offload trace -o run.json -- ./app          record a timeline, and print a summary
+  offload report run.json                     print the summary of a trace
 
-Exit status: 0 done, 1 failed, 2 wrong usage.";
+Exit status: 0 done, 1 failed, 2 wrong usage; `trace` passes on its command's.";
 
 /// Look into device binaries, devices and traces of offloading programs
 #[derive(Parser)]
@@ -45,6 +49,8 @@ enum Command {
     Pack(pack::Args),
     Devices(devices::Args),
     Check(check::Args),
+    Trace(trace::Args),
+    Report(report::Args),
     Completions(manual::Completions),
     Man(manual::Man),
 }
@@ -57,6 +63,8 @@ impl Command {
             Self::Pack(args) => args.run(),
             Self::Devices(args) => args.run(),
             Self::Check(args) => args.run(),
+            Self::Trace(args) => args.run(),
+            Self::Report(args) => args.run(),
             Self::Completions(args) => args.run(),
             Self::Man(args) => args.run(),
         }
