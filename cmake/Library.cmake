@@ -67,8 +67,10 @@ add_custom_command(OUTPUT "${sealed}"
   VERBATIM)
 add_library(offload_static STATIC "${sealed}")
 target_link_libraries(offload_static INTERFACE ${system_libraries})
-# Its thread-exit and fork handlers must not be unmapped with a plugin that embeds it.
-target_link_options(offload_static INTERFACE LINKER:-z,nodelete)
+# Its thread-exit and fork handlers must not be unmapped with a plugin that embeds it. That plugin
+# must not export the API either, or its calls could land in another copy of another release.
+set(static_link_options -z,nodelete,--exclude-libs,liboffload.a)
+target_link_options(offload_static INTERFACE LINKER:${static_link_options})
 
 # rustc cannot put a version on symbols, so we link the shared library ourselves.
 file(CONFIGURE OUTPUT rust/nothing.c CONTENT "typedef int a_target_needs_a_source;\n")

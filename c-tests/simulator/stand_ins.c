@@ -3,7 +3,6 @@
 #include "simulator.h"
 
 #include <string.h>
-#include <time.h>
 
 #define ARGUMENT(type, name, index)                                                                \
   type name;                                                                                       \
@@ -47,13 +46,4 @@ void reverse(const sim_launch_t *launch) {
     data[i] = data[size - 1 - i];
     data[size - 1 - i] = first;
   }
-}
-
-const size_t stamp_parameters[] = {8, 0};
-/* Writes the host's time at which it really ran. */
-void stamp(const sim_launch_t *launch) {
-  ARGUMENT(uint64_t *, out, 0);
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  *out = (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }

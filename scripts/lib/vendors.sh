@@ -25,10 +25,11 @@ fetch_conda() {
 build_with_simulator() {
   fetch_wheel cuda12 nvidia-cuda-runtime-cu12==12.0.146 || skip "the CUDA 12 front: no cuda.h"
   fetch_wheel cuda13 'nvidia-cuda-runtime==13.*' || skip "the CUDA 13 front: no cuda.h"
+  fetch_wheel nvcc 'nvidia-cuda-nvcc==13.*' || skip "cubins, and the check of our PTX: no ptxas"
   install_packages libamdhip64-dev || skip "the HIP fronts: no headers"
   install_packages clang-22 lld-22 clang-tools-22 llvm-22 libomp-22-dev liboffload-22-dev ||
     skip "AMD kernels, OpenMP programs and LLVM's own tools: no LLVM 22"
-  build_project -DOFFLOAD_TESTS=ON \
+  build_project -DOFFLOAD_TESTS=ON -DOFFLOAD_PTXAS="$cache/nvcc/nvidia/cu13/bin/ptxas" \
     -DOFFLOAD_CUDA12_INCLUDE="$cache/cuda12/nvidia/cuda_runtime/include" \
     -DOFFLOAD_CUDA13_INCLUDE="$cache/cuda13/nvidia/cu13/include" "$@"
 }

@@ -1,0 +1,193 @@
+/* The vendors' contracts that the conformance suite cannot see. The driver is simulated. */
+
+#include "driver.h"
+#include "listener.h"
+
+#include <unistd.h>
+
+static const char *reason(void) {
+  OK(offload_runtime_start());
+  offload_backend_info_t info = SIZED(offload_backend_info_t);
+  OK(offload_backend_info(BY_VENDOR(0, 1), &info));
+  EQUAL(info.device_count, 0);
+  return info.reason;
+}
+
+TEST(no_device_is_a_reason) {
+  setenv("SIM_DEVICES", "0", 1);
+  CHECK(strcmp(reason(), "no device") == 0);
+}
+
+TEST(an_old_driver_is_a_reason) {
+  setenv(BY_VENDOR("SIM_VERSION", "SIM_INIT_CODE"), BY_VENDOR("11080", "35"), 1);
+  CONTAINS(reason(), "driver too old");
+}
+
+TEST(an_excluded_backend_is_never_called) {
+  setenv("OFFLOAD_BACKENDS", BY_VENDOR("-cuda", "host"), 1);
+  CONTAINS(reason(), "OFFLOAD_BACKENDS");
+  EQUAL(sim_calls(NULL), 0);
+}
+
+TEST(a_device_is_opened_at_its_first_use) {
+  const char *create = BY_VENDOR("cuStreamCreate", "hipStreamCreateWithFlags");
+  EQUAL(sim_calls(NULL), 0);
+  OK(offload_runtime_start());
+  EQUAL(sim_calls(create), 0);
+  const rig_t rig = open_device(1);
+  EQUAL(sim_calls(create), 32);
+  void *native = NULL;
+  OK(offload_stream_native(take_stream(&rig), &native));
+  CHECK(native);
+  OK(offload_runtime_stop());
+  OK(offload_runtime_stop());
+}
+
+static void check_current(void *expected, const offload_record_t *record, void *data) {
+  (void)record, (void)data;
+  EQUAL(sim_current(), *(int *)expected);
+}
+
+TEST(the_callers_context_is_as_it_was) {
+  const rig_t rigs[] = {open_device(0), open_device(1)};
+  static int expected;
+  expected = sim_current();
+  OK(profiler_attach(
+      &SIZED(offload_profiler_config_t, .user = &expected, .on_record = check_current), NULL));
+  for (int current = -1; current < 2; current++) {
+    sim_set_current(current);
+    expected = sim_current();
+    for (int i = 0; i < 2; i++) {
+      offload_kernel_t saxpy = find_kernel(load_kernels(&rigs[i]), "saxpy");
+      OK(try_saxpy(&rigs[i], saxpy, 2));
+      sim_fail_next(DRIVER_LAUNCH, CODE_UNKNOWN);
+      FAILS(DRIVER, try_saxpy(&rigs[i], saxpy, 2));
+      EQUAL(sim_current(), expected);
+      EQUAL(sim_lingering_error(), 0);
+    }
+  }
+  OK(offload_runtime_stop());
+  OK(offload_runtime_stop());
+  EQUAL(sim_current(), expected);
+}
+
+TEST(an_unknown_code_is_an_error_with_its_number) {
+  const rig_t rig = open_device(0);
+  offload_kernel_t kernel = find_kernel(load_kernels(&rig), "count");
+  offload_stream_t stream = take_stream(&rig);
+  sim_fail_next(DRIVER_LAUNCH, 1000);
+  FAILS(DRIVER, launch_plain(stream, kernel));
+  SAYS("(1000)");
+  OK(launch_plain(stream, kernel));
+  OK(offload_runtime_stop());
+}
+
+TEST(a_refused_launch_is_a_fault_on_cuda_only) {
+  const rig_t rig = open_device(0);
+  offload_kernel_t kernel = find_kernel(load_kernels(&rig), "count");
+  offload_stream_t stream = take_stream(&rig);
+  const offload_launch_t wide = SIZED(offload_launch_t, .grid = {1U << 30}, .block = {4});
+  EQUAL(offload_kernel_launch(stream, kernel, &wide),
+        BY_VENDOR(OFFLOAD_OK, OFFLOAD_ERROR_INVALID_ARGUMENT));
+  OK(offload_stream_synchronize(stream));
+  sim_fail_next(DRIVER_LAUNCH, 719);
+  CHECK(launch_plain(stream, kernel) != OFFLOAD_OK);
+  EQUAL(launch_plain(stream, kernel), BY_VENDOR(OFFLOAD_ERROR_DEVICE_LOST, OFFLOAD_OK));
+  OK(offload_runtime_stop());
+}
+
+static void *await_stream(void *stream) {
+  FAILS(DEVICE_LOST, offload_stream_synchronize(stream));
+  SAYS("(700)");
+  return NULL;
+}
+
+static void *await_event(void *event) {
+  FAILS(DEVICE_LOST, offload_event_synchronize(event));
+  return NULL;
+}
+
+TEST(a_fault_wakes_the_waiters_and_spares_other_devices) {
+  listener_t *listener = listen_to(OFFLOAD_KIND_KERNEL, 0);
+  const rig_t doomed = open_device(0), spared = open_device(1);
+  offload_kernel_t kernel = find_kernel(load_kernels(&doomed), "count");
+  offload_stream_t stream = take_stream(&doomed);
+  offload_event_t event = take_event(&doomed);
+  sim_hold(0, true);
+  OK(launch_plain(stream, kernel));
+  OK(offload_event_record(event, stream));
+  const pthread_t waiters[] = {spawn(await_stream, stream), spawn(await_event, event)};
+  usleep(10000);
+  sim_fault(0, CODE_ILLEGAL_ADDRESS);
+  join(waiters[0]);
+  join(waiters[1]);
+  EQUAL(only_heard(listener, OFFLOAD_KIND_KERNEL)->status, OFFLOAD_ERROR_DEVICE_LOST);
+
+  void *unused;
+  OK(pool_release(doomed.streams, stream));
+  FAILS(DEVICE_LOST, pool_acquire(doomed.streams, &unused));
+  FAILS(DEVICE_LOST, offload_memory_alloc(doomed.device, 1, NULL, &unused));
+  OK(try_saxpy(&spared, find_kernel(load_kernels(&spared), "saxpy"), 2));
+  OK(offload_runtime_stop());
+  OK(offload_runtime_stop());
+}
+
+TEST(no_timing_event_is_made_without_a_profiler) {
+  const rig_t rig = open_device(0);
+  offload_kernel_t saxpy = find_kernel(load_kernels(&rig), "saxpy");
+  OK(try_saxpy(&rig, saxpy, 2));
+  EQUAL(sim_timed_events() + sim_calls(BY_VENDOR("cuEventRecord", "hipEventRecord")), 0);
+  listen_to(0, 0);
+  OK(try_saxpy(&rig, saxpy, 2));
+  CHECK(sim_timed_events() > 0);
+  OK(offload_runtime_stop());
+}
+
+static rig_t inherited;
+static offload_stream_t inherited_stream;
+
+static void be_refused_in_child(void) {
+  void *block;
+  FAILS(FORKED, offload_memory_alloc(inherited.device, 1, NULL, &block));
+  FAILS(FORKED, offload_stream_synchronize(inherited_stream));
+  CONTAINS(reason(), "parent");
+  _exit(0);
+}
+
+TEST(a_forked_child_never_calls_the_driver) {
+  inherited = open_device(0);
+  inherited_stream = take_stream(&inherited);
+  EQUAL(in_child(be_refused_in_child), 0);
+  OK(offload_runtime_stop());
+}
+
+static uint64_t calls_before_exit;
+
+static void check_no_calls_since_main(void) { EQUAL(sim_calls(NULL), calls_before_exit); }
+
+static void ignore(void *user, const offload_record_t *record, void *data) {
+  (void)user, (void)record, (void)data;
+}
+
+static int make_ignoring(offload_profiler_config_t *config) {
+  config->on_record = ignore;
+  return 0;
+}
+
+TEST(exit_calls_no_driver_even_with_records_pending) {
+  unsetenv("SIM_EXPECT_CLEAN");
+  atexit(check_no_calls_since_main);
+  OK(profiler_set_default(make_ignoring));
+  const rig_t rig = open_device(0);
+  OK(launch_plain(take_stream(&rig), find_kernel(load_kernels(&rig), "count")));
+  calls_before_exit = sim_calls(NULL);
+}
+
+static void stop_late(void) { OK(offload_runtime_stop()); }
+
+TEST(a_stop_after_the_driver_has_shut_down_succeeds) {
+  unsetenv("SIM_EXPECT_CLEAN");
+  atexit(stop_late);
+  const rig_t rig = open_device(0);
+  OK(try_saxpy(&rig, find_kernel(load_kernels(&rig), "saxpy"), 2));
+}

@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# Formatters and linters, on all code.
+set -euo pipefail
+# shellcheck source=scripts/lib/common.sh
+source "$(dirname "$0")/../lib/common.sh"
+# shellcheck source=scripts/lib/vendors.sh
+source "$root/scripts/lib/vendors.sh"
+cd "$root"
+
+sources() { git ls-files --cached --others --exclude-standard -- "$@" ':!tests/corpus'; }
+
+if cargo fmt --version >/dev/null && cargo clippy --version >/dev/null ||
+  rustup component add rustfmt clippy; then
+  sources '*.rs' | xargs rustfmt --edition 2024 --check
+  cargo clippy --locked --quiet --workspace --all-targets --all-features -- -D warnings
+  cargo clippy --locked --quiet --no-default-features -- -D warnings
+else
+  skip "rustfmt and clippy"
+fi
+
+if install_commands shellcheck:shellcheck; then
+  sources '*.sh' .ci/run | xargs shellcheck --external-sources
+else
+  skip shellcheck
+fi
+
+if install_packages clang-format-22 clang-tidy-22; then
+  sources '*.c' '*.cpp' '*.h' '*.hpp' '*.hip' ':!include/offload.h' ':!tools/header' ':!abi' |
+    xargs clang-format-22 --dry-run --Werror
+  build_with_simulator
+  # Each source once, though some are built for several fronts.
+  mkdir -p "$build/tidy"
+  python3 -c 'import json, sys
+json.dump(list({entry["file"]: entry for entry in json.load(sys.stdin)}.values()), sys.stdout)' \
+    <"$build/compile_commands.json" >"$build/tidy/compile_commands.json"
+  sources '*.c' '*.cpp' | while read -r file; do
+    ! grep -qF "\"$root/$file\"" "$build/tidy/compile_commands.json" || echo "$file"
+  done | quietly xargs -n 4 -P "$(nproc)" clang-tidy-22 --quiet -p "$build/tidy"
+else
+  skip "clang-format and clang-tidy"
+fi
