@@ -4,6 +4,7 @@
 #include "cuda_limits.h"
 #include "images.h"
 #include "ompt_marker.h"
+#include "ptxas.h"
 
 #include "PluginInterface.h"
 #include "Utils/ELF.h"
@@ -110,6 +111,15 @@ public:
                                                 &image.module)))
       return error;
     return &images_.emplace_back(std::move(image));
+  }
+
+  Expected<std::unique_ptr<llvm::MemoryBuffer>>
+  doJITPostProcessing(std::unique_ptr<llvm::MemoryBuffer> code) const override {
+    if (device_.is_host())
+      return code;
+    if (const auto cubin = assemble(code->getBuffer(), device_.info().arch))
+      return llvm::MemoryBuffer::getMemBufferCopy(*cubin);
+    return Plugin::error("ptxas is not on PATH, or could not assemble the JIT's output");
   }
 
   Expected<GenericKernelTy &> constructKernel(const char *name) override {
