@@ -38,11 +38,15 @@ build_tracing_tool() {
     -isystem "$(openmp_headers "$1")" -o "$built/$1/tracing_tool.so"
 }
 
+start_case() {
+  title=$1 is_output_shown=
+  echo "$title"
+}
+
 # try TITLE [NAME=VALUE...] COMMAND...   Runs a case with the profiler, and keeps its $output for
 # the checks that follow. The time limit only turns a hang into a failure.
 try() {
-  title=$1 is_output_shown=
-  echo "$title"
+  start_case "$1"
   output=$(timeout 120 env OFFLOAD_PROFILER="$built/log_profiler.so" "${@:2}" 2>&1) ||
     fail "it ended with status $?"
 }
