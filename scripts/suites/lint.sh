@@ -24,15 +24,13 @@ else
   skip shellcheck
 fi
 
-if install_packages clang-format-22 clang-tidy-22; then
+if install_packages clang-format-22 clang-tidy-22 jq llvm-22-dev; then
   sources '*.c' '*.cpp' '*.h' '*.hpp' '*.hip' ':!include/offload.h' ':!tools/header' ':!abi' |
     xargs clang-format-22 --dry-run --Werror
-  build_with_simulator
+  build_with_simulator -DOFFLOAD_BENCHMARKS=ON
   # Each source once, though some are built for several fronts.
   mkdir -p "$build/tidy"
-  python3 -c 'import json, sys
-json.dump(list({entry["file"]: entry for entry in json.load(sys.stdin)}.values()), sys.stdout)' \
-    <"$build/compile_commands.json" >"$build/tidy/compile_commands.json"
+  jq 'unique_by(.file)' "$build/compile_commands.json" >"$build/tidy/compile_commands.json"
   sources '*.c' '*.cpp' | while read -r file; do
     ! grep -qF "\"$root/$file\"" "$build/tidy/compile_commands.json" || echo "$file"
   done | quietly xargs -n 4 -P "$(nproc)" clang-tidy-22 --quiet -p "$build/tidy"

@@ -1,0 +1,113 @@
+/* Acquire and release, ours and the peers'. The number is that of threads, unless said. */
+
+#include "measure.h"
+#include "peers.h"
+
+#include <offload.h>
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+enum { SIZE = 32, HANDED_OVER = 64 };
+
+static void *pool;
+
+static int create(void *user, void **resource) {
+  (void)user;
+  return (*resource = malloc(1)) == NULL;
+}
+
+static void make_pool(size_t size) {
+  const offload_pool_config_t config = {
+      .struct_size = sizeof config, .create = create, .initial_size = size};
+  MUST(pool_create(&config, (offload_pool_t *)&pool));
+}
+
+#define CYCLE(name, acquire, release)                                                              \
+  static void name(void) {                                                                         \
+    for (int i = 0; i < BATCH; i++) {                                                              \
+      void *resource;                                                                              \
+      MUST(acquire(pool, &resource));                                                              \
+      MUST(release(pool, resource));                                                               \
+    }                                                                                              \
+  }
+
+CYCLE(cycle, pool_acquire, pool_release)
+CYCLE(cycle_locked, locked_pool_acquire, locked_pool_release)
+CYCLE(cycle_queue, array_queue_acquire, array_queue_release)
+
+WORK(ours) {
+  make_pool(SIZE);
+  measure(number, BATCH, cycle);
+}
+
+WORK(mutex_and_vector) {
+  pool = locked_pool_create(SIZE);
+  measure(number, BATCH, cycle_locked);
+}
+
+WORK(array_queue) {
+  pool = array_queue_create(SIZE);
+  measure(number, BATCH, cycle_queue);
+}
+
+static void **held;
+static long held_count, oldest;
+
+static void replace_oldest(void) {
+  for (int i = 0; i < BATCH; i++) {
+    MUST(pool_release(pool, held[oldest]));
+    MUST(pool_acquire(pool, &held[oldest]));
+    oldest = oldest + 1 == held_count ? 0 : oldest + 1;
+  }
+}
+
+/* The number is that of resources out. The one held longest goes back, so no hint knows it. */
+WORK(many_out) {
+  make_pool(SIZE);
+  held_count = number;
+  MUST(!(held = (void **)calloc(held_count, sizeof *held)));
+  for (long i = 0; i < held_count; i++)
+    MUST(pool_acquire(pool, &held[i]));
+  measure(1, BATCH, replace_oldest);
+}
+
+typedef struct {
+  void *resources[HANDED_OVER];
+} parcel_t;
+
+/* Each of two threads releases a parcel that the other acquired, and fills it for the other. */
+static void swap_parcels(void) {
+  static struct {
+    _Alignas(128) _Atomic(parcel_t *) parcel;
+  } mailboxes[2];
+  static parcel_t parcels[2];
+  static atomic_int threads;
+  static _Thread_local parcel_t *parcel;
+  static _Thread_local int own;
+  if (!parcel) {
+    own = threads++;
+    parcel = &parcels[own];
+  } else {
+    parcel_t *received = NULL;
+    for (int spins = 0; !received; spins++) {
+      /* The other thread has gone home. */
+      if (spins > 10000000)
+        return;
+      received = mailboxes[own].parcel ? atomic_exchange(&mailboxes[own].parcel, NULL) : NULL;
+    }
+    parcel = received;
+    for (int i = 0; i < HANDED_OVER; i++)
+      MUST(pool_release(pool, parcel->resources[i]));
+  }
+  for (int i = 0; i < HANDED_OVER; i++)
+    MUST(pool_acquire(pool, &parcel->resources[i]));
+  for (int spins = 0; mailboxes[!own].parcel && spins < 10000000; spins++) {
+  }
+  mailboxes[!own].parcel = parcel;
+}
+
+WORK(across_threads) {
+  make_pool(SIZE);
+  measure(2, HANDED_OVER, swap_parcels);
+}

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# The parser and the command, beside LLVM 22's.
+set -euo pipefail
+# shellcheck source=scripts/lib/benches.sh
+source "$(dirname "$0")/../lib/benches.sh"
+
+files=$(mktemp -d)
+trap 'rm -rf "$files"' EXIT
+offload=$build/bin/offload
+
+cp "$build/c-tests/saxpy.cubin" "$files/image"
+"$offload" pack -o "$files/small" --image "$files/image"
+truncate -s 1M "$files/image"
+"$offload" pack -o "$files/one" --image "$files/image"
+for _ in {1..100}; do cat "$files/one"; done >"$files/large"
+
+compare "parse one image: OffloadBinary::create" 2 \
+  ./binaries parse 1 "$files/small" -- ./llvm_object parse 1 "$files/small"
+compare "list 100 images of 1 MB: extractOffloadBinaries" 500 \
+  ./binaries parse 100 "$files/large" -- ./llvm_object parse 100 "$files/large"
+for size in small large; do
+  compare "offload inspect, $size file: llvm-objdump --offloading" 10 \
+    ./process_cost time "$offload" inspect "$files/$size" -- \
+    ./process_cost time llvm-objdump-22 --offloading "$files/$size"
+done
