@@ -20,7 +20,7 @@ pub extern "C" fn offload_runtime_start() -> offload_status_t {
 /// The count is from 1, the default, to 64.
 #[unsafe(no_mangle)]
 pub extern "C" fn offload_runtime_set_host_devices(count: usize) -> offload_status_t {
-    guard(|| crate::backend::host::set_default_count(count))
+    guard(|| runtime::Runtime::set_host_devices(count))
 }
 
 /// Undoes one start. The last waits for queued work, and destroys the devices with all their

@@ -1,6 +1,8 @@
 //! The lock-free footing of handles, pools and profilers.
 
 mod hazard;
+#[cfg(all(test, loom))]
+pub mod models;
 mod segments;
 pub mod sync;
 mod table;

@@ -25,6 +25,8 @@
 #![forbid(unsafe_code)]
 
 mod growth;
+#[cfg(all(test, loom))]
+mod models;
 mod shared;
 mod slots;
 

@@ -26,6 +26,8 @@
 mod default;
 pub(crate) mod foreign;
 mod history;
+#[cfg(all(test, loom))]
+mod models;
 mod record;
 mod registry;
 mod reporting;

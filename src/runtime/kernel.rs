@@ -7,7 +7,7 @@ use super::module::Code;
 use super::owned::OwnedStream;
 use super::{Flags, Stream};
 use crate::Result;
-use crate::backend::{KernelDescription, Launch};
+use crate::backend::{Backend, KernelDescription, Launch};
 use crate::error::bail;
 use crate::lockfree::sync::global;
 use crate::lockfree::{Handle, HandleKind, Table};
@@ -108,12 +108,8 @@ impl Kernel {
         let queue = |owned: &OwnedStream| {
             let code = &kernel.description;
             // SAFETY: both handles are pinned and of one device; the rest is the caller's word.
-            let call = || {
-                owned
-                    .driver
-                    .call(|to| unsafe { to.launch(owned.raw, code, &launch) })
-            };
-            let queued = kernel.check(&launch).and_then(|()| call());
+            let call = |to: &dyn Backend| unsafe { to.launch(owned.raw, code, &launch) };
+            let queued = kernel.check(&launch).and_then(|()| owned.driver.call(call));
             queued.map_err(|error| error.context(format_args!("launching {:?}", kernel.name)))
         };
         stream.submit(

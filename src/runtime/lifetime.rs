@@ -31,6 +31,11 @@ impl Runtime {
         Ok(Self(Origin::here()))
     }
 
+    /// Sets how many host devices a first start makes from now on, unless the user has said.
+    pub fn set_host_devices(count: usize) -> Result<()> {
+        crate::backend::host::set_default_count(count)
+    }
+
     /// The devices, the best first: those of registered backends, then GPUs, then the host.
     pub fn devices(&self) -> Vec<Device> {
         devices().unwrap_or_default()

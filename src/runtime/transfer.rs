@@ -135,7 +135,7 @@ impl Stream {
         let describe = |record: &mut Record| (record.address, record.size) = (to, size as u64);
         stream.submit(Kind::Fill, Flags::NONE, describe, |owned| {
             check_range("destination", to, size)?;
-            if (to | size) % width != 0 {
+            if !(to | size).is_multiple_of(width) {
                 bail!(
                     InvalidArgument,
                     "a fill's address and size must be multiples of {width}"

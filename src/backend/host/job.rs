@@ -61,8 +61,8 @@ impl Job {
         let mut arguments = SmallVec::with_capacity(launch.arguments.len());
         for (index, &value) in launch.arguments.iter().enumerate() {
             let mut word = [0; size_of::<usize>()];
-            // SAFETY: the value has the size that is read.
             match launch.argument_size(index) {
+                // SAFETY: the value has the size that is read.
                 8 => word = unsafe { value.cast::<[u8; 8]>().read() },
                 // SAFETY: as above, and it fits in the word.
                 size @ ..8 => unsafe { ptr::copy(value.cast(), word.as_mut_ptr(), size) },

@@ -60,7 +60,7 @@ fn order(bench: &Bench) -> Verdict {
     for step in 0..50 {
         block.fill(*stream, &[step])?;
         let sender = sender.clone();
-        stream.call(move || Ok(sender.send(step).unwrap_or_default()))?;
+        stream.call(move || sender.send(step).or(Ok(())))?;
     }
     stream.synchronize()?;
     ensure!(
@@ -123,7 +123,7 @@ fn recording_again(bench: &Bench) -> Verdict {
     waiting.wait(*event)?;
     event.record(*idle)?;
     let (sender, has_run) = mpsc::channel();
-    waiting.call(move || Ok(sender.send(()).unwrap_or_default()))?;
+    waiting.call(move || sender.send(()).or(Ok(())))?;
     let early = has_run.recv_timeout(std::time::Duration::from_millis(20));
     ensure!(
         early.is_err() && !waiting.query()?,

@@ -34,14 +34,16 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 fn part(source: &Path, file: &str) -> Result<String, Box<dyn Error>> {
-    let mut config = Config::default();
-    config.language = Language::C;
-    config.style = Style::Both;
-    config.documentation_style = DocumentationStyle::C99;
-    config.sort_by = SortKey::None;
-    config.line_length = WIDTH;
-    config.no_includes = true;
-    config.usize_is_size_t = true;
+    let config = Config {
+        language: Language::C,
+        style: Style::Both,
+        documentation_style: DocumentationStyle::C99,
+        sort_by: SortKey::None,
+        line_length: WIDTH,
+        no_includes: true,
+        usize_is_size_t: true,
+        ..Config::default()
+    };
     let files = ["abi", "capi"].map(|folder| source.join(folder).join(file).with_extension("rs"));
     let builder = files
         .iter()

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Model-checks the lock-free code with loom. Then it weakens that code, to show that loom notices.
+set -euo pipefail
+# shellcheck source=scripts/lib/common.sh
+source "$(dirname "$0")/../lib/common.sh"
+
+copy=$build/loom
+mkdir -p "$copy"
+cd "$copy"
+rm -rf src benches tools
+cp -rp "$root"/{Cargo.toml,Cargo.lock,build.rs,README.md,src,benches,tools} .
+touch src/lib.rs
+export RUSTFLAGS="--cfg loom -D warnings"
+models() { cargo test --locked --quiet --no-default-features --lib "$@"; }
+
+models
+
+# weaken MODULE FILE OLD NEW   The models of MODULE must fail with OLD replaced in FILE.
+weaken() {
+  local source
+  source=$(<"$root/$2")
+  [[ $source == *"$3"* ]] || { say "$2 no longer has: $3" && exit 1; }
+  printf '%s\n' "${source/"$3"/"$4"}" >"$2"
+  quietly models --no-run
+  if models "$1" >/dev/null 2>&1; then
+    say "loom missed \"$4\" in $2"
+    exit 1
+  fi
+  say "loom caught \"$4\" in $2"
+  cp "$root/$2" "$2"
+}
+
+weaken pool src/pool/slots.rs '(state, taken, Acquire, Relaxed)' '(state, taken, Relaxed, Relaxed)'
+weaken lockfree src/lockfree/hazard.rs 'true => fence(SeqCst)' 'true => fence(AcqRel)'
+weaken profiler src/lockfree/table.rs 'note.store(0, Release)' 'note.store(0, Relaxed)'
