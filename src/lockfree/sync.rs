@@ -88,12 +88,12 @@ impl<T> UnsafeCell<T> {
 
 /// A `static`, which loom makes anew for each run.
 macro_rules! global {
-    ($(#[$meta:meta])* $visibility:vis static $name:ident: $type:ty = $value:expr;) => {
+    ($(#[$meta:meta])* $(pub($scope:tt))? static $name:ident: $type:ty = $value:expr;) => {
         #[cfg(not(loom))]
         $(#[$meta])*
-        $visibility static $name: $type = $value;
+        $(pub($scope))? static $name: $type = $value;
         #[cfg(loom)]
-        loom::lazy_static! { $visibility static ref $name: $type = $value; }
+        loom::lazy_static! { $(pub($scope))? static ref $name: $type = $value; }
     };
 }
 

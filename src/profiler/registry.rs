@@ -32,7 +32,7 @@ pub struct Summary {
 }
 
 global! {
-    pub static SUMMARY: Summary = Summary {
+    pub(super) static SUMMARY: Summary = Summary {
         wanted: AtomicU32::new(UNRESOLVED),
         heard: AtomicU32::new(UNRESOLVED),
         listening: AtomicU32::new(0),
