@@ -48,3 +48,7 @@ endif()
 
 offload_pack_images("${CMAKE_CURRENT_BINARY_DIR}/saxpy.bin" ${images})
 add_custom_target(saxpy_binary ALL DEPENDS saxpy.bin)
+
+add_executable(first first.c)
+target_link_libraries(first PRIVATE Offload::offload)
+offload_embed_images(first kernels ${images})
