@@ -26,15 +26,15 @@ function(offload_test name where)
   set(last_test ${name} PARENT_SCOPE)
 endfunction()
 
-# A program of TESTs. Those with the label `api` are run under the sanitizers too.
 function(offload_test_program name source)
   add_executable(test_${name} ${source})
   target_link_libraries(test_${name} PRIVATE harness ${ARGN})
 endfunction()
 
+# A test that scripts/sanitize.sh runs too.
 function(offload_api_test name program)
   foreach(where IN LISTS ARGN)
-    offload_test(${name} ${where} test_${program})
+    offload_test(${name} ${where} sh -c "exec $TEST_LAUNCHER \"$0\"" $<TARGET_FILE:test_${program}>)
     set_property(TEST ${last_test} PROPERTY LABELS api)
   endforeach()
 endfunction()

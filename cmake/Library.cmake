@@ -6,6 +6,7 @@ if(NOT OFFLOAD_CARGO)
 endif()
 set(OFFLOAD_CARGO_FLAGS "" CACHE STRING "More arguments for cargo, as a list, such as --offline")
 set(OFFLOAD_CARGO_TARGET_DIR "${PROJECT_BINARY_DIR}/cargo" CACHE PATH "Where cargo builds")
+set(OFFLOAD_RUST_ARCHIVE "" CACHE FILEPATH "The crate's static library, if it was built elsewhere")
 
 set(backends "")
 if(OFFLOAD_CUDA)
@@ -31,9 +32,12 @@ function(offload_cargo output made)
     USES_TERMINAL VERBATIM)
 endfunction()
 
-set(rust_archive "${PROJECT_BINARY_DIR}/rust/liboffload_rust.a")
-offload_cargo("${rust_archive}" liboffload.a
-  rustc --lib --crate-type staticlib --features "capi${backends}")
+set(rust_archive "${OFFLOAD_RUST_ARCHIVE}")
+if(NOT rust_archive)
+  set(rust_archive "${PROJECT_BINARY_DIR}/rust/liboffload_rust.a")
+  offload_cargo("${rust_archive}" liboffload.a
+    rustc --lib --crate-type staticlib --features "capi${backends}")
+endif()
 add_custom_target(offload_rust DEPENDS "${rust_archive}")
 
 set(command "${PROJECT_BINARY_DIR}/bin/offload")

@@ -25,7 +25,7 @@ else
 fi
 
 if install_packages clang-format-22 clang-tidy-22 jq llvm-22-dev; then
-  sources '*.c' '*.cpp' '*.h' '*.hpp' '*.hip' ':!include/offload.h' ':!tools/header' |
+  sources '*.c' '*.cpp' '*.h' '*.hpp' '*.hip' ':!*/offload.h' ':!tools/header' |
     xargs clang-format-22 --dry-run --Werror
   build_with_simulator -DOFFLOAD_BENCHMARKS=ON
   # Each source once, though some are built for several fronts.
