@@ -2,6 +2,9 @@
 
 #include "measure.h"
 
+/* The header below uses bool without asking for it. */
+#include <stdbool.h>
+
 #include <OffloadAPI.h>
 
 static ol_device_handle_t device;
