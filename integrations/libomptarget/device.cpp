@@ -68,15 +68,8 @@ offload_status_t Device::acquire(const offload_pool_t &pool, void *&resource) {
 
 template <typename Operation>
 offload_status_t Device::on_stream(void *&queue, Operation operation) {
-  void *stream = queue;
-  if (!stream) {
-    if (const offload_status_t status = acquire(streams_, stream))
-      return status;
-    if (!is_host_)
-      queue = stream;
-  }
-  const offload_status_t status = operation(as_stream(stream));
-  return is_host_ ? finish(stream, status) : status;
+  const offload_status_t status = queue ? OFFLOAD_OK : acquire(streams_, queue);
+  return status ? status : operation(as_stream(queue));
 }
 
 offload_status_t Device::finish(void *&queue, offload_status_t status) {

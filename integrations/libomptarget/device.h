@@ -13,8 +13,8 @@ namespace offload_plugin {
 /// Each operation takes libomptarget's queue: a pointer that is null until work is queued, and
 /// again once that work is seen to be over. Meanwhile it is a stream from the pool.
 ///
-/// On the host the queue stays null and work is over on return, for a kernel there calls into
-/// libomp, and must run on the thread that met the region.
+/// On the host, work is over on return: a kernel there calls into libomp, and must run on the
+/// thread that met the region.
 class Device {
 public:
   /// The devices of one backend. The runtime has been started.

@@ -126,10 +126,15 @@ pub unsafe fn read<T: Growing>(pointer: *const T, name: &str) -> Result<T> {
     }
     // SAFETY: passed on to the caller.
     unsafe {
-        match !pointer.is_null() && pointer.cast::<usize>().read() == size_of::<T>() {
-            true => Ok(pointer.read()),
-            false => read_other_size(pointer, name),
-        }
+        // One read for both cases, so that fields are loaded singly, as the caller stored them.
+        let resized;
+        let source = if !pointer.is_null() && pointer.cast::<usize>().read() == size_of::<T>() {
+            pointer
+        } else {
+            resized = read_other_size(pointer, name)?;
+            &raw const resized
+        };
+        Ok(source.read())
     }
 }
 

@@ -166,6 +166,7 @@ unsafe fn describe(table: &offload_backend_t, backend: &str, ordinal: u32) -> Re
             streams_hold_errors: true,
             no_peer_copies: table.memory_copy_peer.is_none(),
             callable_at_exit: false,
+            runs_work_in_place: false,
             event_times: table
                 .event_elapsed
                 .map_or(EventTimes::None, |_| EventTimes::Device),

@@ -72,6 +72,8 @@ pub struct Quirks {
     pub no_peer_copies: bool,
     /// The driver may be called while the process exits.
     pub callable_at_exit: bool,
+    /// Work that is waited for runs within the caller's own call.
+    pub runs_work_in_place: bool,
     /// What its events tell of time.
     pub event_times: EventTimes,
 }

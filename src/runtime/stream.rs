@@ -252,7 +252,13 @@ impl StreamState {
     ) -> Result<()> {
         refuse_in_host_function()?;
         operation(&self.owned)?;
-        self.take_ticket();
+        // Work that is over when its call returns needs no ticket, for nobody can ask after it.
+        let is_over = flags.is_blocking
+            && self.owned.driver.quirks.runs_work_in_place
+            && self.owned.synchronize().is_ok();
+        if !is_over {
+            self.take_ticket();
+        }
         self.finish_if_blocking(flags)
     }
 

@@ -32,8 +32,8 @@ impl Stream {
         if size == 0 {
             return stream.enqueue(flags, |owned| owned.driver.check());
         }
-        let describe = |record: &mut Record| describe_copy(record, span, direction);
-        stream.submit(Kind::Transfer, flags, describe, |owned| {
+        let describe = move |record: &mut Record| describe_copy(record, span, direction);
+        stream.submit(Kind::Transfer, flags, describe, move |owned| {
             check_span(span)?;
             // SAFETY: the stream is pinned, and the addresses are the caller's word.
             owned

@@ -51,6 +51,7 @@ impl Job {
     /// # Safety
     ///
     /// The launch's pointers are valid, and suit a function that stays loaded until it has run.
+    #[inline(always)]
     pub unsafe fn kernel(function: RawKernel, launch: &Launch) -> Result<Self> {
         if launch.arguments.len() > MAX_ARGUMENTS {
             bail!(
@@ -112,6 +113,7 @@ impl Job {
         }
     }
 
+    #[inline(always)]
     pub fn run(self) {
         // SAFETY: each constructor's caller vouched for the addresses until now.
         unsafe {

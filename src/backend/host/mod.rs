@@ -77,6 +77,7 @@ fn properties(ordinal: u32) -> Properties {
         alignment: ALIGNMENT,
         quirks: Quirks {
             callable_at_exit: true,
+            runs_work_in_place: true,
             event_times: EventTimes::Host,
             ..Quirks::default()
         },

@@ -25,7 +25,8 @@ pub type Stamp = Arc<AtomicU64>;
 #[derive(Default)]
 pub struct Queue {
     state: Mutex<State>,
-    /// How many jobs have ended.
+    /// How many jobs have been added, and how many have ended. Both change under the lock.
+    added: AtomicU64,
     ended: AtomicU64,
     job_ended: Condvar,
     job_added: Condvar,
@@ -36,7 +37,6 @@ struct State {
     jobs: VecDeque<(Job, Option<Stamp>)>,
     /// Gets the time at which the next job starts.
     opening: Option<Stamp>,
-    added: u64,
     is_running_job: bool,
     waiters: usize,
     worker: Option<JoinHandle<()>>,
@@ -53,7 +53,7 @@ impl Queue {
 
     /// The position after the last job added so far.
     pub fn end(&self) -> u64 {
-        self.lock().added
+        self.added.load(Acquire)
     }
 
     pub fn has_reached(&self, position: u64) -> bool {
@@ -65,23 +65,32 @@ impl Queue {
     }
 
     /// Adds a job, and returns the position after it.
+    #[inline(always)]
     pub fn push(self: &Arc<Self>, job: Job) -> u64 {
         let mut state = self.lock();
         let is_idle = state.jobs.is_empty() && !state.is_running_job;
-        let runs_here = job.is_awaited() || (is_idle && job.is_quicker_than_a_handover());
-        let opening = state.opening.take();
-        state.added += 1;
-        let position = state.added;
-        if runs_here && is_idle {
+        let (opening, position) = (state.opening.take(), self.end() + 1);
+        self.added.store(position, Release);
+        if is_idle && job.is_quicker_than_a_handover() {
+            // It is too brief to be worth letting go of the lock.
+            stamp_and_run(job, opening);
+            self.ended.store(position, Release);
+        } else if is_idle && job.is_awaited() {
             drop(self.run(state, job, opening));
-            return position;
-        }
-        state.jobs.push_back((job, opening));
-        // With no thread to be had, the stream is merely synchronous.
-        if runs_here || !self.has_worker(&mut state) {
-            self.run_until(state, position);
+        } else {
+            self.defer(state, job, opening);
         }
         position
+    }
+
+    #[inline(never)]
+    fn defer(self: &Arc<Self>, mut state: Locked, job: Job, opening: Option<Stamp>) {
+        let is_awaited = job.is_awaited();
+        state.jobs.push_back((job, opening));
+        // With no thread to be had, the stream is merely synchronous.
+        if is_awaited || !self.has_worker(&mut state) {
+            self.run_until(state, self.end());
+        }
     }
 
     fn has_worker(self: &Arc<Self>, state: &mut State) -> bool {
@@ -103,9 +112,7 @@ impl Queue {
     }
 
     pub fn wait_for_all(&self) {
-        let state = self.lock();
-        let position = state.added;
-        self.run_until(state, position);
+        self.wait_until(self.end());
     }
 
     fn run_until<'a>(&'a self, mut state: Locked<'a>, position: u64) {
@@ -120,13 +127,11 @@ impl Queue {
         }
     }
 
+    #[inline(always)]
     fn run<'a>(&'a self, mut state: Locked<'a>, job: Job, opening: Option<Stamp>) -> Locked<'a> {
         state.is_running_job = true;
         drop(state);
-        if let Some(stamp) = opening {
-            stamp.store(clock::now(), Relaxed);
-        }
-        job.run();
+        stamp_and_run(job, opening);
         let mut state = self.lock();
         state.is_running_job = false;
         self.ended.store(self.ended.load(Relaxed) + 1, Release);
@@ -143,8 +148,8 @@ impl Queue {
                 state = self.run(state, job, opening);
                 continue;
             }
-            let is_active = !state.jobs.is_empty() || state.added != seen;
-            (naps, seen) = (if is_active { 0 } else { naps + 1 }, state.added);
+            let is_active = !state.jobs.is_empty() || self.end() != seen;
+            (naps, seen) = (if is_active { 0 } else { naps + 1 }, self.end());
             state.is_worker_asleep = naps > NAPS_BEFORE_SLEEP;
             let rest = if state.is_worker_asleep {
                 Duration::MAX
@@ -169,6 +174,14 @@ impl Queue {
             }
         }
     }
+}
+
+#[inline(always)]
+fn stamp_and_run(job: Job, opening: Option<Stamp>) {
+    if let Some(stamp) = opening {
+        stamp.store(clock::now(), Relaxed);
+    }
+    job.run();
 }
 
 impl State {
