@@ -160,9 +160,13 @@ pub unsafe fn write<T: Growing>(pointer: *mut T, size: usize, value: T) {
 
 #[inline]
 pub fn check_flags(flags: u32, known: u32, what: &str) -> Result<()> {
+    #[cold]
+    fn refuse(unknown: u32, what: &str) -> crate::Error {
+        crate::error::error!(InvalidArgument, "{unknown:#x} is no {what} flag")
+    }
     match flags & !known {
         0 => Ok(()),
-        unknown => bail!(InvalidArgument, "{unknown:#x} is no {what} flag"),
+        unknown => Err(refuse(unknown, what)),
     }
 }
 

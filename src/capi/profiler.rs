@@ -92,13 +92,28 @@ pub unsafe extern "C" fn profiler_begin(record: *mut offload_record_t) -> offloa
         guard(|| unsafe {
             let mut record = read_stamped(pointer)?;
             profiler::begin(&mut record);
-            let to = pointer;
-            ((*to).thread, (*to).correlation) = (record.thread, record.correlation);
-            ((*to).queued_ns, (*to).start_ns) = (record.queued_ns, record.start_ns);
+            write_stamps(&record, pointer);
             Ok(())
         })
     }
-    unsafe { unless_unheard(record, profiler::is_listening, || begin(record)) }
+    /// With nobody to tell, most of the record need not be read.
+    #[inline(never)]
+    unsafe extern "C" fn stamp(pointer: *mut offload_record_t) -> offload_status_t {
+        guard(|| unsafe {
+            let mut record = foreign::read_record(&*pointer)?;
+            profiler::stamp_beginning(&mut record);
+            write_stamps(&record, pointer);
+            Ok(())
+        })
+    }
+    unsafe {
+        unless_unheard(record, profiler::is_listening, || {
+            match has_our_size(record) && !profiler::may_want_beginnings() {
+                true => stamp(record),
+                false => begin(record),
+            }
+        })
+    }
 }
 
 /// The operation given to `profiler_begin` ends now, on any thread. The caller sets its status and
@@ -112,7 +127,28 @@ pub unsafe extern "C" fn profiler_end(record: *const offload_record_t) -> offloa
             Ok(())
         })
     }
-    unsafe { unless_unheard(record, profiler::is_heard, || end(record)) }
+    #[inline(never)]
+    unsafe extern "C" fn end_in_recorder(pointer: *const offload_record_t) -> offload_status_t {
+        let mut is_done = false;
+        guard(|| {
+            let now = profiler::now();
+            is_done = profiler::end_in_recorder(unsafe { foreign::read_record(&*pointer) }?, now);
+            Ok(())
+        });
+        if is_done {
+            OFFLOAD_OK
+        } else {
+            unsafe { end(pointer) }
+        }
+    }
+    unsafe {
+        unless_unheard(record, profiler::is_heard, || {
+            match has_our_size(record) && profiler::is_recorder_alone() {
+                true => end_in_recorder(record),
+                false => end(record),
+            }
+        })
+    }
 }
 
 /// Reports an operation that is over, with the times in `record`; if both are 0, it is an event of
@@ -163,13 +199,30 @@ unsafe fn unless_unheard(
     }
 }
 
-/// Reads a record that has room for the stamps of `profiler_begin`.
+#[inline(always)]
+unsafe fn has_our_size(record: *const offload_record_t) -> bool {
+    !record.is_null() && unsafe { (*record).struct_size } == size_of::<offload_record_t>()
+}
+
+/// Reads a record that has room for the stamps of `profiler_begin`. It is read in place where it
+/// can be, since a wide copy of fields that were just written stalls the processor.
 #[inline(always)]
 unsafe fn read_stamped<'a>(pointer: *const offload_record_t) -> crate::Result<Record<'a>> {
     const STAMPS_END: usize = std::mem::offset_of!(offload_record_t, end_ns);
+    if unsafe { has_our_size(pointer) } {
+        return unsafe { foreign::read_record(&*pointer) };
+    }
     let record = unsafe { abi::read(pointer, "record") }?;
     if record.struct_size < STAMPS_END {
         crate::error::bail!(InvalidArgument, "the record is too short to hold its start");
     }
     unsafe { foreign::read_record(&record) }
+}
+
+#[inline(always)]
+unsafe fn write_stamps(record: &Record, to: *mut offload_record_t) {
+    unsafe {
+        ((*to).thread, (*to).correlation) = (record.thread, record.correlation);
+        ((*to).queued_ns, (*to).start_ns) = (record.queued_ns, record.start_ns);
+    }
 }

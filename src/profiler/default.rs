@@ -70,7 +70,7 @@ pub fn resolve() {
 }
 
 fn attach_all(registered: Option<Maker>, named: Vec<Result<Factory>>) {
-    // First, to hear of what the factories do. It is never detached, and every seat is free.
+    // It takes the first seat for good, and hears of what the factories do.
     if let Some(recorder) = super::trace::from_settings() {
         let _ = registry::attach(recorder);
     }

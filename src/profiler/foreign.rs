@@ -136,7 +136,16 @@ impl From<&Record<'_>> for offload_record_t {
 #[cfg_attr(not(feature = "capi"), allow(dead_code))]
 #[inline(always)]
 pub unsafe fn read_record<'a>(from: &offload_record_t) -> Result<Record<'a>> {
-    let unknown = |field, value| error!(InvalidArgument, "{value} is no record {field}");
+    #[cold]
+    fn unknown(field: &str, value: u32) -> crate::Error {
+        error!(InvalidArgument, "{value} is no record {field}")
+    }
+    // First, so that no other field is held across the call that measures it.
+    let name = match from.name.is_null() {
+        true => c"",
+        // SAFETY: passed on to the caller.
+        false => unsafe { CStr::from_ptr(from.name) },
+    };
     let kind = Kind::from_bit(from.kind).ok_or_else(|| unknown("kind", from.kind))?;
     abi::check_flags(from.flags, OFFLOAD_RECORD_IMPLICIT, "record")?;
     if let Kind::DeviceInit | Kind::DeviceDeinit = kind {
@@ -168,11 +177,7 @@ pub unsafe fn read_record<'a>(from: &offload_record_t) -> Result<Record<'a>> {
         queued_ns: from.queued_ns,
         start_ns: from.start_ns,
         end_ns: from.end_ns,
-        name: match from.name.is_null() {
-            true => c"",
-            // SAFETY: passed on to the caller.
-            false => unsafe { CStr::from_ptr(from.name) },
-        },
+        name,
         address: from.address as usize,
         source: from.source as usize,
         size: from.size,

@@ -43,7 +43,10 @@ pub use registry::ProfilerHandle;
 pub use reporting::{add_device, begin, end, remove_device, report, wanted};
 pub(crate) use reporting::{deliver, new_device_number, publish, wanted_implicit};
 #[cfg(feature = "capi")]
-pub(crate) use reporting::{is_heard, is_listening};
+pub(crate) use reporting::{
+    end_in_recorder, is_heard, is_listening, is_recorder_alone, may_want_beginnings,
+    stamp_beginning,
+};
 pub(crate) use seat::in_callback;
 
 pub use crate::clock::now;

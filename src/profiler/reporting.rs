@@ -52,20 +52,35 @@ pub fn is_heard(bits: u32) -> bool {
 
 /// Stamps an operation that is about to start, and tells the profilers. If none wants it, it
 /// does nothing and reads no clock.
-#[inline]
+#[inline(always)]
 pub fn begin(record: &mut Record) {
-    if !wanted_implicit(record.kind, record.is_implicit) {
-        return;
+    if stamp_beginning(record) {
+        let seats = SUMMARY.beginning.load(Acquire);
+        registry::for_each(seats, |seat| seat.begin(record));
     }
-    identify(record);
-    record.start_ns = now();
-    record.queued_ns = record.start_ns;
-    let seats = SUMMARY.beginning.load(Acquire);
-    registry::for_each(seats, |seat| seat.begin(record));
+}
+
+/// All that [`begin`] does if no profiler wants beginnings. False if none wants the record.
+#[inline(always)]
+pub fn stamp_beginning(record: &mut Record) -> bool {
+    let is_wanted = wanted_implicit(record.kind, record.is_implicit);
+    if is_wanted {
+        identify(record);
+        record.start_ns = now();
+        record.queued_ns = record.start_ns;
+    }
+    is_wanted
+}
+
+/// False if no profiler wants beginnings, not even a default one that is yet to be attached.
+#[cfg(feature = "capi")]
+#[inline(always)]
+pub fn may_want_beginnings() -> bool {
+    SUMMARY.wanted.load(Acquire) == UNRESOLVED || SUMMARY.beginning.load(Relaxed) != 0
 }
 
 /// Ends, at the present time, an operation that was given to [`begin`].
-#[inline]
+#[inline(always)]
 pub fn end(record: &mut Record) {
     if record.correlation != 0 {
         record.end_ns = now().max(record.start_ns);
@@ -74,6 +89,26 @@ pub fn end(record: &mut Record) {
         stamp_event(record);
         deliver(record);
     }
+}
+
+/// The usual case of [`end`] when only the recorder listens, with no call in it: to build the
+/// record and reach a seat costs more than the recording. False if it takes [`end`] after all.
+#[cfg(feature = "capi")]
+#[inline(always)]
+pub fn end_in_recorder(mut record: Record, now: u64) -> bool {
+    record.end_ns = now.max(record.start_ns);
+    record.correlation != 0
+        && record.timing == Timing::Host
+        && !record.is_implicit
+        && !Kinds::REMEMBERED.contains(record.kind)
+        && super::trace::record_if_room(&record)
+}
+
+#[cfg(feature = "capi")]
+#[inline(always)]
+pub fn is_recorder_alone() -> bool {
+    // It is attached first, and for good.
+    super::trace::is_buffering() && SUMMARY.listening.load(Acquire) == 1
 }
 
 /// Reports an operation that is over, with its own times, or an event with none. It need not
@@ -156,7 +191,7 @@ fn stamp_event(record: &mut Record) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn identify(record: &mut Record) {
     static RUNS_TAKEN: AtomicU64 = AtomicU64::new(0);
     thread_local! { static NEXT: Cell<u64> = const { Cell::new(0) }; }

@@ -17,13 +17,17 @@ pub const MAX_WORDS: usize = HEAD_WORDS + MAX_NAME_BYTES / 8 + 1;
 pub fn store(record: &Record, room: &[AtomicU64]) -> Option<usize> {
     let name = record.name.to_bytes();
     let name = &name[..name.len().min(MAX_NAME_BYTES)];
-    let (whole_words, last_bytes) = name.as_chunks();
+    let (whole_words, _) = name.as_chunks();
     let (head, room) = room.split_first_chunk::<HEAD_WORDS>()?;
     let (last, room) = room.get(..=whole_words.len())?.split_last()?;
 
     let (grid, block) = (record.grid, record.block);
     let details = match record.kind {
-        Kind::Kernel => [0, 1, 2].map(|side| pair(grid[side], block[side])),
+        Kind::Kernel => [
+            pair(grid[0], grid[1]),
+            pair(block[0], block[1]),
+            pair(grid[2], block[2]),
+        ],
         _ => [
             record.address as u64,
             record.source as u64,
@@ -38,11 +42,12 @@ pub fn store(record: &Record, room: &[AtomicU64]) -> Option<usize> {
     ];
     let words = [
         order_of(record),
+        // The thread was stored a moment ago, and to read it along with the device would stall.
         pair(
             record.kind as u32 | (name.len() as u32) << 16,
-            u32::from_le_bytes(codes),
+            record.thread,
         ),
-        pair(record.device as u32, record.thread),
+        pair(record.device as u32, u32::from_le_bytes(codes)),
         record.stream,
         record.queued_ns,
         record.start_ns,
@@ -58,12 +63,21 @@ pub fn store(record: &Record, room: &[AtomicU64]) -> Option<usize> {
     for (slot, &bytes) in room.iter().zip(whole_words) {
         slot.store(u64::from_le_bytes(bytes), Relaxed);
     }
-    let last_word = match name.last_chunk() {
-        Some(&end) => u64::from_le_bytes(end).unbounded_shr(64 - 8 * last_bytes.len() as u32),
-        None => (last_bytes.iter().rev()).fold(0, |word, &byte| word << 8 | u64::from(byte)),
-    };
-    last.store(last_word, Relaxed);
+    last.store(last_word(name), Relaxed);
     Some(HEAD_WORDS + whole_words.len() + 1)
+}
+
+/// The bytes of `name` after its whole words, by overlapping reads in place of a loop.
+#[inline(always)]
+fn last_word(name: &[u8]) -> u64 {
+    let bits = 8 * (name.len() % 8) as u32;
+    if let Some(&end) = name.last_chunk() {
+        u64::from_le_bytes(end).unbounded_shr(64 - bits)
+    } else if let (Some(&start), Some(&end)) = (name.first_chunk(), name.last_chunk()) {
+        u64::from(u32::from_le_bytes(start)) | u64::from(u32::from_le_bytes(end)) << (bits - 32)
+    } else {
+        (name.iter().rev()).fold(0, |word, &byte| word << 8 | u64::from(byte))
+    }
 }
 
 /// The time by which the entries of all threads are merged.
@@ -120,18 +134,8 @@ impl<'a> Entry<'a> {
         name.truncate(self.name_length());
 
         let words = self.head.each_ref().map(|word| word.load(Relaxed));
-        let [
-            _,
-            codes,
-            origin,
-            stream,
-            queued,
-            start,
-            end,
-            size,
-            details @ ..,
-        ] = words;
-        let ((kind, codes), (device, thread)) = (halves(codes), halves(origin));
+        let [_, what, how, stream, queued, start, end, size, details @ ..] = words;
+        let ((kind, thread), (device, codes)) = (halves(what), halves(how));
         let [timing, direction, memory_kind, failure] = codes.to_le_bytes();
         let mut record = Record::new(Kind::from_bit(kind & 0xffff)?, device as i32);
         (record.thread, record.stream, record.size) = (thread, stream, size);
@@ -154,8 +158,9 @@ impl<'a> Entry<'a> {
             _ => MemoryKind::Managed,
         };
         if record.kind == Kind::Kernel {
-            record.grid = details.map(|side| halves(side).0);
-            record.block = details.map(|side| halves(side).1);
+            let [grid, block, depths] = details.map(halves);
+            record.grid = [grid.0, grid.1, depths.0];
+            record.block = [block.0, block.1, depths.1];
         } else {
             (record.address, record.source) = (details[0] as usize, details[1] as usize);
             record.peer_device = (details[2] != 0).then_some(details[2] as i32);

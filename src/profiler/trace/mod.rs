@@ -42,6 +42,7 @@ const WRITE_PERIOD: Duration = Duration::from_millis(100);
 const ROOM_POLL_PERIOD: Duration = Duration::from_micros(500);
 
 global! { static RECORDER: PerProcess<OnceLock<Recorder>> = PerProcess::new(); }
+static IS_BUFFERING: AtomicBool = AtomicBool::new(false);
 static THREAD_EXIT: ThreadKey = ThreadKey::new(end_thread);
 
 thread_local! {
@@ -57,7 +58,6 @@ struct Recorder {
     has_writer_run: AtomicBool,
     drops_when_full: bool,
     dropped: AtomicU64,
-    is_exiting: AtomicBool,
 }
 
 /// The recorder, if the user asked for one and its file can be made.
@@ -77,11 +77,22 @@ pub(super) fn from_settings() -> Option<Box<dyn Profiler>> {
         has_writer_run: AtomicBool::new(false),
         drops_when_full: settings::switch(c"OFFLOAD_TRACE_DROP"),
         dropped: AtomicU64::new(0),
-        is_exiting: AtomicBool::new(false),
     });
+    IS_BUFFERING.store(true, Relaxed);
     process::at_exit(end_process);
     process::in_forked_child(forget_parents_chunk);
     Some(Box::new(recorder))
+}
+
+/// Whether the recorder is on, and the writer will have another round.
+#[inline(always)]
+pub(super) fn is_buffering() -> bool {
+    IS_BUFFERING.load(Relaxed)
+}
+
+#[inline(always)]
+pub(super) fn record_if_room(record: &Record) -> bool {
+    OWN_CHUNK.get().is_some_and(|chunk| chunk.push(record))
 }
 
 impl Profiler for &'static Recorder {
@@ -93,14 +104,14 @@ impl Profiler for &'static Recorder {
     }
 
     fn record(&self, record: &Record, _data: usize) {
-        while !OWN_CHUNK.get().is_some_and(|chunk| chunk.push(record)) {
+        while !record_if_room(record) {
             if !self.renew_chunk() {
                 self.dropped.fetch_add(1, Relaxed);
                 break;
             }
         }
-        // The process may be gone before the writer's next round.
-        if self.is_exiting.load(Relaxed) {
+        // Once it is exiting, the process may be gone before the writer's next round.
+        if !is_buffering() {
             self.flush();
         }
     }
@@ -201,11 +212,11 @@ extern "C" fn end_thread(_: *mut std::ffi::c_void) {
 extern "C" fn end_process() {
     // A forked child inherits its parent's handler, and may have one of its own too.
     let recorder = RECORDER.get().get();
-    let Some(recorder) = recorder.filter(|recorder| !recorder.is_exiting.load(Relaxed)) else {
+    let Some(recorder) = recorder.filter(|_| is_buffering()) else {
         return;
     };
     let _ = catch_unwind(|| super::collect(Flush::AtExit));
-    recorder.is_exiting.store(true, SeqCst);
+    IS_BUFFERING.store(false, SeqCst);
     if with_locks(|| recorder.write(Reach::Exit)).is_none() {
         thread::sleep(3 * WRITE_PERIOD);
     }
