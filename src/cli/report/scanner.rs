@@ -128,16 +128,18 @@ impl<'a, Source: Read> Scanner<'a, Source> {
 
     #[cold]
     fn explain(&self, error: &serde_json::Error, text: &[u8]) -> Stop {
-        if error.is_eof() {
+        // The parser counts from the start of the value.
+        let lines = text.split_inclusive(|&byte| byte == b'\n');
+        let earlier = lines.take(error.line().saturating_sub(1)).flatten().count();
+        let read = (earlier + error.column()).min(text.len());
+        let ends_in_number = matches!(text, [.., b'.' | b'-' | b'+' | b'e' | b'E']);
+        if error.is_eof() || (read == text.len() && ends_in_number) {
             return match text.len() {
                 MAX_VALUE_BYTES => Stop::Problem(self.here("a value is longer than 1 MiB")),
                 _ => Stop::EndOfFile,
             };
         }
-        // The parser counts from the start of the value.
-        let lines = text.split_inclusive(|&byte| byte == b'\n');
-        let earlier = lines.take(error.line().saturating_sub(1)).flatten().count();
-        let at = self.at + (earlier + error.column().saturating_sub(1)).min(text.len());
+        let at = self.at + read.saturating_sub(1);
         let error_text = error.to_string();
         let (cause, _) = (error_text.rsplit_once(" at line ")).unwrap_or((&error_text, ""));
         match error.is_data() {

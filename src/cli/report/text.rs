@@ -29,7 +29,7 @@ impl Summary {
             section(out, "Ranks", self.rank_table())?;
             section(out, "Imbalance between ranks", self.imbalance_table())?;
         }
-        section(out, "Notes", self.notes())
+        section(out, "Caveats", self.notes())
     }
 
     fn kernel_table(&self) -> Table<5> {

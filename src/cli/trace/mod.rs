@@ -66,27 +66,32 @@ impl Args {
     }
 
     fn explain_silence(&self, has_tool: bool) {
-        let cause = if env::var_os("OMP_TOOL")
-            .is_some_and(|value| value.eq_ignore_ascii_case("disabled"))
-        {
+        let tools = env::var_os("OMP_TOOL").unwrap_or_default();
+        let cause = if tools.eq_ignore_ascii_case("disabled") {
             "OMP_TOOL=disabled keeps OpenMP programs from being traced".into()
         } else if has_tool {
-            "no process that used the library or OpenMP offloading wrote a trace".into()
+            "no process wrote a trace; it takes the library, or OpenMP offloading".into()
         } else {
-            format!("for OpenMP programs, {} must be installed", openmp::TOOL)
+            let tool = openmp::TOOL;
+            format!("no process wrote a trace; OpenMP programs need {tool}, which was not found")
         };
         terminal::note(format_args!("nothing was recorded: {cause}"));
         if self.output.is_file() {
-            terminal::note(format_args!(
-                "{} is not from this run",
-                self.output.display()
-            ));
+            let output = self.output.display();
+            terminal::note(format_args!("{output} is not from this run"));
         }
     }
 }
 
 fn print_summary(files: &[PathBuf]) -> Outcome<()> {
     let summary = report::summarise(files)?;
+    if summary
+        .processes
+        .iter()
+        .all(|process| process.devices.is_empty())
+    {
+        return Err(Failure::new("nothing was recorded: no device was used"));
+    }
     let mut out = BufWriter::new(io::stderr());
     writeln!(out)?;
     summary.print(&mut out)?;

@@ -1,0 +1,69 @@
+use serde_json::json;
+
+use crate::{Folder, VERSION_1, events, summary_of, text, version_1};
+
+#[test]
+fn a_trace_of_version_1_is_read_whole() {
+    let summary = summary_of(VERSION_1);
+    let kernels = json!([
+        {"name": "saxpy(int, float, float*)", "count": 2, "total_ns": 40_000, "mean_ns": 20_000, "max_ns": 30_000},
+        {"name": "reduce", "count": 1, "total_ns": 20_000, "mean_ns": 20_000, "max_ns": 20_000},
+    ]);
+    assert_eq!(summary["kernels"], kernels);
+    let transfers = json!([
+        {"direction": "to_device", "count": 1, "bytes": 4000, "total_ns": 4000, "bytes_per_second": 1e9},
+        {"direction": "to_host", "count": 1, "bytes": 4000, "total_ns": 8000, "bytes_per_second": 5e8},
+    ]);
+    assert_eq!(summary["transfers"], transfers);
+
+    let process = &summary["processes"][0];
+    assert_eq!(process["host"], "node1");
+    assert_eq!(process["exited"], true);
+    assert_eq!(process["failed"], 1);
+    let device = &process["devices"][0];
+    assert_eq!(device["name"], "made-up device");
+    // Two of the kernels overlap by 10 us.
+    assert_eq!(device["busy_ns"], 64_000);
+    let memory = json!([
+        {"kind": "device", "allocations": 2, "peak_bytes": 5000, "never_freed_blocks": 1,
+         "never_freed_bytes": 1000, "never_freed": [{"count": 1, "bytes_each": 1000}]},
+        {"kind": "pinned", "allocations": 1, "peak_bytes": 512, "never_freed_blocks": 0,
+         "never_freed_bytes": 0, "never_freed": []},
+    ]);
+    assert_eq!(device["memory"], memory);
+}
+
+#[test]
+fn the_tables_show_the_same_figures() {
+    let output = Folder::with("t.json", VERSION_1).offload(&["report", "t.json"]);
+    let words = Vec::from_iter(text(&output.stdout).split_whitespace()).join(" ");
+    for row in [
+        "2 40.00 us 20.00 us 30.00 us saxpy(int, float, float*)",
+        "to device 1 3.9 KiB 4.00 us 953.7 MiB/s",
+        "0 device 2 4.9 KiB 1000 B in 1 block",
+        "0 64.00 us",
+        "1 operation failed",
+    ] {
+        assert!(words.contains(row), "no {row:?} in {words}");
+    }
+}
+
+#[test]
+fn names_cannot_steer_the_terminal() {
+    let folder = Folder::with("t.json", VERSION_1.replace("reduce", r"\u001b[2J"));
+    let output = folder.offload(&["report", "t.json"]);
+    assert!(text(&output.stdout).contains(r"\u{1b}[2J"));
+}
+
+#[test]
+fn what_a_later_release_may_add_is_passed_over() {
+    let mut trace = version_1();
+    trace["metadata"] = json!({"new": [1, 2]});
+    for event in events(&mut trace) {
+        event["args"]["new"] = json!({"nested": true});
+    }
+    let mut new_kind = events(&mut trace).last().unwrap().clone();
+    new_kind["cat"] = json!("new");
+    events(&mut trace).push(new_kind);
+    assert_eq!(summary_of(trace.to_string()), summary_of(VERSION_1));
+}
