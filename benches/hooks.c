@@ -31,6 +31,7 @@ static long count_steps(hook_t hook, const void *argument) {
 }
 
 static void print_extra(void (*hook)(void), const void *argument) {
+  profiler_wanted(OFFLOAD_KIND_KERNEL); /* Its first call resolves the default profiler. */
   printf("%ld\n", count_steps((hook_t)hook, argument) - count_steps(empty_call, argument));
 }
 

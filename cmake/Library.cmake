@@ -22,8 +22,8 @@ list(APPEND rust_sources Cargo.toml Cargo.lock build.rs)
 # Runs cargo, and copies the one file that it makes to `output`.
 function(offload_cargo output made)
   add_custom_command(OUTPUT "${output}"
-    COMMAND "${OFFLOAD_CARGO}" ${ARGN} --release --locked --no-default-features
-      --target-dir "${OFFLOAD_CARGO_TARGET_DIR}" ${OFFLOAD_CARGO_FLAGS}
+    COMMAND "${OFFLOAD_CARGO}" rustc --release --locked --no-default-features
+      --target-dir "${OFFLOAD_CARGO_TARGET_DIR}" ${OFFLOAD_CARGO_FLAGS} ${ARGN}
     COMMAND "${CMAKE_COMMAND}" -E copy "${OFFLOAD_CARGO_TARGET_DIR}/release/${made}" "${output}"
     DEPENDS ${rust_sources}
     # From here cargo reads .cargo/config.toml, which lets hip-sys build with no ROCm.
@@ -36,12 +36,12 @@ set(rust_archive "${OFFLOAD_RUST_ARCHIVE}")
 if(NOT rust_archive)
   set(rust_archive "${PROJECT_BINARY_DIR}/rust/liboffload_rust.a")
   offload_cargo("${rust_archive}" liboffload.a
-    rustc --lib --crate-type staticlib --features "capi${backends}")
+    --lib --crate-type staticlib --features "capi${backends}" -- -C codegen-units=1)
 endif()
 add_custom_target(offload_rust DEPENDS "${rust_archive}")
 
 set(command "${PROJECT_BINARY_DIR}/bin/offload")
-offload_cargo("${command}" offload build --bin offload --features "cli${backends}")
+offload_cargo("${command}" offload --bin offload --features "cli${backends}")
 add_custom_target(offload_command_build ALL DEPENDS "${command}")
 add_executable(Offload::command IMPORTED GLOBAL)
 set_target_properties(Offload::command PROPERTIES IMPORTED_LOCATION "${command}")

@@ -16,6 +16,6 @@ test_an_openmp_program_is_traced() {
 test_the_users_own_tool_still_runs() {
   OMP_TOOL_LIBRARIES=$OPENMP_PROGRAMS/tracing_tool.so \
     offload trace --quiet -o t.json -- "$OPENMP_PROGRAMS/counted" >out 2>&1
-  same 12 "$(grep -c '^trace kernel ' out)"
+  same 12 "$(grep -c '^record kernel ' out)"
   same 12 "$(summary '.processes[0].kernels' t.json)"
 }

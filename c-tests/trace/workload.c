@@ -175,7 +175,7 @@ static void family(void) {
     char nothing;
     close(lifeline[1]);
     if (read(lifeline[0], &nothing, 1) == 0)
-      execl(own_path, own_path, "child", (char *)NULL);
+      execlp(own_path, own_path, "child", (char *)NULL);
     _exit(1);
   }
 }

@@ -27,7 +27,7 @@ compare_regions() {
     -- env LD_LIBRARY_PATH="$4" "$program" arrays
 }
 
-if libraries=$(openmp_libraries 19) && build_both_libomptargets; then
+if libraries=$(openmp_libraries 19) && build_both_libomptargets -O3; then
   compare_regions "in libomptarget 19 / its own" 19 "$our_libomptarget:$libraries" \
     "$stock_libomptarget:$libraries"
 else

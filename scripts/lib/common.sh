@@ -73,6 +73,7 @@ build_project() {
 }
 
 # Builds the project, and installs it under $build/prefix.
+# shellcheck disable=SC2120 # options are optional
 install_project() {
   build_project "$@"
   cmake --install "$build" --prefix "$build/prefix" >/dev/null

@@ -75,13 +75,14 @@ build_libomptarget() {
 
 # Builds libomptarget 19 as it comes, then adds our plugins to that build as a user would. Sets
 # $our_libomptarget to the build's folder, and $stock_libomptarget to one with the first result.
-# The library must be in $build/prefix.
+# The library must be in $build/prefix. The one argument is the level of optimisation, such as -O3.
 build_both_libomptargets() {
-  our_libomptarget=$cache/libomptarget-$(cksum <<<"$build" | cut -d' ' -f1)
+  our_libomptarget=$cache/libomptarget-$(cksum <<<"$build" | cut -d' ' -f1)$1
   stock_libomptarget=$our_libomptarget/stock
   if [[ ! -d $stock_libomptarget ]]; then
     say "building libomptarget 19"
-    build_libomptarget "$our_libomptarget" -UCMAKE_PROJECT_INCLUDE || return
+    build_libomptarget "$our_libomptarget" -UCMAKE_PROJECT_INCLUDE \
+      -DCMAKE_CXX_FLAGS_RELEASE="$1 -DNDEBUG" || return
     install -D -t "$stock_libomptarget" "$our_libomptarget"/libomptarget.so.19.* || return
   fi
   build_libomptarget "$our_libomptarget" -DOFFLOAD_REPLACE_CUDA=ON \

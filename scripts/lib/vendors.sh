@@ -22,6 +22,7 @@ fetch_conda() {
 }
 
 # Builds the project with its tests, and so with the simulated driver.
+# shellcheck disable=SC2120 # options are optional
 build_with_simulator() {
   fetch_wheel cuda12 nvidia-cuda-runtime-cu12==12.0.146 || skip "the CUDA 12 front: no cuda.h"
   fetch_wheel cuda13 'nvidia-cuda-runtime==13.*' || skip "the CUDA 13 front: no cuda.h"

@@ -31,11 +31,11 @@ test_header_order() {
 
 test_llvm_suite() {
   local log=$built/loads count
-  local settings="LD_LIBRARY_PATH=$ours OFFLOAD_PROFILER=$built/load_profiler.so LOAD_LOG=$log"
+  local environment="LD_LIBRARY_PATH=$ours OFFLOAD_PROFILER=$built/load_profiler.so LOAD_LOG=$log"
   ln -sf "$libraries/libomptarget.devicertl.a" "$our_libomptarget"
   : >"$log"
   start_case "LLVM's own host suite"
-  output=$(env -u OMP_TARGET_OFFLOAD CHECK_OPENMP_ENV="$settings" \
+  output=$(env -u OMP_TARGET_OFFLOAD CHECK_OPENMP_ENV="$environment" \
     ninja -C "$our_libomptarget" check-libomptarget-x86_64-pc-linux-gnu 2>&1) || true
   # With LLVM's own host plugin 133 pass, and these four fail unless there are more cores.
   expect 1 '^ *Passed *: +13[3-7] '
@@ -49,7 +49,7 @@ test_llvm_suite() {
 spans() { lines "^$1" | grep -o 'span=[0-9-]*' | sort; }
 
 test_with_ompt_tool() {
-  try "with the OMPT tool, each operation appears once" LD_LIBRARY_PATH="$ours" "$tools" \
+  try "with the OMPT tool, each operation appears once" LD_LIBRARY_PATH="$ours" "$with_tools" \
     "$programs/counted"
   expect_counted_work profiler
   expect_counted_work record
@@ -94,7 +94,7 @@ test_cuda() {
     LIBOMPTARGET_STACK_SIZE=4096 "$programs/gpu"
   compare_with_stock "bitcode, compiled as it runs" "$programs/gpu-jit"
 
-  run_on_simulator "OMPT records carry the device's times" "$ours" "$tools" "$programs/gpu"
+  run_on_simulator "OMPT records carry the device's times" "$ours" "$with_tools" "$programs/gpu"
   expect 7 '^record kernel '
   expect 7 '^profiler kernel .* timing=device .* name=__omp_offloading_'
   expect_same "the kernels' times" "$(spans 'profiler kernel .*=__omp')" "$(spans 'record kernel')"
@@ -102,12 +102,12 @@ test_cuda() {
 
 build_with_simulator
 install_project
-if ! libraries=$(openmp_libraries 19) || ! build_both_libomptargets; then
+if ! libraries=$(openmp_libraries 19) || ! build_both_libomptargets -O0; then
   skip "our plugins in libomptarget 19: it cannot be built"
   exit
 fi
 ours=$our_libomptarget:$libraries stock=$stock_libomptarget:$libraries programs=$built/19
-tools=OMP_TOOL_LIBRARIES=$build/prefix/lib/liboffload_ompt.so:$programs/tracing_tool.so
+with_tools=OMP_TOOL_LIBRARIES=$build/prefix/lib/liboffload_ompt.so:$programs/tracing_tool.so
 build_programs 19
 build_tracing_tool 19
 

@@ -33,6 +33,6 @@ weaken() {
   cp "$root/$2" "$2"
 }
 
-weaken pool src/pool/slots.rs '(state, taken, Acquire, Relaxed)' '(state, taken, Relaxed, Relaxed)'
+weaken pool src/pool/slot.rs '(HELD - FREE), SeqCst,' '(HELD - FREE), Relaxed,'
 weaken lockfree src/lockfree/hazard.rs 'true => fence(SeqCst)' 'true => fence(AcqRel)'
 weaken profiler src/profiler/registry.rs 'count() <= 1 + detaching' 'count() <= 2 + detaching'

@@ -65,7 +65,19 @@ pub unsafe extern "C" fn pool_acquire(
     pool: offload_pool_t,
     resource: *mut *mut c_void,
 ) -> offload_status_t {
-    guard(|| unsafe { Out::new(resource, "resource") }?.set(PoolHandle::from(pool).acquire()? as _))
+    // Apart, so that the shortcut saves no registers for it.
+    #[inline(never)]
+    unsafe extern "C" fn pinned(pool: offload_pool_t, out: *mut *mut c_void) -> offload_status_t {
+        let pool = PoolHandle::from(pool);
+        guard(|| unsafe { Out::new(out, "resource") }?.set(pool.acquire_pinned()? as _))
+    }
+    if !resource.is_null()
+        && let Some(taken) = PoolHandle::from(pool).acquire_by_shortcut()
+    {
+        unsafe { resource.write(taken as _) };
+        return OFFLOAD_OK;
+    }
+    unsafe { pinned(pool, resource) }
 }
 
 /// As `pool_acquire`, but if `max_size` are out it waits for a release: up to `timeout_ns`, or
@@ -91,7 +103,14 @@ pub unsafe extern "C" fn pool_acquire_wait(
 /// Errors: NOT_HELD for a second release or another pool's resource; nothing changes.
 #[unsafe(no_mangle)]
 pub extern "C" fn pool_release(pool: offload_pool_t, resource: *mut c_void) -> offload_status_t {
-    guard(|| PoolHandle::from(pool).release(resource as usize))
+    #[inline(never)]
+    extern "C" fn pinned(pool: offload_pool_t, resource: usize) -> offload_status_t {
+        guard(|| PoolHandle::from(pool).release_pinned(resource))
+    }
+    match PoolHandle::from(pool).release_by_shortcut(resource as usize) {
+        true => OFFLOAD_OK,
+        false => pinned(pool, resource as usize),
+    }
 }
 
 /// Destroys free resources until at most `keep` free ones are left.

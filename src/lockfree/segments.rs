@@ -8,7 +8,7 @@ use crate::Result;
 use crate::error::error;
 
 /// The first segment holds this many items, and each later one twice as many as the last.
-const FIRST_LENGTH: usize = if cfg!(loom) { 2 } else { 8 };
+const FIRST_LENGTH: usize = if cfg!(loom) { 2 } else { 32 };
 /// Enough for any `u32` index.
 const COUNT: usize = 33 - FIRST_LENGTH.ilog2() as usize;
 
@@ -48,6 +48,10 @@ impl<T> Segments<T> {
 
     #[inline(always)]
     pub fn get(&self, index: u32) -> Option<&T> {
+        // A branch that is predicted is quicker than the arithmetic.
+        if let Some(item) = (self.segment(0)).and_then(|first| first.get(index as usize)) {
+            return Some(item);
+        }
         let (number, place) = Self::locate(index);
         // SAFETY: `locate` gives a place within the segment's length.
         Some(unsafe { self.segment(number)?.get_unchecked(place) })

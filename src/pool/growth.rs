@@ -7,11 +7,16 @@ use rustc_hash::FxHashMap;
 use super::{Allocator, Pool};
 use crate::Result;
 use crate::error::{bail, error};
-use crate::lockfree::sync::{self, MutexGuard, Ordering::*, between_seq_cst};
+use crate::lockfree::sync::{self, AtomicU32, MutexGuard, Ordering::*, between_seq_cst, global};
 use crate::process::thread_id;
 
 /// Slot indices are 32 bits, and the index table is twice the pool's size.
 pub const MAX_SIZE: usize = 1 << 30;
+
+global! {
+    /// Threads that sleep in any pool, for a release that has not looked at its own.
+    pub(super) static SLEEPERS: AtomicU32 = AtomicU32::new(0);
+}
 
 /// How long a caller waits at the pool's bound.
 #[derive(Clone, Copy)]
@@ -74,10 +79,7 @@ impl<A: Allocator> Pool<A> {
     #[cold]
     pub(super) fn acquire_when_empty(&self, patience: Patience) -> Result<usize> {
         let mut ledger = self.open_ledger()?;
-        // Either a release sees this count, or the search below sees its resource.
-        self.waiters.fetch_add(1, SeqCst);
-        between_seq_cst();
-        let waiting = Finally(|| _ = self.waiters.fetch_sub(1, Relaxed));
+        let mut waiting = None;
         loop {
             if let Some(resource) = self.slots.take_any() {
                 return Ok(resource);
@@ -105,11 +107,29 @@ impl<A: Allocator> Pool<A> {
                     }
                 }
             };
+            if waiting.is_none() {
+                waiting = Some(self.count_waiter());
+                continue;
+            }
             ledger = sync::wait(&self.changed, ledger, timeout);
             if ledger.is_destroyed {
                 return Err(destroyed());
             }
         }
+    }
+
+    /// Either a release sees these counts, or the next search sees its resource.
+    fn count_waiter(&self) -> Finally<impl FnMut()> {
+        let counts = [&self.waiters, &SLEEPERS];
+        counts
+            .iter()
+            .for_each(|count| _ = count.fetch_add(1, SeqCst));
+        between_seq_cst();
+        Finally(move || {
+            counts
+                .iter()
+                .for_each(|count| _ = count.fetch_sub(1, Relaxed))
+        })
     }
 
     /// Makes the first resources.

@@ -28,6 +28,7 @@ mod growth;
 #[cfg(all(test, loom))]
 mod models;
 mod shared;
+mod slot;
 mod slots;
 
 use std::time::{Duration, Instant};
@@ -173,7 +174,7 @@ impl<A: Allocator> Pool<A> {
     }
 
     #[inline(always)]
-    fn find_loan(&self, resource: usize) -> Result<Loan<'_>> {
+    fn find_loan(&self, resource: usize) -> Result<Loan> {
         match self.slots.find_loan(resource) {
             Some(loan) => Ok(loan),
             None => self.find_loan_in_ledger(resource),
@@ -181,7 +182,7 @@ impl<A: Allocator> Pool<A> {
     }
 
     #[cold]
-    fn find_loan_in_ledger(&self, resource: usize) -> Result<Loan<'_>> {
+    fn find_loan_in_ledger(&self, resource: usize) -> Result<Loan> {
         let ledger = self.open_ledger()?;
         let Some(&index) = ledger.slot_of.get(&resource) else {
             bail!(NotHeld, "resource {resource:#x} is not from this pool");
@@ -199,10 +200,15 @@ impl<A: Allocator> Pool<A> {
                 .unwrap_or_else(|| released_twice(resource)));
         }
         between_seq_cst();
+        self.wake_any_waiters();
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn wake_any_waiters(&self) {
         if self.waiters.load(SeqCst) != 0 {
             self.wake_waiters();
         }
-        Ok(())
     }
 
     /// The counters.

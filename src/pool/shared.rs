@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Allocator, Pool, Sizes, Stats};
+use super::growth::SLEEPERS;
+use super::{Allocator, Pool, Sizes, Stats, slot};
 use crate::Result;
 use crate::error::bail;
-use crate::lockfree::sync::global;
+use crate::lockfree::sync::{Ordering::SeqCst, between_seq_cst, global};
 use crate::lockfree::{Handle, HandleKind, Table};
 
 struct Shared {
@@ -31,13 +32,30 @@ impl PoolHandle {
         allocator: Box<dyn Allocator>,
         sizes: Sizes,
     ) -> Result<Self> {
-        let pool = Pool::new(allocator, sizes)?;
-        POOLS.insert(Shared { pool, owner }).map(Self)
+        let mut pool = Pool::new(allocator, sizes)?;
+        let share = |handle: Handle| {
+            if !pool.follows_loans {
+                pool.slots.open_shortcut(handle.0);
+            }
+            Shared { pool, owner }
+        };
+        POOLS.insert_with(share).map(Self)
     }
 
     /// As [`Pool::acquire`].
     #[inline(always)]
     pub fn acquire(self) -> Result<usize> {
+        self.acquire_by_shortcut()
+            .map_or_else(|| self.acquire_pinned(), Ok)
+    }
+
+    #[inline(always)]
+    pub(crate) fn acquire_by_shortcut(self) -> Option<usize> {
+        slot::take_bookmarked(self.0.0)
+    }
+
+    #[inline(always)]
+    pub(crate) fn acquire_pinned(self) -> Result<usize> {
         POOLS.pin(self.0)?.pool.acquire()
     }
 
@@ -49,6 +67,33 @@ impl PoolHandle {
     /// As [`Pool::release`].
     #[inline(always)]
     pub fn release(self, resource: usize) -> Result<()> {
+        match self.release_by_shortcut(resource) {
+            true => Ok(()),
+            false => self.release_pinned(resource),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn release_by_shortcut(self, resource: usize) -> bool {
+        if !slot::free_bookmarked(self.0.0, resource) {
+            return false;
+        }
+        between_seq_cst();
+        if SLEEPERS.load(SeqCst) != 0 {
+            self.wake_any_waiters();
+        }
+        true
+    }
+
+    #[cold]
+    fn wake_any_waiters(self) {
+        if let Some(shared) = POOLS.try_pin(self.0) {
+            shared.pool.wake_any_waiters();
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn release_pinned(self, resource: usize) -> Result<()> {
         POOLS.pin(self.0)?.pool.release(resource)
     }
 

@@ -1,58 +1,16 @@
-//! The lock-free half of a pool: one padded slot per resource, and one compare-and-swap each way.
+//! The lock-free half of a pool: the slots of one pool, and how to find the right one.
 //!
 //! The slots are the only truth. A thread's memory of its last slot, the bitmap of free slots and
 //! the index from resource to slot are all hints, so a thread that ends takes nothing with it.
 
-use std::cell::Cell;
-
+use super::slot::*;
 use crate::Result;
 use crate::lockfree::Segments;
-use crate::lockfree::sync::{AtomicU32, AtomicU64, AtomicUsize, Ordering::*, per_thread};
-
-// A slot's state, from the top: how often it was acquired, `LISTED`, and its phase. The count
-// keeps a state from coming back, so a swap that succeeds has seen no other holder in between.
-const PHASE: u64 = 0b11;
-const EMPTY: u64 = 0;
-const FREE: u64 = 1;
-const HELD: u64 = 2;
-/// The slot's bit in the bitmap is set, or about to be.
-const LISTED: u64 = 0b100;
-const ONE_USE: u64 = 0b1000;
-
-const HINTS_PER_THREAD: usize = 16;
-per_thread! {
-    /// The slot that this thread used last, for each of several pools.
-    static LAST_SLOT: [Cell<u32>; HINTS_PER_THREAD] = [const { Cell::new(0) }; HINTS_PER_THREAD];
-}
-
-#[derive(Default)]
-#[repr(align(128))]
-struct Slot {
-    state: AtomicU64,
-    resource: AtomicUsize,
-}
-
-impl Slot {
-    #[inline(always)]
-    fn take(&self) -> Option<usize> {
-        let state = self.state.load(Relaxed);
-        let taken = state.wrapping_add(ONE_USE + HELD - FREE);
-        (state & PHASE == FREE
-            && (self.state.compare_exchange(state, taken, Acquire, Relaxed)).is_ok())
-        .then(|| self.resource.load(Relaxed))
-    }
-
-    /// The slot's state, if it has lent out `resource`.
-    #[inline(always)]
-    fn lending(&self, resource: usize) -> Option<u64> {
-        let state = self.state.load(Acquire);
-        (state & PHASE == HELD && self.resource.load(Relaxed) == resource).then_some(state)
-    }
-}
+use crate::lockfree::sync::{AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
 
 /// A resource that is out, as found by [`Slots::find_loan`].
-pub struct Loan<'a> {
-    slot: &'a Slot,
+pub struct Loan {
+    slot: &'static Slot,
     index: u32,
     state: u64,
 }
@@ -66,9 +24,13 @@ pub struct Census {
 }
 
 pub struct Slots {
-    slots: Segments<Slot>,
-    /// Which of a thread's hints is this pool's.
-    hint: usize,
+    slots: &'static Segments<Slot>,
+    /// Which of a thread's bookmarks is this pool's.
+    bookmark: usize,
+    /// The handle by which a bookmark leads straight to a slot, or 0 for none.
+    shortcut: u64,
+    /// What the slots have counted besides this pool's acquires.
+    other_uses: AtomicU64,
     /// No slot from this index on was ever filled.
     length: AtomicU32,
     /// A bit for each slot that may be free.
@@ -82,8 +44,10 @@ impl Slots {
     pub fn new() -> Self {
         static POOLS_MADE: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
         Self {
-            slots: Segments::new(),
-            hint: POOLS_MADE.fetch_add(1, Relaxed),
+            slots: take_spare(),
+            bookmark: POOLS_MADE.fetch_add(1, Relaxed),
+            shortcut: 0,
+            other_uses: AtomicU64::new(0),
             length: AtomicU32::new(0),
             bitmap: Segments::new(),
             index: Segments::new(),
@@ -91,17 +55,23 @@ impl Slots {
         }
     }
 
+    /// Lets a thread's bookmark lead from `handle` straight to a slot.
+    pub fn open_shortcut(&mut self, handle: u64) {
+        (self.bookmark, self.shortcut) = (handle as usize, handle);
+        (self.all()).for_each(|(_, slot)| slot.shortcut.store(handle, Relaxed));
+    }
+
     #[inline(always)]
     fn last_used(&self) -> u32 {
-        LAST_SLOT.with(|hints| hints[self.hint % HINTS_PER_THREAD].get())
+        bookmarked_index(self.bookmark)
     }
 
     #[inline(always)]
-    fn remember(&self, index: u32) {
-        LAST_SLOT.with(|hints| hints[self.hint % HINTS_PER_THREAD].set(index));
+    fn remember(&self, index: u32, slot: &'static Slot) {
+        set_bookmark(self.bookmark, index, slot);
     }
 
-    fn all(&self) -> impl Iterator<Item = (u32, &Slot)> {
+    fn all(&self) -> impl Iterator<Item = (u32, &'static Slot)> {
         (0..self.length.load(Acquire)).filter_map(|index| Some((index, self.slots.get(index)?)))
     }
 
@@ -109,8 +79,13 @@ impl Slots {
     #[inline(always)]
     pub fn take_hinted(&self) -> Option<usize> {
         let last = self.last_used();
-        let taken = self.slots.get(last).and_then(Slot::take);
-        taken.or_else(|| self.take_listed(last + 1))
+        if let Some(slot) = self.slots.get(last)
+            && let Some(resource) = slot.take()
+        {
+            self.remember(last, slot);
+            return Some(resource);
+        }
+        self.take_listed(last + 1)
     }
 
     /// Goes once round the bitmap from `start`, so that threads spread over the slots.
@@ -128,7 +103,7 @@ impl Slots {
                 let index = number * 64 + bits.trailing_zeros();
                 let slot = self.slots.get(index)?;
                 if let Some(resource) = slot.take() {
-                    self.remember(index);
+                    self.remember(index, slot);
                     return Some(resource);
                 }
                 unlist(slot, word, 1 << (index % 64));
@@ -149,7 +124,7 @@ impl Slots {
                 uses = uses.wrapping_add(state / ONE_USE);
                 if state & PHASE == FREE {
                     if let Some(resource) = slot.take() {
-                        self.remember(index);
+                        self.remember(index, slot);
                         return Some(resource);
                     }
                     saw_free = true;
@@ -164,24 +139,24 @@ impl Slots {
 
     /// Finds `resource` among those that are out, as far as the hints know.
     #[inline(always)]
-    pub fn find_loan(&self, resource: usize) -> Option<Loan<'_>> {
+    pub fn find_loan(&self, resource: usize) -> Option<Loan> {
         let hinted = self.loan_at(self.last_used(), resource);
         hinted.or_else(|| self.find_indexed(resource))
     }
 
     #[inline(always)]
-    pub fn loan_at(&self, index: u32, resource: usize) -> Option<Loan<'_>> {
+    pub fn loan_at(&self, index: u32, resource: usize) -> Option<Loan> {
         let slot = self.slots.get(index)?;
         let state = slot.lending(resource)?;
         Some(Loan { slot, index, state })
     }
 
     #[inline(never)]
-    fn find_indexed(&self, resource: usize) -> Option<Loan<'_>> {
+    fn find_indexed(&self, resource: usize) -> Option<Loan> {
         let table = self.index.segment(self.index_in_use.load(Acquire))?;
         let mut places = probe(table, resource).map_while(|cell| cell.load(Relaxed).checked_sub(1));
         let loan = places.find_map(|index| self.loan_at(index, resource))?;
-        self.remember(loan.index);
+        self.remember(loan.index, loan.slot);
         Some(loan)
     }
 
@@ -216,6 +191,7 @@ impl Slots {
             census.free += usize::from(state & PHASE == FREE);
             census.acquires += state / ONE_USE;
         }
+        census.acquires -= self.other_uses.load(Relaxed);
         census
     }
 }
@@ -234,6 +210,11 @@ impl Slots {
         let number = Segments::<AtomicU32>::number_for(2 * length as usize);
         let table = self.index.make_segment(number)?;
 
+        if index >= self.length() {
+            let uses = slot.state.load(Relaxed) / ONE_USE;
+            self.other_uses.fetch_add(uses, Relaxed);
+            slot.shortcut.store(self.shortcut, Relaxed);
+        }
         slot.resource.store(resource, Relaxed);
         let phase = if is_lent {
             HELD + ONE_USE
@@ -244,7 +225,7 @@ impl Slots {
         let _ = slot.state.fetch_update(AcqRel, Relaxed, filled);
         self.length.store(length, Release);
         match is_lent {
-            true => self.remember(index),
+            true => self.remember(index, slot),
             false => self.list(index),
         }
         if number == self.index_in_use.load(Relaxed) {
@@ -259,13 +240,14 @@ impl Slots {
     pub fn empty(&self, count: usize, even_held: bool) -> Vec<usize> {
         let empty = |state: u64| {
             let goes = state & PHASE == FREE || (even_held && state & PHASE != EMPTY);
-            goes.then_some(state & !PHASE)
+            goes.then_some((state & !PHASE).wrapping_add(ONE_USE))
         };
         let slots = self.all().map(|(_, slot)| slot);
         let emptied = slots.filter(|slot| slot.state.fetch_update(AcqRel, Relaxed, empty).is_ok());
         let resources = emptied.take(count).map(|slot| slot.resource.load(Relaxed));
         let resources: Vec<usize> = resources.collect();
         if !resources.is_empty() {
+            self.other_uses.fetch_add(resources.len() as u64, Relaxed);
             self.rebuild_index(self.index_in_use.load(Relaxed));
         }
         resources
@@ -281,6 +263,15 @@ impl Slots {
             }
         }
         self.index_in_use.store(number, Release);
+    }
+}
+
+impl Drop for Slots {
+    fn drop(&mut self) {
+        // A forked child drops its parent's pools without destroying them.
+        self.empty(usize::MAX, true);
+        self.open_shortcut(0);
+        give_spare(self.slots);
     }
 }
 

@@ -12,7 +12,6 @@ use crate::Result;
 use crate::backend::Backend;
 use crate::lockfree::sync::Mutex;
 use crate::profiler::{self, Flush, Kind, Record};
-use crate::settings::settings;
 
 pub struct Context {
     pub driver: Arc<Driver>,
@@ -30,7 +29,7 @@ impl Context {
     pub fn open(backend: Arc<dyn Backend>, info: Arc<DeviceInfo>) -> Result<Arc<Self>> {
         let driver = Driver::open(backend)?;
         Ok(Arc::new(Self {
-            is_synchronous: settings().synchronous,
+            is_synchronous: info.is_synchronous,
             streams: Mutex::default(),
             busy: BusyStreams::default(),
             modules: Mutex::default(),

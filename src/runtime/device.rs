@@ -16,6 +16,7 @@ use crate::lockfree::{Handle, HandleKind, Pinned, Table};
 use crate::pool::PoolHandle;
 use crate::process::Origin;
 use crate::profiler::{self, Flush, Kind, Record};
+use crate::settings::settings;
 
 global! { static DEVICES: Table<DeviceState> = Table::new(HandleKind::Device); }
 
@@ -31,6 +32,8 @@ pub struct DeviceInfo {
     pub number: i32,
     /// What its backend says of it.
     pub properties: Properties,
+    /// `OFFLOAD_SYNCHRONOUS` is on, so each operation is over when its call returns.
+    pub is_synchronous: bool,
     /// The backend, name, triple and arch, for C.
     pub(crate) c_strings: [CString; 4],
 }
@@ -64,6 +67,7 @@ impl Device {
         let info = DeviceInfo {
             number: profiler::new_device_number(),
             c_strings: [family, name, triple, arch].map(|text| c_string(text)),
+            is_synchronous: settings().synchronous,
             properties,
         };
         let state = DeviceState {

@@ -14,6 +14,10 @@ int main(void) {
   for (int i = 0; i < COUNT; i++)
     expected += i % 7;
 
+#if __clang_major__ == 15
+  /* With any plugin, libomptarget 15 may abort when two threads end one mapping at once. */
+#pragma omp target enter data map(to : values)
+#endif
 #pragma omp parallel for num_threads(4)
   for (int round = 0; round < ROUNDS; round++) {
     long sum = 0;

@@ -231,7 +231,11 @@ impl Run<'_> {
 pub struct Gate(#[expect(dead_code, reason = "its drop opens the gate")] Sender<()>);
 
 impl Gate {
-    pub fn close(stream: Stream) -> Verdict<Self> {
+    pub fn close(bench: &Bench, stream: Stream) -> Verdict<Self> {
+        let synchronous = || Problem::Skipped("the streams are synchronous".into());
+        if bench.info.is_synchronous {
+            return Err(synchronous());
+        }
         let (opener, opened) = mpsc::channel();
         let (caller, has_returned) = (
             std::thread::current().id(),
@@ -248,7 +252,7 @@ impl Gate {
         })?;
         has_returned.store(true, SeqCst);
         match ran_in_call.load(SeqCst) {
-            true => Err(Problem::Skipped("the streams are synchronous".into())),
+            true => Err(synchronous()),
             false => Ok(Self(opener)),
         }
     }

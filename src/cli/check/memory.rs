@@ -165,7 +165,7 @@ fn reuse(bench: &Bench) -> Verdict {
         device.free(busy, None)?;
         return Err(Problem::Skipped("the cache is turned off".into()));
     }
-    let gate = Gate::close(*stream).inspect_err(|_| drop(device.free(busy, None)))?;
+    let gate = Gate::close(bench, *stream).inspect_err(|_| drop(device.free(busy, None)))?;
     Span {
         address: busy,
         size: SIZE,

@@ -80,7 +80,7 @@ fn asynchrony(bench: &Bench) -> Verdict {
         event.query()?,
         "an event that was never recorded is pending"
     );
-    let gate = Gate::close(*stream)?;
+    let gate = Gate::close(bench, *stream)?;
     event.record(*stream)?;
     ensure!(
         !stream.query()? && !event.query()?,
@@ -118,7 +118,7 @@ fn events(bench: &Bench) -> Verdict {
 fn recording_again(bench: &Bench) -> Verdict {
     let device = bench.device;
     let (held, waiting, idle) = (device.stream()?, device.stream()?, device.stream()?);
-    let (event, gate) = (device.event()?, Gate::close(*held)?);
+    let (event, gate) = (device.event()?, Gate::close(bench, *held)?);
     event.record(*held)?;
     waiting.wait(*event)?;
     event.record(*idle)?;
