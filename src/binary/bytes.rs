@@ -36,10 +36,26 @@ impl Field {
     /// The value, if it lies in `least..=most`.
     #[inline]
     pub fn within(self, least: usize, most: usize) -> Result<usize> {
+        // In parts, since a whole `Field` would be put in memory before the test.
+        #[cold]
+        fn refuse(
+            value: u64,
+            name: &'static str,
+            offset: usize,
+            least: usize,
+            most: usize,
+        ) -> Error {
+            Field {
+                value,
+                name,
+                offset,
+            }
+            .out_of_range(least, most)
+        }
         if (least as u64..=most as u64).contains(&self.value) {
             Ok(self.value as usize)
         } else {
-            Err(self.out_of_range(least, most))
+            Err(refuse(self.value, self.name, self.offset, least, most))
         }
     }
 
@@ -83,7 +99,7 @@ impl<'a> Bytes<'a> {
 
     #[inline]
     fn field<const SIZE: usize>(self, at: usize, name: &'static str) -> Result<Field> {
-        let offset = self.origin.saturating_add(at);
+        let offset = self.origin.wrapping_add(at);
         let Some(raw) = self.data.get(at..).and_then(<[u8]>::first_chunk::<SIZE>) else {
             return Err(cut_short(name, offset));
         };
@@ -137,10 +153,10 @@ impl<'a> Bytes<'a> {
     #[inline]
     pub fn string_at(self, offset: Field) -> Result<&'a [u8]> {
         let rest = self.at(offset)?.data;
-        let length = rest.iter().position(|&byte| byte == 0);
-        length
-            .map(|length| &rest[..length])
-            .ok_or_else(|| offset.invalid("and the string there has no end"))
+        match memchr::memchr(0, rest) {
+            Some(length) => Ok(&rest[..length]),
+            None => Err(offset.invalid("and the string there has no end")),
+        }
     }
 
     /// Skips the zeros that linkers put between containers.

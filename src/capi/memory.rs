@@ -9,7 +9,7 @@ fn optional(stream: offload_stream_t) -> Option<Stream> {
     (!stream.is_null()).then(|| stream.into())
 }
 
-#[inline]
+#[inline(always)]
 unsafe fn read_options(options: *const offload_alloc_options_t) -> Result<AllocOptions> {
     if options.is_null() {
         return Ok(AllocOptions::default());

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::cache::{MemoryStats, Request};
 use super::context::Context;
-use super::progress::Fence;
 use super::stream::{self, StreamState};
 use super::{Address, Device, MemoryKind, Stream};
 use crate::Result;
@@ -30,7 +29,7 @@ pub struct AllocOptions {
 
 impl Device {
     /// Allocates a block, from the cache if it can. A size of 0 gives address 0.
-    #[inline]
+    #[inline(always)]
     pub fn alloc(self, size: usize, options: &AllocOptions) -> Result<Address> {
         let device = self.pin()?;
         let context = &device.open()?.context;
@@ -44,23 +43,17 @@ impl Device {
             kind: options.kind,
             is_implicit: options.is_implicit,
         };
-        let alloc = || {
-            context
-                .cache
-                .alloc(request, options.alignment, options.stream)
-        };
-        if !profiler::wanted_implicit(Kind::Alloc, options.is_implicit) {
-            return alloc();
+        if profiler::wanted_implicit(Kind::Alloc, options.is_implicit) {
+            return alloc_observed(context, request, options.alignment, stream.as_deref());
         }
-        let mut record = block_record(context, Kind::Alloc, stream.as_deref(), &request);
-        Context::observe(&mut record, |record| {
-            alloc().inspect(|&block| record.address = block)
-        })
+        context
+            .cache
+            .alloc(request, options.alignment, options.stream)
     }
 
     /// Frees a block that work queued on `stream` may still touch, or with `None`, work queued
     /// on any of the device's streams. Address 0 is ignored.
-    #[inline]
+    #[inline(always)]
     pub fn free(self, block: Address, stream: Option<Stream>) -> Result<()> {
         let device = self.pin()?;
         let context = &device.open()?.context;
@@ -68,22 +61,10 @@ impl Device {
         if block == 0 {
             return Ok(());
         }
-        let free = || {
-            let fence = match &stream {
-                Some(stream) => stream
-                    .mark()
-                    .map_or_else(Fence::new, |mark| Fence::from_buf([mark])),
-                None => context.busy.fence(),
-            };
-            context.cache.free(block, fence)
-        };
-        if !profiler::wanted(Kind::Free) {
-            return free();
+        match profiler::wanted(Kind::Free) {
+            true => free_observed(context, block, stream.as_deref()),
+            false => free(context, block, stream.as_deref()),
         }
-        let request = context.cache.request_of(block).unwrap_or_default();
-        let mut record = block_record(context, Kind::Free, stream.as_deref(), &request);
-        record.address = block;
-        Context::observe(&mut record, |_| free())
     }
 
     /// Gives cached blocks back to the driver until at most `keep` bytes are left. It waits for
@@ -98,6 +79,47 @@ impl Device {
     pub fn memory_stats(self) -> Result<MemoryStats> {
         Ok(self.pin()?.open()?.context.cache.stats())
     }
+}
+
+#[inline(never)]
+fn alloc_observed(
+    context: &Context,
+    request: Request,
+    alignment: usize,
+    stream: Option<&StreamState>,
+) -> Result<Address> {
+    let mut record = block_record(context, Kind::Alloc, stream, &request);
+    Context::observe(&mut record, |record| {
+        let block = context
+            .cache
+            .alloc(request, alignment, stream.map(|stream| stream.handle));
+        block.inspect(|&block| record.address = block)
+    })
+}
+
+#[inline(always)]
+fn free(context: &Context, block: Address, stream: Option<&StreamState>) -> Result<()> {
+    let (own, all);
+    let fence = match stream {
+        Some(stream) => {
+            own = stream.mark();
+            own.as_slice()
+        }
+        None if context.busy.is_empty() => &[],
+        None => {
+            all = context.busy.fence();
+            &all
+        }
+    };
+    context.cache.free(block, fence)
+}
+
+#[inline(never)]
+fn free_observed(context: &Context, block: Address, stream: Option<&StreamState>) -> Result<()> {
+    let request = context.cache.request_of(block).unwrap_or_default();
+    let mut record = block_record(context, Kind::Free, stream, &request);
+    record.address = block;
+    Context::observe(&mut record, |_| free(context, block, stream))
 }
 
 #[inline(always)]

@@ -147,16 +147,13 @@ impl BusyStreams {
         }
     }
 
-    /// All work that is queued on the device.
     #[inline]
-    pub fn fence(&self) -> Fence {
-        match self.has_any.load(Acquire) {
-            true => self.survey(),
-            false => Fence::new(),
-        }
+    pub fn is_empty(&self) -> bool {
+        !self.has_any.load(Acquire)
     }
 
-    fn survey(&self) -> Fence {
+    /// All work that is queued on the device.
+    pub fn fence(&self) -> Fence {
         let mut fence = Fence::new();
         let mut streams = self.streams.lock();
         streams.retain(|stream| {

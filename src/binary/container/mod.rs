@@ -28,6 +28,7 @@ const LLVM_OFFLOADING_SECTION_TYPE: u32 = 0x6fff_4c0b;
 /// Reads the container at the start of some bytes, and returns its length.
 type Reader = for<'a> fn(Bytes<'a>, &mut Listing<'a>) -> Result<usize>;
 
+#[inline(always)]
 fn reader_for(data: &[u8]) -> Option<(&'static str, Reader)> {
     let readers: [(&[u8], &str, Reader); 4] = [
         (
@@ -68,7 +69,7 @@ pub struct Listing<'a> {
 }
 
 impl<'a> Listing<'a> {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, mut image: Image<'a>) -> Result<()> {
         if self.images.len() == MAX_IMAGES {
             bail!(InvalidBinary, "over the limit of {MAX_IMAGES} images");

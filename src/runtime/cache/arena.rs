@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::Request;
 use super::class::Class;
+use super::in_use::InUse;
 use crate::backend::{Address, MemoryKind};
 use crate::runtime::Stream;
 use crate::runtime::progress::{Fence, Mark};
@@ -36,43 +37,75 @@ impl Block {
     }
 
     /// Adds to the work that may touch it. Of two marks on one stream, the new is the later.
-    #[inline]
-    pub fn add_fence(&mut self, mut fence: Fence) {
-        for old in &self.fence {
-            if !fence.iter().any(|new| new.stream == old.stream) && !old.is_passed() {
-                fence.push(*old);
-            }
-        }
-        self.fence = fence;
+    #[inline(never)]
+    pub fn add_fence(&mut self, fence: &[Mark]) {
+        let is_renewed = |old: &Mark| fence.iter().any(|new| new.stream == old.stream);
+        self.fence
+            .retain(|old| !is_renewed(old) && !old.is_passed());
+        self.fence.extend_from_slice(fence);
     }
 
-    #[inline]
-    fn lane(&self) -> LaneKey {
+    /// The stream that it waits for, if that is only one.
+    fn only_stream(&self) -> Option<Stream> {
         match *self.fence {
-            [] => LaneKey::Idle,
-            [only] => LaneKey::Behind(only.stream),
-            _ => LaneKey::BehindSeveral,
+            [only] => Some(only.stream),
+            _ => None,
         }
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum LaneKey {
-    Idle,
-    Behind(Stream),
-    BehindSeveral,
+/// Freed blocks that wait for one stream, or with `None` for several. The oldest is first, so only
+/// that needs a look.
+struct Lane {
+    behind: Option<Stream>,
+    blocks: VecDeque<Box<Block>>,
 }
 
-/// Freed blocks that wait for the same thing, the oldest first. So only the first needs a look.
-struct Lane {
-    key: LaneKey,
-    blocks: VecDeque<Box<Block>>,
+/// The freed blocks of one class.
+#[derive(Default)]
+struct Shelf {
+    idle: VecDeque<Box<Block>>,
+    lanes: Vec<Lane>,
+}
+
+impl Shelf {
+    #[inline(never)]
+    fn put_waiting(&mut self, block: Box<Block>) {
+        let (lanes, behind) = (&mut self.lanes, block.only_stream());
+        let place = lanes.iter().position(|lane| lane.behind == behind);
+        let place = place.or_else(|| lanes.iter().position(|lane| lane.blocks.is_empty()));
+        let place = place.unwrap_or_else(|| {
+            let blocks = VecDeque::new();
+            lanes.push(Lane { behind, blocks });
+            lanes.len() - 1
+        });
+        lanes[place].behind = behind;
+        lanes[place].blocks.push_back(block);
+    }
+
+    #[inline(never)]
+    fn take_waiting(&mut self, stream: Option<Stream>) -> Option<Box<Block>> {
+        let is_own = |lane: &&mut Lane| stream.is_some() && lane.behind == stream;
+        let own = self.lanes.iter_mut().find(is_own);
+        own.and_then(|lane| lane.blocks.pop_back()).or_else(|| {
+            let is_ready =
+                |lane: &&mut Lane| lane.blocks.front().is_some_and(|block| block.is_idle());
+            let mut block = self.lanes.iter_mut().find(is_ready)?.blocks.pop_front()?;
+            block.fence.clear();
+            Some(block)
+        })
+    }
+
+    fn queues(&mut self) -> impl Iterator<Item = &mut VecDeque<Box<Block>>> {
+        let waiting = self.lanes.iter_mut().map(|lane| &mut lane.blocks);
+        std::iter::once(&mut self.idle).chain(waiting)
+    }
 }
 
 #[derive(Default)]
 pub struct Arena {
-    in_use: FxHashMap<Address, Box<Block>>,
-    freed: FxHashMap<Class, Vec<Lane>>,
+    in_use: InUse,
+    freed: FxHashMap<Class, Shelf>,
     pub in_use_bytes: usize,
     pub cached_bytes: usize,
     /// Its share of the cache's budget, so that a free need not touch a shared counter.
@@ -83,31 +116,31 @@ pub struct Arena {
 
 impl Arena {
     pub fn blocks_in_use(&self) -> usize {
-        self.in_use.len()
+        self.in_use.count()
     }
 
     pub fn request_of(&self, address: Address) -> Option<Request> {
-        self.in_use.get(&address).map(|block| block.request)
+        self.in_use.get(address).map(|block| block.request)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn lend(&mut self, mut block: Box<Block>, request: Request) -> Address {
         let address = block.address;
         block.request = request;
         self.in_use_bytes += request.size;
-        self.in_use.insert(address, block);
+        self.in_use.insert(block);
         address
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take_back(&mut self, address: Address) -> Option<Box<Block>> {
-        let block = self.in_use.remove(&address)?;
+        let block = self.in_use.remove(address)?;
         self.in_use_bytes -= block.request.size;
         Some(block)
     }
 
     /// Caches a block, or hands it back if it has no class or the allowance is used up.
-    #[inline]
+    #[inline(always)]
     pub fn keep(&mut self, mut block: Box<Block>) -> Result<(), Box<Block>> {
         let Some(class) = block
             .class
@@ -118,36 +151,19 @@ impl Arena {
         self.cached_bytes += block.capacity;
         self.frees += 1;
         block.freed_at = self.frees;
-        let (lanes, key) = (self.freed.entry(class).or_default(), block.lane());
-        let place = lanes.iter().position(|lane| lane.key == key);
-        let place = place.or_else(|| lanes.iter().position(|lane| lane.blocks.is_empty()));
-        let place = place.unwrap_or_else(|| {
-            lanes.push(Lane {
-                key,
-                blocks: VecDeque::new(),
-            });
-            lanes.len() - 1
-        });
-        lanes[place].key = key;
-        lanes[place].blocks.push_back(block);
+        let shelf = self.freed.entry(class).or_default();
+        match block.fence.is_empty() {
+            true => shelf.idle.push_back(block),
+            false => shelf.put_waiting(block),
+        }
         Ok(())
     }
 
     /// A cached block that work queued on `stream`, or with `None` anyone, may use at once.
-    #[inline]
+    #[inline(always)]
     pub fn reuse(&mut self, class: Class, stream: Option<Stream>) -> Option<Box<Block>> {
-        let lanes = self.freed.get_mut(&class)?;
-        let own = stream.map_or(LaneKey::Idle, LaneKey::Behind);
-        let mut ready = lanes
-            .iter_mut()
-            .filter(|lane| lane.key == own || lane.key == LaneKey::Idle);
-        let block = ready.find_map(|lane| lane.blocks.pop_back()).or_else(|| {
-            let is_ready =
-                |lane: &&mut Lane| lane.blocks.front().is_some_and(|block| block.is_idle());
-            let mut block = lanes.iter_mut().find(is_ready)?.blocks.pop_front()?;
-            block.fence.clear();
-            Some(block)
-        })?;
+        let shelf = self.freed.get_mut(&class)?;
+        let block = (shelf.idle.pop_back()).or_else(|| shelf.take_waiting(stream))?;
         self.cached_bytes -= block.capacity;
         self.hits += 1;
         Some(block)
@@ -155,7 +171,11 @@ impl Arena {
 
     /// The work that holds up the oldest blocks of a class.
     pub fn obstacles(&self, class: Class) -> impl Iterator<Item = Mark> {
-        let lanes = self.freed.get(&class).into_iter().flatten();
+        let lanes = self
+            .freed
+            .get(&class)
+            .into_iter()
+            .flat_map(|shelf| &shelf.lanes);
         let oldest = lanes.filter_map(|lane| lane.blocks.front());
         oldest.flat_map(|block| block.fence.iter().copied())
     }
@@ -163,16 +183,13 @@ impl Arena {
     /// Takes out the block that has been cached longest, with `only_idle` among those that no
     /// queued work touches. Its share of the allowance goes with it.
     pub fn evict(&mut self, only_idle: bool) -> Option<Box<Block>> {
-        let age = |lane: &Lane| {
-            let oldest = lane
-                .blocks
-                .front()
-                .filter(|block| !only_idle || block.is_idle());
+        let age = |queue: &VecDeque<Box<Block>>| {
+            let oldest = queue.front().filter(|block| !only_idle || block.is_idle());
             oldest.map(|block| block.freed_at)
         };
-        let lanes = self.freed.values_mut().flatten();
-        let aged = lanes.filter_map(|lane| Some((age(lane)?, lane)));
-        let block = aged.min_by_key(|(age, _)| *age)?.1.blocks.pop_front()?;
+        let queues = self.freed.values_mut().flat_map(Shelf::queues);
+        let aged = queues.filter_map(|queue| Some((age(queue)?, queue)));
+        let block = aged.min_by_key(|(age, _)| *age)?.1.pop_front()?;
         self.cached_bytes -= block.capacity;
         self.allowance -= block.capacity;
         Some(block)
@@ -183,12 +200,12 @@ impl Arena {
         std::mem::replace(&mut self.allowance, self.cached_bytes) - self.cached_bytes
     }
 
-    pub fn into_blocks(self) -> impl Iterator<Item = Box<Block>> {
-        let cached = self
-            .freed
-            .into_values()
+    pub fn into_blocks(mut self) -> impl Iterator<Item = Box<Block>> {
+        let queues = self.freed.values_mut().flat_map(Shelf::queues);
+        let cached: Vec<_> = queues.map(std::mem::take).collect();
+        cached
+            .into_iter()
             .flatten()
-            .flat_map(|lane| lane.blocks);
-        cached.chain(self.in_use.into_values())
+            .chain(self.in_use.into_blocks())
     }
 }

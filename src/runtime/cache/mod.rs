@@ -6,6 +6,7 @@
 
 mod arena;
 mod class;
+mod in_use;
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -70,7 +71,7 @@ pub struct Cache {
     driver: Arc<Driver>,
 }
 
-#[inline]
+#[inline(always)]
 fn own_arena() -> usize {
     static THREADS: AtomicUsize = AtomicUsize::new(0);
     thread_local! { static ARENA: Cell<usize> = const { Cell::new(ARENAS) }; }
@@ -107,7 +108,7 @@ impl Cache {
         self.arenas.iter().take(self.arenas_used.load(Acquire))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn alloc(
         &self,
         request: Request,
@@ -221,26 +222,41 @@ impl Cache {
     }
 
     /// Frees a block that the work behind `fence` may still touch.
-    #[inline]
-    pub fn free(&self, address: Address, fence: Fence) -> Result<()> {
+    #[inline(always)]
+    pub fn free(&self, address: Address, fence: &[Mark]) -> Result<()> {
         self.driver.check()?;
-        let own = &self.arenas[own_arena()];
-        for home in std::iter::once(own).chain(self.arenas()) {
-            let mut arena = home.0.lock();
-            let Some(mut block) = arena.take_back(address) else {
-                continue;
-            };
-            block.add_fence(fence);
-            if let Err(block) = arena.keep(block) {
-                drop(arena);
-                self.keep_or_release(home, block);
-            }
-            return Ok(());
+        match self.free_into(&self.arenas[own_arena()], address, fence) {
+            true => Ok(()),
+            false => self.free_elsewhere(address, fence),
         }
-        bail!(
-            NotHeld,
-            "{address:#x} is no block of this device, or has been freed already"
-        );
+    }
+
+    #[inline(never)]
+    fn free_elsewhere(&self, address: Address, fence: &[Mark]) -> Result<()> {
+        if !(self.arenas()).any(|home| self.free_into(home, address, fence)) {
+            bail!(
+                NotHeld,
+                "{address:#x} is no block of this device, or has been freed already"
+            );
+        }
+        Ok(())
+    }
+
+    /// False if the block is not out of that arena.
+    #[inline(always)]
+    fn free_into(&self, home: &Locked, address: Address, fence: &[Mark]) -> bool {
+        let mut arena = home.0.lock();
+        let Some(mut block) = arena.take_back(address) else {
+            return false;
+        };
+        if !(fence.is_empty() && block.fence.is_empty()) {
+            block.add_fence(fence);
+        }
+        if let Err(block) = arena.keep(block) {
+            drop(arena);
+            self.keep_or_release(home, block);
+        }
+        true
     }
 
     /// Raises an arena's allowance for a block, at the cost of the oldest ones if need be.
