@@ -76,6 +76,8 @@ typedef struct {
   void *resources[HANDED_OVER];
 } parcel_t;
 
+static int (*take)(void *, void **), (*give_back)(void *, void *);
+
 /* Each of two threads releases a parcel that the other acquired, and fills it for the other. */
 static void swap_parcels(void) {
   static struct {
@@ -98,16 +100,48 @@ static void swap_parcels(void) {
     }
     parcel = received;
     for (int i = 0; i < HANDED_OVER; i++)
-      MUST(pool_release(pool, parcel->resources[i]));
+      MUST(give_back(pool, parcel->resources[i]));
   }
   for (int i = 0; i < HANDED_OVER; i++)
-    MUST(pool_acquire(pool, &parcel->resources[i]));
+    MUST(take(pool, &parcel->resources[i]));
   for (int spins = 0; mailboxes[!own].parcel && spins < 10000000; spins++) {
   }
   mailboxes[!own].parcel = parcel;
 }
 
+static int take_ours(void *own, void **resource) { return pool_acquire(own, resource); }
+static int give_back_ours(void *own, void *resource) { return pool_release(own, resource); }
+
 WORK(across_threads) {
   make_pool(SIZE);
+  take = take_ours, give_back = give_back_ours;
+  measure(2, HANDED_OVER, swap_parcels);
+}
+
+WORK(mutex_across_threads) {
+  pool = locked_pool_create(2 * HANDED_OVER);
+  take = locked_pool_acquire, give_back = locked_pool_release;
+  measure(2, HANDED_OVER, swap_parcels);
+}
+
+/* No pool at all: a resource is a word on a cache line of its own, swapped once each way. */
+static int swap(atomic_long *word, long from) {
+  return *word != from || !atomic_compare_exchange_strong(word, &from, !from);
+}
+
+static int take_word(void *unused, void **word) {
+  (void)unused;
+  if (!*word && (*word = aligned_alloc(128, 128)))
+    atomic_init((atomic_long *)*word, 0);
+  return !*word || swap(*word, 0);
+}
+
+static int give_back_word(void *unused, void *word) {
+  (void)unused;
+  return swap(word, 1);
+}
+
+WORK(words_across_threads) {
+  take = take_word, give_back = give_back_word;
   measure(2, HANDED_OVER, swap_parcels);
 }

@@ -10,24 +10,38 @@ need_rust
 suites=("$@")
 ((${#suites[@]})) || mapfile -t suites < <(basename -s .sh scripts/suites/*.sh)
 
-OFFLOAD_SKIP_LOG=$(mktemp)
-export OFFLOAD_SKIP_LOG
-trap 'rm -f "$OFFLOAD_SKIP_LOG"' EXIT
-
-results=()
-status=0
+# These need only cargo, so they run beside the others, whose downloads leave cores idle.
+beside=() in_turn=()
 for suite in "${suites[@]}"; do
   if [[ ! -f scripts/suites/$suite.sh ]]; then
     say "there is no suite $suite; there are: $(basename -s .sh scripts/suites/*.sh | xargs)"
     exit 2
   fi
-  say "suite: $suite"
-  start=$SECONDS result=passed
-  bash "scripts/suites/$suite.sh" || result=FAILED status=1
-  results+=("$(printf '%-14s %s in %d s' "$suite" "$result" $((SECONDS - start)))")
+  if [[ $# == 0 && $suite =~ ^(rust|loom)$ ]]; then beside+=("$suite"); else in_turn+=("$suite"); fi
 done
 
+logs=$(mktemp -d)
+trap 'rm -rf "$logs"' EXIT
+export OFFLOAD_SKIP_LOG=$logs/skipped
+touch "$OFFLOAD_SKIP_LOG"
+
+run_suites() {
+  local suite start result
+  for suite; do
+    say "suite: $suite"
+    start=$SECONDS result=passed
+    bash "scripts/suites/$suite.sh" || result=FAILED
+    printf '%-14s %s in %d s\n' "$suite" "$result" $((SECONDS - start)) >>"$logs/results"
+  done
+}
+
+install_commands cc:gcc
+run_suites "${beside[@]}" >"$logs/beside" 2>&1 &
+run_suites "${in_turn[@]}"
+wait
+cat "$logs/beside" >&2
+
 printf '\n' >&2
-for result in "${results[@]}"; do say "$result"; done
+sort "$logs/results" | while read -r result; do say "$result"; done
 while read -r skipped; do say "SKIPPED: $skipped"; done <"$OFFLOAD_SKIP_LOG"
-exit "$status"
+[[ $(grep -c ' passed in ' "$logs/results") == "${#suites[@]}" ]]

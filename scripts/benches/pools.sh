@@ -13,6 +13,10 @@ for threads in 2 8; do
 done
 compare "pool, release on another thread: our simple case" 0.33 \
   ./pools across_threads -- ./pools ours 1
+compare "  the same handover: mutex and vector" 1 \
+  ./pools across_threads -- ./pools mutex_across_threads
+compare "  the same with bare atomic words: our simple case" 0 \
+  ./pools words_across_threads -- ./pools ours 1
 compare "pool, 10,000 resources out: our simple case" 0.33 \
   ./pools many_out 10000 -- ./pools ours 1
 

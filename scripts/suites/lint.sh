@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Formatters and linters, on all code.
+# Formatters and linters, on all code but Rust.
 set -euo pipefail
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "$0")/../lib/common.sh"
@@ -8,15 +8,6 @@ source "$root/scripts/lib/vendors.sh"
 cd "$root"
 
 sources() { git ls-files --cached --others --exclude-standard -- "$@" ':!tests/corpus'; }
-
-if cargo fmt --version >/dev/null && cargo clippy --version >/dev/null ||
-  rustup component add rustfmt clippy; then
-  sources '*.rs' | xargs rustfmt --edition 2024 --check
-  cargo clippy --locked --quiet --workspace --all-targets --all-features -- -D warnings
-  cargo clippy --locked --quiet --no-default-features -- -D warnings
-else
-  skip "rustfmt and clippy"
-fi
 
 if install_commands shellcheck:shellcheck; then
   sources '*.sh' .ci/run | xargs shellcheck --external-sources

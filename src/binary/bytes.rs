@@ -153,7 +153,7 @@ impl<'a> Bytes<'a> {
     #[inline]
     pub fn string_at(self, offset: Field) -> Result<&'a [u8]> {
         let rest = self.at(offset)?.data;
-        match memchr::memchr(0, rest) {
+        match rest.iter().position(|&byte| byte == 0) {
             Some(length) => Ok(&rest[..length]),
             None => Err(offset.invalid("and the string there has no end")),
         }

@@ -37,6 +37,7 @@ pub struct Binary<'a> {
 
 impl<'a> Binary<'a> {
     /// Lists the images in `bytes`, which need no alignment. No payload is copied.
+    #[inline]
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         container::list_images(bytes).map(|images| Self { images })
     }

@@ -83,7 +83,7 @@ impl<T, const HOT: bool> Table<T, HOT> {
     }
 
     /// Inserts a value that knows its own handle.
-    #[inline]
+    #[inline(always)]
     pub fn insert_with(&self, make: impl FnOnce(Handle) -> T) -> Result<Handle> {
         let index = match self.pop_vacant() {
             Some(index) => index,

@@ -6,7 +6,9 @@
 use std::cell::Cell;
 
 use crate::lockfree::Segments;
-use crate::lockfree::sync::{AtomicU64, AtomicUsize, Mutex, Ordering::*, global, per_thread};
+use crate::lockfree::sync::{
+    AtomicU32, AtomicU64, AtomicUsize, Mutex, Ordering::*, global, per_thread,
+};
 use crate::process::PerProcess;
 
 // A slot's state, from the top: how often it was acquired or emptied, `LISTED`, and its phase. The
@@ -40,6 +42,8 @@ pub struct Slot {
     pub resource: AtomicUsize,
     /// The handle of its pool, if that may be bypassed; else 0.
     pub shortcut: AtomicU64,
+    /// The slot that its last releaser had used before it, which is likely free and in that cache.
+    pub previous: AtomicU32,
 }
 
 impl Slot {

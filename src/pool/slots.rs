@@ -79,13 +79,18 @@ impl Slots {
     #[inline(always)]
     pub fn take_hinted(&self) -> Option<usize> {
         let last = self.last_used();
-        if let Some(slot) = self.slots.get(last)
-            && let Some(resource) = slot.take()
-        {
-            self.remember(last, slot);
-            return Some(resource);
-        }
-        self.take_listed(last + 1)
+        let previous = || self.slots.get(last).map(|slot| slot.previous.load(Relaxed));
+        (self.take_at(last))
+            .or_else(|| self.take_at(previous()?))
+            .or_else(|| self.take_listed(last + 1))
+    }
+
+    #[inline(always)]
+    fn take_at(&self, index: u32) -> Option<usize> {
+        let slot = self.slots.get(index)?;
+        let resource = slot.take()?;
+        self.remember(index, slot);
+        Some(resource)
     }
 
     /// Goes once round the bitmap from `start`, so that threads spread over the slots.
@@ -156,6 +161,7 @@ impl Slots {
         let table = self.index.segment(self.index_in_use.load(Acquire))?;
         let mut places = probe(table, resource).map_while(|cell| cell.load(Relaxed).checked_sub(1));
         let loan = places.find_map(|index| self.loan_at(index, resource))?;
+        loan.slot.previous.store(self.last_used(), Relaxed);
         self.remember(loan.index, loan.slot);
         Some(loan)
     }

@@ -47,7 +47,7 @@ impl Driver {
         self.fault.get().map_or(Ok(()), |fault| Err(fault.clone()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn call<T>(&self, call: impl FnOnce(&dyn Backend) -> Result<T>) -> Result<T> {
         self.check()?;
         call(&*self.backend).inspect_err(|error| self.note(error))

@@ -271,7 +271,7 @@ impl StreamState {
     }
 
     /// Waits for the stream on its holder's behalf.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&self) -> Result<()> {
         let waited = self.wait();
         if self.timings.has_pending() {
@@ -283,7 +283,7 @@ impl StreamState {
         waited.and_then(|()| self.faults.take())
     }
 
-    #[inline]
+    #[inline(always)]
     fn wait(&self) -> Result<()> {
         let ticket = self.last_ticket();
         let driver = &self.owned.driver;

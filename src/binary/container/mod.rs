@@ -30,7 +30,7 @@ type Reader = for<'a> fn(Bytes<'a>, &mut Listing<'a>) -> Result<usize>;
 
 #[inline(always)]
 fn reader_for(data: &[u8]) -> Option<(&'static str, Reader)> {
-    let readers: [(&[u8], &str, Reader); 4] = [
+    const READERS: [(&[u8], &str, Reader); 4] = [
         (
             offload_binary::MAGIC,
             "offload binary",
@@ -40,10 +40,11 @@ fn reader_for(data: &[u8]) -> Option<(&'static str, Reader)> {
         (bundle::MAGIC, "offload bundle", bundle::read_plain),
         (b"CCOB", "compressed bundle", bundle::read_compressed),
     ];
-    let mut readers = readers.into_iter();
-    readers.find_map(|(magic, name, read)| data.starts_with(magic).then_some((name, read)))
+    let mut readers = READERS.iter();
+    readers.find_map(|&(magic, name, read)| data.starts_with(magic).then_some((name, read)))
 }
 
+#[inline]
 pub fn list_images(data: &[u8]) -> Result<Vec<Image<'_>>> {
     let file = Bytes::new(data);
     let mut listing = Listing {
@@ -83,6 +84,13 @@ impl<'a> Listing<'a> {
         image.member = self.member;
         self.images.push(image);
         Ok(())
+    }
+
+    /// The image that has just been added.
+    #[inline(always)]
+    fn newest(&mut self) -> &mut Image<'a> {
+        let last = self.images.len() - 1;
+        &mut self.images[last]
     }
 
     /// Accounts for `bytes` of reading or inflating.

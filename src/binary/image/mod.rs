@@ -156,7 +156,6 @@ impl<'a> Image<'a> {
     }
 
     /// The value of one key.
-    #[inline(always)]
     pub fn string(&self, key: &[u8]) -> Option<&'a [u8]> {
         let found = self.strings.iter().find(|(name, _)| *name == key);
         found.map(|&(_, value)| value)
