@@ -18,7 +18,8 @@ static void open_device(void) {
   size_t count;
   offload_device_info_t info = {.struct_size = sizeof info};
   MUST(offload_runtime_start() || offload_device_list(&device, 1, &count));
-  MUST(offload_device_info(device, &info) || strcmp(info.backend, getenv("BENCH_BACKEND") ?: ""));
+  MUST(offload_device_info(device, &info));
+  MUST(strcmp(info.backend, getenv("BENCH_BACKEND") ?: "") != 0);
   MUST(offload_device_pools(device, &streams, NULL));
 }
 
@@ -47,8 +48,8 @@ WORK(alloc_among_blocks) {
   MUST(!blocks);
   for (long i = 0; i < 2 * number; i++)
     MUST(offload_memory_alloc(device, allocation_size((int)(i % 4)), NULL, &blocks[i]));
-  for (long i = 0; i < number; i++)
-    MUST(offload_memory_free(device, blocks[i], NULL));
+  for (long i = 0; i < 2 * number; i++)
+    MUST(i < number && offload_memory_free(device, blocks[i], NULL));
   free((void *)blocks);
   measure(1, BATCH * ALLOCATION_SIZES, allocate_each_size);
 }

@@ -131,9 +131,11 @@ static int swap(atomic_long *word, long from) {
 
 static int take_word(void *unused, void **word) {
   (void)unused;
-  if (!*word && (*word = aligned_alloc(128, 128)))
+  if (!*word) {
+    MUST(!(*word = aligned_alloc(128, 128)));
     atomic_init((atomic_long *)*word, 0);
-  return !*word || swap(*word, 0);
+  }
+  return swap(*word, 0);
 }
 
 static int give_back_word(void *unused, void *word) {

@@ -53,7 +53,7 @@ static void map_file(object_t *object) {
     return;
   struct stat status;
   const size_t size = fstat(descriptor, &status) == 0 ? (size_t)status.st_size : 0;
-  const char *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  const char *bytes = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : MAP_FAILED;
   close(descriptor);
   if (bytes != MAP_FAILED) {
     object->file = bytes;

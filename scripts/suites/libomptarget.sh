@@ -20,11 +20,22 @@ test_other_version() {
   expect 1 'is for libomptarget 19, but this is LLVM 21'
 }
 
+# The command with which LLVM's build compiles our plugin, without its files.
+plugin_command() {
+  ninja -C "$our_libomptarget" -t commands omptarget | sed -n 's/ -MD .*llvm19.cpp$//p'
+}
+
+test_with_clang_tidy() {
+  local flags
+  install_packages clang-tidy-22 || { skip "clang-tidy on the plugin" && return; }
+  flags=$(plugin_command | cut -d' ' -f2- | sed 's/ -I/ -isystem /g')
+  try "clang-tidy" bash -c "clang-tidy-22 --quiet \"\$0\" -- $flags" \
+    "$root/integrations/libomptarget/llvm19.cpp"
+}
+
 test_header_order() {
   local compile header="-include offload.h" theirs="-include omptarget.h -include PluginInterface.h"
-  # The command with which LLVM's build compiles our plugin, without its files.
-  compile=$(ninja -C "$our_libomptarget" -t commands omptarget | sed -n 's/ -MD .*llvm19.cpp$//p')
-  compile+=" -Werror -fsyntax-only -xc++ /dev/null"
+  compile="$(plugin_command) -Werror -fsyntax-only -xc++ /dev/null"
   try "offload.h compiles before LLVM's headers" bash -c "$compile $header $theirs"
   try "and after them" bash -c "$compile $theirs $header"
 }
@@ -113,6 +124,7 @@ build_tracing_tool 19
 
 test_other_version
 test_header_order
+test_with_clang_tidy
 try_conformance 19 LD_LIBRARY_PATH="$ours"
 try "dlclose" LD_LIBRARY_PATH="$ours" "$programs/opens_library" "$programs/library" close
 expect 4 '^profiler kernel '

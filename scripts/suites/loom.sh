@@ -18,7 +18,7 @@ models() {
 
 models models
 
-# weaken MODULE FILE OLD NEW   The models of MODULE must fail with OLD replaced in FILE.
+# weaken MODELS FILE OLD NEW   The models whose names hold MODELS must fail with OLD replaced in FILE.
 weaken() {
   local source
   source=$(<"$root/$2")
@@ -33,6 +33,7 @@ weaken() {
   cp "$root/$2" "$2"
 }
 
-weaken pool src/pool/slot.rs '(HELD - FREE), SeqCst,' '(HELD - FREE), Relaxed,'
+weaken pool::models::a_pool_with_room src/pool/slots.rs 'freed, SeqCst,' 'freed, Relaxed,'
+weaken pool::models::a_release_by src/pool/shared.rs 'load(SeqCst) != 0' 'load(SeqCst) > 1'
 weaken lockfree src/lockfree/hazard.rs 'true => fence(SeqCst)' 'true => fence(AcqRel)'
 weaken profiler src/profiler/registry.rs 'count() <= 1 + detaching' 'count() <= 2 + detaching'
