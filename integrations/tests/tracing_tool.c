@@ -135,7 +135,9 @@ static void on_device_initialize(int number, const char *type, ompt_device_t *de
   CHECK(number < MAX_DEVICES);
   if (!lookup("ompt_start_trace"))
     return;
-#define LOOK_UP(name) CHECK(((name) = (ompt_##name##_t)lookup("ompt_" #name)))
+#define LOOK_UP(name)                                                                              \
+  (name) = (ompt_##name##_t)lookup("ompt_" #name);                                                 \
+  CHECK(name)
   ENTRY_POINTS(LOOK_UP);
   devices[number].handle = device;
   devices[number].started = get_device_time(device);
