@@ -10,14 +10,14 @@ need_rust
 suites=("$@")
 ((${#suites[@]})) || mapfile -t suites < <(basename -s .sh scripts/suites/*.sh)
 
-# These need only cargo, so they run beside the others, whose downloads leave cores idle.
+# Those that do not use the CMake build run beside the others, on the time that downloads leave idle.
 beside=() in_turn=()
 for suite in "${suites[@]}"; do
   if [[ ! -f scripts/suites/$suite.sh ]]; then
     say "there is no suite $suite; there are: $(basename -s .sh scripts/suites/*.sh | xargs)"
     exit 2
   fi
-  if [[ $# == 0 && $suite =~ ^(rust|loom)$ ]]; then beside+=("$suite"); else in_turn+=("$suite"); fi
+  if [[ $# == 0 && $suite =~ ^(fetching|loom|rust)$ ]]; then beside+=("$suite"); else in_turn+=("$suite"); fi
 done
 
 logs=$(mktemp -d)
@@ -35,11 +35,13 @@ run_suites() {
   done
 }
 
-install_commands cc:gcc
-run_suites "${beside[@]}" >"$logs/beside" 2>&1 &
+if ((${#beside[@]})); then
+  install_commands cc:gcc git:git cmake:cmake make:make
+  { renice 10 "$BASHPID" >/dev/null || true; run_suites "${beside[@]}"; } >"$logs/beside" 2>&1 &
+fi
 run_suites "${in_turn[@]}"
 wait
-cat "$logs/beside" >&2
+[[ ! -e $logs/beside ]] || cat "$logs/beside" >&2
 
 printf '\n' >&2
 sort "$logs/results" | while read -r result; do say "$result"; done
