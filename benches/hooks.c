@@ -17,6 +17,7 @@ typedef int (*hook_t)(const void *);
 static long count_steps(hook_t hook, const void *argument) {
   const pid_t child = fork();
   if (child == 0) {
+    profiler_wanted(OFFLOAD_KIND_KERNEL); /* Each process resolves its default profiler once. */
     hook(argument);
     MUST(ptrace(PTRACE_TRACEME, 0, NULL, NULL));
     raise(SIGSTOP);
@@ -31,7 +32,6 @@ static long count_steps(hook_t hook, const void *argument) {
 }
 
 static void print_extra(void (*hook)(void), const void *argument) {
-  profiler_wanted(OFFLOAD_KIND_KERNEL); /* Its first call resolves the default profiler. */
   printf("%ld\n", count_steps((hook_t)hook, argument) - count_steps(empty_call, argument));
 }
 

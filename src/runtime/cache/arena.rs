@@ -22,6 +22,8 @@ pub struct Block {
     pub kind: MemoryKind,
     /// `None` if it is not to be cached.
     pub class: Option<Class>,
+    /// The place of its class in the arena that holds or lent it, which saves a free the lookup.
+    pub shelf: Option<usize>,
     /// Queued work of earlier owners that may still touch it.
     pub fence: Fence,
     /// What its present owner asked for.
@@ -105,7 +107,8 @@ impl Shelf {
 #[derive(Default)]
 pub struct Arena {
     in_use: InUse,
-    freed: FxHashMap<Class, Shelf>,
+    shelves: Vec<Shelf>,
+    shelf_of: FxHashMap<Class, usize>,
     pub in_use_bytes: usize,
     pub cached_bytes: usize,
     /// Its share of the cache's budget, so that a free need not touch a shared counter.
@@ -121,6 +124,16 @@ impl Arena {
 
     pub fn request_of(&self, address: Address) -> Option<Request> {
         self.in_use.get(address).map(|block| block.request)
+    }
+
+    /// Readies a block that is new, or from another arena, for [`Self::lend`].
+    pub fn adopt(&mut self, block: &mut Block) {
+        block.shelf = block.class.map(|class| {
+            *self.shelf_of.entry(class).or_insert_with(|| {
+                self.shelves.push(Shelf::default());
+                self.shelves.len() - 1
+            })
+        });
     }
 
     #[inline(always)]
@@ -142,8 +155,8 @@ impl Arena {
     /// Caches a block, or hands it back if it has no class or the allowance is used up.
     #[inline(always)]
     pub fn keep(&mut self, mut block: Box<Block>) -> Result<(), Box<Block>> {
-        let Some(class) = block
-            .class
+        let Some(shelf) = block
+            .shelf
             .filter(|_| block.capacity <= self.allowance - self.cached_bytes)
         else {
             return Err(block);
@@ -151,7 +164,7 @@ impl Arena {
         self.cached_bytes += block.capacity;
         self.frees += 1;
         block.freed_at = self.frees;
-        let shelf = self.freed.entry(class).or_default();
+        let shelf = &mut self.shelves[shelf];
         match block.fence.is_empty() {
             true => shelf.idle.push_back(block),
             false => shelf.put_waiting(block),
@@ -162,7 +175,7 @@ impl Arena {
     /// A cached block that work queued on `stream`, or with `None` anyone, may use at once.
     #[inline(always)]
     pub fn reuse(&mut self, class: Class, stream: Option<Stream>) -> Option<Box<Block>> {
-        let shelf = self.freed.get_mut(&class)?;
+        let shelf = &mut self.shelves[*self.shelf_of.get(&class)?];
         let block = (shelf.idle.pop_back()).or_else(|| shelf.take_waiting(stream))?;
         self.cached_bytes -= block.capacity;
         self.hits += 1;
@@ -171,11 +184,8 @@ impl Arena {
 
     /// The work that holds up the oldest blocks of a class.
     pub fn obstacles(&self, class: Class) -> impl Iterator<Item = Mark> {
-        let lanes = self
-            .freed
-            .get(&class)
-            .into_iter()
-            .flat_map(|shelf| &shelf.lanes);
+        let shelf = self.shelf_of.get(&class).into_iter();
+        let lanes = shelf.flat_map(|&shelf| &self.shelves[shelf].lanes);
         let oldest = lanes.filter_map(|lane| lane.blocks.front());
         oldest.flat_map(|block| block.fence.iter().copied())
     }
@@ -187,7 +197,7 @@ impl Arena {
             let oldest = queue.front().filter(|block| !only_idle || block.is_idle());
             oldest.map(|block| block.freed_at)
         };
-        let queues = self.freed.values_mut().flat_map(Shelf::queues);
+        let queues = self.shelves.iter_mut().flat_map(Shelf::queues);
         let aged = queues.filter_map(|queue| Some((age(queue)?, queue)));
         let block = aged.min_by_key(|(age, _)| *age)?.1.pop_front()?;
         self.cached_bytes -= block.capacity;
@@ -201,7 +211,7 @@ impl Arena {
     }
 
     pub fn into_blocks(mut self) -> impl Iterator<Item = Box<Block>> {
-        let queues = self.freed.values_mut().flat_map(Shelf::queues);
+        let queues = self.shelves.iter_mut().flat_map(Shelf::queues);
         let cached: Vec<_> = queues.map(std::mem::take).collect();
         cached
             .into_iter()

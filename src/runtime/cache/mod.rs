@@ -143,7 +143,7 @@ impl Cache {
         class: Option<Class>,
         stream: Option<Stream>,
     ) -> Result<Address> {
-        let block = match class.and_then(|class| self.reuse_from_any(class, stream)) {
+        let mut block = match class.and_then(|class| self.reuse_from_any(class, stream)) {
             Some(block) => block,
             None => self.new_block(request, alignment, class).or_else(|error| {
                 if error.status() != Status::OutOfMemory {
@@ -155,7 +155,9 @@ impl Cache {
             })?,
         };
         self.arenas_used.fetch_max(own_arena() + 1, Release);
-        Ok(self.arenas[own_arena()].0.lock().lend(block, request))
+        let mut arena = self.arenas[own_arena()].0.lock();
+        arena.adopt(&mut block);
+        Ok(arena.lend(block, request))
     }
 
     fn reuse_from_any(&self, class: Class, stream: Option<Stream>) -> Option<Box<Block>> {
@@ -201,6 +203,7 @@ impl Cache {
                 capacity,
                 kind,
                 class,
+                shelf: None,
                 fence,
                 request,
                 freed_at: 0,
