@@ -3,15 +3,17 @@
 
 # compare TITLE TARGET OURS... -- PEER...
 # Runs the two commands by turns. Each prints one cost, in $unit (default ns). The ratio is the
-# peer's over ours, and a row that falls short of TARGET is marked.
+# peer's over ours, taken within each round since a shared machine's speed drifts between them. A
+# row whose median ratio falls short of TARGET is marked.
 compare() {
-  local title=$1 target=$2 ours=() peer=() our_costs=() peer_costs=() round
+  local title=$1 target=$2 ours=() peer=() our_costs=() peer_costs=() ratios=() round
   shift 2
   while [[ $1 != -- ]]; do ours+=("$1") && shift; done
   peer=("${@:2}")
-  for ((round = 0; round < ${OFFLOAD_BENCH_ROUNDS:-11}; round++)); do
+  for ((round = 0; round < ${OFFLOAD_BENCH_ROUNDS:-21}; round++)); do
     our_costs+=("$("${ours[@]}")")
     peer_costs+=("$("${peer[@]}")")
+    ratios+=("$(awk "BEGIN { print ${peer_costs[-1]} / ${our_costs[-1]} }")")
   done
   awk -v title="$title" -v target="$target" -v unit="${unit:-ns}" '
     function cost(median, spread,  u) {
@@ -20,10 +22,11 @@ compare() {
       if (u == "ns" && median >= 1e3) { median /= 1e3; u = "us" }
       return sprintf("%.1f %s +-%2.0f%%", median, u, spread)
     }
-    { ratio = $3 / $1
+    { ratio = $5
       printf "%-58s %17s %17s %7.2fx %5sx%s\n", title, cost($1, $2), cost($3, $4), ratio, target,
         ratio < target ? "  SHORT" : "" }
-  ' <<<"$(median_and_spread "${our_costs[@]}") $(median_and_spread "${peer_costs[@]}")"
+  ' <<<"$(median_and_spread "${our_costs[@]}") $(median_and_spread "${peer_costs[@]}") \
+    $(median_and_spread "${ratios[@]}")"
 }
 
 median_and_spread() {
