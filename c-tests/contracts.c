@@ -151,6 +151,7 @@ static void be_refused_in_child(void) {
   FAILS(FORKED, offload_memory_alloc(inherited.device, 1, NULL, &block));
   FAILS(FORKED, offload_stream_synchronize(inherited_stream));
   CONTAINS(reason(), "parent");
+  skip_leak_check();
   _exit(0);
 }
 

@@ -181,6 +181,7 @@ static void start_afresh_in_child(void) {
   set_up();
   use_everything();
   OK(offload_runtime_stop());
+  skip_leak_check();
 }
 
 TEST(it_may_fork_while_streams_are_busy) {

@@ -23,9 +23,10 @@ instrument_crate() {
     fetch_conda "rust-src-$version" --no-deps "rust-src=$version"
     source=$cache/rust-src-$version/lib/rustlib/src/rust/library
   fi
-  # Both options are unstable, and RUSTC_BOOTSTRAP lets a stable toolchain take them.
-  RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$source \
-    RUSTFLAGS="-Zsanitizer=$1 -Zexternal-clangrt -Cdebug-assertions" \
+  # Globals are listed in arrays, since their section does not survive the partial link.
+  local flags="-Zsanitizer=$1 -Zexternal-clangrt -Cllvm-args=-asan-globals-live-support=0"
+  # The -Z options are unstable, and RUSTC_BOOTSTRAP lets a stable toolchain take them.
+  RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$source RUSTFLAGS="$flags -Cdebug-assertions" \
     quietly cargo rustc -Zbuild-std --locked --lib --crate-type staticlib --target "$target" \
     --no-default-features --features capi,cuda,cuda-12000,hip --target-dir "$2"
 }
@@ -34,9 +35,11 @@ under_sanitizer() {
   local plain=$build build=$build/$1 flags="-fsanitize=$1 -g"
   install_packages libclang-rt-22-dev
   instrument_crate "$1" "$build/crate"
-  # The sanitizer's runtime is in the program, so the libraries leave its symbols undefined.
+  # The sanitizer's runtime is in the program, so the libraries leave its symbols undefined. It
+  # looks for libstdc++ only at the start, and the simulator comes later.
+  local libraries=-Wl,-z,undefs,--no-as-needed,-lstdc++
   build_with_simulator -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
-    -DCMAKE_C_FLAGS="$flags" -DCMAKE_CXX_FLAGS="$flags" -DCMAKE_C_STANDARD_LIBRARIES=-Wl,-z,undefs \
+    -DCMAKE_C_FLAGS="$flags" -DCMAKE_CXX_FLAGS="$flags" -DCMAKE_C_STANDARD_LIBRARIES="$libraries" \
     -DOFFLOAD_RUST_ARCHIVE="$build/crate/$target/debug/liboffload.a" \
     -DOFFLOAD_CARGO_TARGET_DIR="$plain/cargo"
   ASAN_OPTIONS=allocator_may_return_null=1 \
@@ -45,8 +48,8 @@ under_sanitizer() {
 
 under_valgrind() {
   install_commands valgrind:valgrind
-  local checker="valgrind --quiet --fair-sched=yes --error-exitcode=9 --leak-check=full"
-  checker+=" --show-leak-kinds=definite --errors-for-leak-kinds=definite"
+  local checker="valgrind --quiet --fair-sched=yes --error-exitcode=9 --exit-on-first-error=yes"
+  checker+=" --leak-check=full --show-leak-kinds=definite --errors-for-leak-kinds=definite"
   TEST_LAUNCHER=$checker run_tests "$build"
 }
 

@@ -63,6 +63,8 @@ long process_status(const char *field);
 const unsigned char *read_file(const char *path, size_t *size);
 /* True under valgrind or a sanitizer, whose own threads and memory spoil some measurements. */
 bool is_instrumented(void);
+/* Ends an instrumented child of a fork, which abandons its parent's state on purpose. */
+void skip_leak_check(void);
 
 #ifdef __cplusplus
 }
