@@ -212,6 +212,17 @@ static void live_one_pool(void) {
 
 TEST(memory_is_flat_over_100000_pools) { check_heap_is_flat(100000, live_one_pool); }
 
+static void live_one_stream(void) {
+  OK(try_saxpy(&rig, saxpy, 2));
+  OK(pool_trim(rig.streams, 0));
+}
+
+TEST(memory_is_flat_over_5000_streams) {
+  set_up();
+  check_heap_is_flat(5000, live_one_stream);
+  OK(offload_runtime_stop());
+}
+
 static void use_everything_numbered(int number) {
   (void)number;
   use_everything();

@@ -22,6 +22,7 @@ void add_test(const char *name, void (*body)(void)) {
 }
 
 void fail(const char *file, int line, const char *what) {
+  fflush(stdout);
   dprintf(real_stderr, "%s:%d: failed: %s\n", file, line, what);
   _exit(1);
 }

@@ -9,9 +9,13 @@
 namespace sim {
 namespace {
 
+// It was destroyed, and the host had seen all its work.
+bool is_forgotten(Handle stream) { return world().host_knows.count(stream) == 0; }
+
 void learn(Knowledge &knows, const Knowledge &more) {
   for (const auto &[stream, position] : more)
-    knows[stream] = std::max(knows[stream], position);
+    if (!is_forgotten(stream))
+      knows[stream] = std::max(knows[stream], position);
 }
 
 double device_now() {
@@ -71,7 +75,7 @@ Event &live_event(Handle handle) {
 } // namespace
 
 bool host_has_seen(Handle stream, std::uint64_t position) {
-  return world().host_knows[stream] >= position;
+  return is_forgotten(stream) || world().host_knows[stream] >= position;
 }
 
 Handle stream_create(bool is_non_blocking) {
@@ -80,6 +84,7 @@ Handle stream_create(bool is_non_blocking) {
   stream->device = live_device();
   stream->handle = new_handle();
   world().streams[stream->handle] = stream;
+  world().host_knows[stream->handle] = 0;
   return stream->handle;
 }
 
@@ -89,7 +94,11 @@ std::shared_ptr<Stream> live_stream(Handle handle) {
   return stream;
 }
 
-void stream_destroy(Handle handle) { world().streams.erase(live_stream(handle)->handle); }
+void stream_destroy(Handle handle) {
+  if (host_has_seen(handle, live_stream(handle)->added))
+    world().host_knows.erase(handle);
+  world().streams.erase(handle);
+}
 
 void enqueue(const std::shared_ptr<Stream> &stream, Operation operation) {
   stream->queue.push_back(std::move(operation));

@@ -147,6 +147,15 @@ impl BusyStreams {
         }
     }
 
+    /// Takes a drained stream off the list for good.
+    pub fn retire(&self, stream: &StreamState) {
+        let mut streams = self.streams.lock();
+        stream.progress.is_listed.store(true, SeqCst);
+        if let Some(place) = streams.iter().position(|&other| other == stream.handle) {
+            streams.swap_remove(place);
+        }
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         !self.has_any.load(Acquire)

@@ -123,6 +123,7 @@ impl Stream {
     pub(super) fn destroy(self) -> Result<()> {
         let stream = self.pin()?;
         stream.drain();
+        stream.context.busy.retire(&stream);
         let mut streams = stream.context.streams.lock();
         if let Some(place) = streams.iter().position(|&other| other == self) {
             streams.swap_remove(place);
