@@ -95,8 +95,11 @@ std::shared_ptr<Stream> live_stream(Handle handle) {
 }
 
 void stream_destroy(Handle handle) {
-  if (host_has_seen(handle, live_stream(handle)->added))
+  if (host_has_seen(handle, live_stream(handle)->added)) {
     world().host_knows.erase(handle);
+    for (auto &[any, module] : world().modules)
+      module.launches.erase(handle);
+  }
   world().streams.erase(handle);
 }
 
