@@ -34,7 +34,7 @@ impl Field {
     }
 
     /// The value, if it lies in `least..=most`.
-    #[inline]
+    #[inline(always)]
     pub fn within(self, least: usize, most: usize) -> Result<usize> {
         // In parts, since a whole `Field` would be put in memory before the test.
         #[cold]
@@ -82,22 +82,22 @@ impl<'a> Bytes<'a> {
         self.data.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn u16(self, at: usize, name: &'static str) -> Result<Field> {
         self.field::<2>(at, name)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn u32(self, at: usize, name: &'static str) -> Result<Field> {
         self.field::<4>(at, name)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn u64(self, at: usize, name: &'static str) -> Result<Field> {
         self.field::<8>(at, name)
     }
 
-    #[inline]
+    #[inline(always)]
     fn field<const SIZE: usize>(self, at: usize, name: &'static str) -> Result<Field> {
         let offset = self.origin.wrapping_add(at);
         let Some(raw) = self.data.get(at..).and_then(<[u8]>::first_chunk::<SIZE>) else {
@@ -114,7 +114,7 @@ impl<'a> Bytes<'a> {
     }
 
     /// What follows the first `count` bytes, if anything does.
-    #[inline]
+    #[inline(always)]
     pub fn skip(self, count: usize) -> Self {
         let count = count.min(self.len());
         Self {
@@ -124,36 +124,36 @@ impl<'a> Bytes<'a> {
     }
 
     /// The first `count` bytes, or all if there are fewer.
-    #[inline]
+    #[inline(always)]
     pub fn first(self, count: usize) -> Self {
         let data = &self.data[..count.min(self.len())];
         Self { data, ..self }
     }
 
     /// Everything from an offset that the input gave.
-    #[inline]
+    #[inline(always)]
     pub fn at(self, offset: Field) -> Result<Self> {
         Ok(self.skip(offset.within(0, self.len())?))
     }
 
     /// As many bytes as the input asked for.
-    #[inline]
+    #[inline(always)]
     pub fn take(self, size: Field) -> Result<Self> {
         Ok(self.first(size.within(0, self.len())?))
     }
 
     /// The `count` records of `size` bytes that start here.
-    #[inline]
+    #[inline(always)]
     pub fn records(self, count: Field, size: usize) -> Result<impl Iterator<Item = Self>> {
         let count = count.within(0, self.len() / size)?;
         Ok((0..count).map(move |index| self.skip(index * size).first(size)))
     }
 
     /// The NUL-terminated string at an offset that the input gave.
-    #[inline]
+    #[inline(always)]
     pub fn string_at(self, offset: Field) -> Result<&'a [u8]> {
         let rest = self.at(offset)?.data;
-        match rest.iter().position(|&byte| byte == 0) {
+        match memchr::memchr(0, rest) {
             Some(length) => Ok(&rest[..length]),
             None => Err(offset.invalid("and the string there has no end")),
         }
