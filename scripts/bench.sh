@@ -6,13 +6,14 @@ set -euo pipefail
 source "$(dirname "$0")/lib/common.sh"
 cd "$root"
 
+export OFFLOAD_BENCH_ROUNDS=${OFFLOAD_BENCH_ROUNDS:-21}
 groups=("$@")
 ((${#groups[@]})) || mapfile -t groups < <(basename -s .sh scripts/benches/*.sh)
 
 printf '%s, %s cores, Linux %s\n' "$(sed -n 's/^model name[^:]*: //p' /proc/cpuinfo | head -1)" \
   "$(nproc)" "$(uname -r)"
 printf 'Medians of %s interleaved rounds; the spread is half the interquartile range.\n\n' \
-  "${OFFLOAD_BENCH_ROUNDS:-21}"
+  "$OFFLOAD_BENCH_ROUNDS"
 printf '%-58s %17s %17s %8s %6s\n' work ours peer ratio target
 for group in "${groups[@]}"; do
   bash "scripts/benches/$group.sh"

@@ -10,7 +10,7 @@ compare() {
   shift 2
   while [[ $1 != -- ]]; do ours+=("$1") && shift; done
   peer=("${@:2}")
-  for ((round = 0; round < ${OFFLOAD_BENCH_ROUNDS:-21}; round++)); do
+  for ((round = 0; round < OFFLOAD_BENCH_ROUNDS; round++)); do
     our_costs+=("$("${ours[@]}")")
     peer_costs+=("$("${peer[@]}")")
     ratios+=("$(awk "BEGIN { print ${peer_costs[-1]} / ${our_costs[-1]} }")")

@@ -35,7 +35,8 @@ if install_packages clang-format-22 clang-tidy-22 jq llvm-22-dev libmpich-dev; t
   done < <(sources '*.c' '*.cpp' ':!*/llvm19.cpp')
   tidy() { quietly xargs -I{} -P "$(nproc)" clang-tidy-22 --quiet {} "$@"; }
   printf '%s\n' "${in_build[@]}" | tidy -p "$build/tidy"
-  printf '%s\n' "${by_scripts[@]}" | tidy -- -fopenmp -D_GNU_SOURCE -Iinclude -w \
+  printf '%s\n' "${by_scripts[@]}" | tidy -- -fopenmp -D_GNU_SOURCE -Iinclude \
+    -Wno-deprecated-declarations -Wno-macro-redefined \
     -idirafter "$(openmp_headers 22)" -isystem "/usr/include/$(cc -print-multiarch)/mpich"
 else
   skip "clang-format and clang-tidy"

@@ -151,9 +151,7 @@ impl BusyStreams {
     pub fn retire(&self, stream: &StreamState) {
         let mut streams = self.streams.lock();
         stream.progress.is_listed.store(true, SeqCst);
-        if let Some(place) = streams.iter().position(|&other| other == stream.handle) {
-            streams.swap_remove(place);
-        }
+        streams.retain(|&other| other != stream.handle);
     }
 
     #[inline]

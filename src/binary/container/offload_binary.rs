@@ -1,7 +1,5 @@
 //! LLVM's offload binary, versions 1 and 2. Offsets count from the container's own magic.
 
-use std::borrow::Cow;
-
 use super::Listing;
 use crate::Result;
 use crate::binary::bytes::Bytes;
@@ -70,18 +68,9 @@ fn read_entry<'a, const VERSION: u64>(
     }
     let image = listing.newest();
     (image.flags, image.producer) = (flags, producer);
-    set_text(&mut image.triple, triple.unwrap_or_default());
-    set_text(&mut image.arch, arch.unwrap_or_default());
+    image.triple = text(triple.unwrap_or_default());
+    image.arch = text(arch.unwrap_or_default());
     Ok(())
-}
-
-/// Valid text is written in place, since a copy of what was just written stalls the processor.
-#[inline(always)]
-fn set_text<'a>(place: &mut Cow<'a, str>, bytes: &'a [u8]) {
-    match str::from_utf8(bytes) {
-        Ok(valid) => *place = Cow::Borrowed(valid),
-        Err(_) => *place = text(bytes),
-    }
 }
 
 #[inline(always)]

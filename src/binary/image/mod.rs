@@ -45,11 +45,12 @@ enum Payload<'a> {
 }
 
 /// Names in a file need not be UTF-8.
-#[inline]
+#[inline(always)]
 pub fn text(bytes: &[u8]) -> Cow<'_, str> {
     match str::from_utf8(bytes) {
         Ok(text) => Cow::Borrowed(text),
-        Err(_) => String::from_utf8_lossy(bytes),
+        // A `Cow` returned by a call would send both arms through memory, which stalls.
+        Err(_) => Cow::Owned(String::from_utf8_lossy(bytes).into_owned()),
     }
 }
 
