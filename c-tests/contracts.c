@@ -113,6 +113,7 @@ TEST(a_fault_wakes_the_waiters_and_spares_other_devices) {
   offload_kernel_t kernel = find_kernel(load_kernels(&doomed), "count");
   offload_stream_t stream = take_stream(&doomed);
   offload_event_t event = take_event(&doomed);
+  OK(offload_memory_free(doomed.device, allocate(&doomed, 1, NULL), NULL));
   sim_hold(0, true);
   OK(launch_plain(stream, kernel));
   OK(offload_event_record(event, stream));
@@ -127,6 +128,7 @@ TEST(a_fault_wakes_the_waiters_and_spares_other_devices) {
   OK(pool_release(doomed.streams, stream));
   FAILS(DEVICE_LOST, pool_acquire(doomed.streams, &unused));
   FAILS(DEVICE_LOST, offload_memory_alloc(doomed.device, 1, NULL, &unused));
+  FAILS(DEVICE_LOST, offload_kernel_run(kernel, &SIZED(offload_launch_t)));
   OK(try_saxpy(&spared, find_kernel(load_kernels(&spared), "saxpy"), 2));
   OK(offload_runtime_stop());
   OK(offload_runtime_stop());

@@ -216,6 +216,12 @@ static void launch(void) {
     OK(offload_stream_synchronize(stream));
 }
 
+static void run_kernel(void) {
+  void *kernel = any(KERNEL)->handle;
+  const void *options = INPUT(offload_launch_t, shared_memory, .grid = {2});
+  (void)CALL(offload_kernel_run(kernel, options));
+}
+
 static void use_event(void) {
   void *stream = any(STREAM)->handle, *event = any(EVENT)->handle;
   if (one_in(2) ? CALL(offload_event_record(event, stream))
@@ -236,8 +242,9 @@ static void alloc_or_free(void) {
 
 static void run(void) {
   void (*const steps[])(void) = {
-      create_pool,    acquire, acquire, release, attach, parse,     end_something, end_something,
-      read_something, load,    look_up, launch,  launch, use_event, alloc_or_free, start_or_stop};
+      create_pool,   acquire,       acquire,        release,       attach,       parse,
+      end_something, end_something, read_something, load,          look_up,      launch,
+      launch,        run_kernel,    use_event,      alloc_or_free, start_or_stop};
   for (int i = 0; i < 4000; i++) {
     expected = OFFLOAD_OK;
     steps[pick(&seed, LENGTH(steps))]();

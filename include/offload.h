@@ -33,7 +33,7 @@ extern "C" {
 /* === Statuses and versions ==================================================================== */
 
 // The release of this header: major * 10000 + minor * 100 + patch.
-#define OFFLOAD_VERSION 100
+#define OFFLOAD_VERSION 101
 
 // `OFFLOAD_OK`, or one of `OFFLOAD_ERROR_*`. Later releases may add errors.
 typedef int32_t offload_status_t;
@@ -756,6 +756,17 @@ offload_status_t offload_memory_copy(offload_stream_t stream,
                                      uint32_t direction,
                                      uint32_t flags);
 
+// Copies as `offload_memory_copy` does and waits for it, with no stream: it is not ordered with
+// queued work. It may borrow one, as `offload_kernel_run` does. Since release 0.1.1.
+//
+// Errors: those of a device.
+offload_status_t offload_memory_copy_now(offload_device_t device,
+                                         void *to,
+                                         const void *from,
+                                         size_t size,
+                                         uint32_t direction,
+                                         uint32_t flags);
+
 // Queues a copy to the stream's device from the memory of `from_device`. It is not ordered with
 // that device's streams. Between backends it goes through the host, and is over on return.
 //
@@ -865,6 +876,13 @@ offload_status_t offload_kernel_info(offload_kernel_t kernel, offload_kernel_inf
 offload_status_t offload_kernel_launch(offload_stream_t stream,
                                        offload_kernel_t kernel,
                                        const offload_launch_t *launch);
+
+// Runs a kernel and waits for it, with no stream: it is not ordered with queued work. On the host
+// it is a call on this thread. Elsewhere, or for a profiler to time it, it borrows a stream from
+// the device's pool. Since release 0.1.1.
+//
+// Errors: those of `offload_kernel_launch` and of `offload_stream_synchronize`.
+offload_status_t offload_kernel_run(offload_kernel_t kernel, const offload_launch_t *launch);
 
 /* === Backends ================================================================================= */
 

@@ -9,9 +9,9 @@ use std::thread::{self, JoinHandle};
 
 use once_cell::race::OnceNonZeroUsize;
 
-use crate::Result;
-use crate::error::bail;
+use crate::error::error;
 use crate::lockfree::sync::{AtomicPtr, const_fn, per_thread};
+use crate::{Error, Result};
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 per_thread! { static THREAD_ID: Cell<u32> = Cell::new(0); }
@@ -42,10 +42,14 @@ impl Origin {
 
     #[inline]
     pub fn check(self, what: &str) -> Result<()> {
-        if !self.is_here() {
-            bail!(Forked, "the {what} belongs to the parent of this process");
+        #[cold]
+        fn refuse(what: &str) -> Error {
+            error!(Forked, "the {what} belongs to the parent of this process")
         }
-        Ok(())
+        match self.is_here() {
+            true => Ok(()),
+            false => Err(refuse(what)),
+        }
     }
 }
 

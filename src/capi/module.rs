@@ -1,6 +1,7 @@
 use std::ffi::{c_char, c_void};
 
 use super::boundary::{self, Out, OutStruct, array, guard, string};
+use crate::Result;
 use crate::abi::{self, *};
 use crate::runtime::{Device, Kernel, LaunchOptions, Module};
 
@@ -92,10 +93,28 @@ pub unsafe extern "C" fn offload_kernel_launch(
     kernel: offload_kernel_t,
     launch: *const offload_launch_t,
 ) -> offload_status_t {
-    guard(|| unsafe {
+    guard(|| unsafe { Kernel::from(kernel).launch(stream.into(), &read_launch(launch)?) })
+}
+
+/// Runs a kernel and waits for it, with no stream: it is not ordered with queued work. On the host
+/// it is a call on this thread. Elsewhere, or for a profiler to time it, it borrows a stream from
+/// the device's pool. Since release 0.1.1.
+///
+/// Errors: those of `offload_kernel_launch` and of `offload_stream_synchronize`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_kernel_run(
+    kernel: offload_kernel_t,
+    launch: *const offload_launch_t,
+) -> offload_status_t {
+    guard(|| unsafe { Kernel::from(kernel).run(&read_launch(launch)?) })
+}
+
+#[inline(always)]
+unsafe fn read_launch<'a>(launch: *const offload_launch_t) -> Result<LaunchOptions<'a>> {
+    unsafe {
         let launch = abi::read(launch, "launch")?;
         let count = launch.argument_count as usize;
-        let options = LaunchOptions {
+        Ok(LaunchOptions {
             grid: launch.grid,
             block: launch.block,
             shared_memory: launch.shared_memory,
@@ -109,7 +128,6 @@ pub unsafe extern "C" fn offload_kernel_launch(
                 )?),
             },
             flags: boundary::flags(launch.flags)?,
-        };
-        Kernel::from(kernel).launch(stream.into(), &options)
-    })
+        })
+    }
 }

@@ -41,7 +41,7 @@ pub(crate) use record::KeptRecord;
 pub use record::{ClockFactors, Kind, Kinds, Record, Timing};
 pub use registry::ProfilerHandle;
 pub use reporting::{add_device, begin, end, remove_device, report, wanted};
-pub(crate) use reporting::{deliver, new_device_number, publish, wanted_implicit};
+pub(crate) use reporting::{deliver, may_want, new_device_number, publish, wanted_implicit};
 #[cfg(feature = "capi")]
 pub(crate) use reporting::{
     end_in_recorder, is_heard, is_listening, is_recorder_alone, may_want_beginnings,

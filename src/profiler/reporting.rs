@@ -22,7 +22,18 @@ pub fn wanted(kinds: impl Into<Kinds>) -> bool {
 /// Whether any profiler wants this kind, for an operation that may be the runtime's own.
 #[inline(always)]
 pub fn wanted_implicit(kind: Kind, is_implicit: bool) -> bool {
-    wants_bits((kind as u32) << (IMPLICIT_SHIFT * u32::from(is_implicit)))
+    wants_bits(bit_of(kind, is_implicit))
+}
+
+/// As [`wanted_implicit`] with no call in it, and so also true until the default is resolved.
+#[inline(always)]
+pub fn may_want(kind: Kind, is_implicit: bool) -> bool {
+    SUMMARY.wanted.load(Acquire) & bit_of(kind, is_implicit) != 0
+}
+
+#[inline(always)]
+fn bit_of(kind: Kind, is_implicit: bool) -> u32 {
+    (kind as u32) << (IMPLICIT_SHIFT * u32::from(is_implicit))
 }
 
 #[inline(always)]

@@ -7,18 +7,19 @@ use super::cache::Cache;
 use super::device_clock::DeviceClock;
 use super::owned::Driver;
 use super::progress::BusyStreams;
-use super::{DeviceInfo, Module, Stream, stream};
+use super::{Device, DeviceInfo, Flags, Module, Stream, stream};
 use crate::Result;
 use crate::backend::Backend;
 use crate::lockfree::sync::Mutex;
 use crate::profiler::{self, Flush, Kind, Record};
 
 pub struct Context {
+    device: Device,
     pub driver: Arc<Driver>,
     pub info: Arc<DeviceInfo>,
     pub is_synchronous: bool,
     pub streams: Mutex<Vec<Stream>>,
-    pub busy: BusyStreams,
+    pub busy: Arc<BusyStreams>,
     pub modules: Mutex<Vec<Module>>,
     pub cache: Cache,
     pub clock: DeviceClock,
@@ -26,14 +27,20 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn open(backend: Arc<dyn Backend>, info: Arc<DeviceInfo>) -> Result<Arc<Self>> {
+    pub fn open(
+        device: Device,
+        backend: Arc<dyn Backend>,
+        info: Arc<DeviceInfo>,
+    ) -> Result<Arc<Self>> {
         let driver = Driver::open(backend)?;
+        let busy = Arc::<BusyStreams>::default();
         Ok(Arc::new(Self {
+            device,
             is_synchronous: info.is_synchronous,
             streams: Mutex::default(),
-            busy: BusyStreams::default(),
             modules: Mutex::default(),
-            cache: Cache::new(driver.clone()),
+            cache: Cache::new(device, driver.clone(), busy.clone()),
+            busy,
             clock: DeviceClock::new(driver.clone(), info.number),
             is_announced: AtomicBool::new(false),
             driver,
@@ -63,6 +70,26 @@ impl Context {
         record.failure = result.as_ref().err().map(crate::Error::status);
         profiler::end(record);
         result
+    }
+
+    /// Whether the calling thread may itself do work that names no stream.
+    #[inline(always)]
+    pub fn works_in_place(&self, kind: Kind, flags: Flags) -> bool {
+        stream::is_plain(kind, flags.is_implicit) && self.driver.is_host && self.driver.takes_work()
+    }
+
+    /// For all other such work, which so gets its errors, times and records as queued work does.
+    /// `operation` is given an idle stream, and the flags that make it wait.
+    pub fn on_borrowed_stream(
+        &self,
+        flags: Flags,
+        operation: impl FnOnce(Stream, Flags) -> Result<()>,
+    ) -> Result<()> {
+        stream::refuse_in_host_function()?;
+        let stream = self.device.stream()?;
+        // Behind work that its last holder left, a host kernel could run on the stream's thread.
+        stream.pin()?.drain();
+        operation(*stream, flags | Flags::BLOCKING)
     }
 
     fn streams(&self) -> Vec<Stream> {

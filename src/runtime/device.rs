@@ -39,6 +39,7 @@ pub struct DeviceInfo {
 }
 
 pub(super) struct DeviceState {
+    handle: Device,
     pub info: Arc<DeviceInfo>,
     backend: Arc<dyn Backend>,
     origin: Origin,
@@ -70,7 +71,8 @@ impl Device {
             is_synchronous: settings().synchronous,
             properties,
         };
-        let state = DeviceState {
+        let state = |handle| DeviceState {
+            handle: Self(handle),
             info: Arc::new(info),
             backend: backend.into(),
             origin: Origin::here(),
@@ -78,17 +80,26 @@ impl Device {
             is_announcing: AtomicBool::new(false),
             is_announced: AtomicBool::new(false),
         };
-        DEVICES.insert(state).map(Self)
+        DEVICES.insert_with(state).map(Self)
     }
 
     /// Its teardown runs when the last call that is using it returns.
     pub(super) fn destroy(self) {
-        let _ = DEVICES.remove(self.0);
+        if let Ok(device) = DEVICES.remove(self.0)
+            && let Some(opened) = device.opened.get()
+        {
+            opened.context.cache.close();
+        }
     }
 
     #[inline(always)]
     pub(super) fn pin(self) -> Result<Pinned<'static, DeviceState>> {
         DEVICES.pin(self.0)
+    }
+
+    #[inline(always)]
+    pub(super) fn try_pin(self) -> Option<Pinned<'static, DeviceState>> {
+        DEVICES.try_pin(self.0)
     }
 
     /// What it is. This does not open it.
@@ -137,10 +148,17 @@ impl DeviceState {
     #[inline(always)]
     pub fn open(&self) -> Result<&Opened> {
         self.origin.check("device")?;
-        match self.opened.get() {
-            Some(opened) if self.is_announced.load(Acquire) => Ok(opened),
-            _ => self.open_first(),
+        match self.announced() {
+            Some(opened) => Ok(opened),
+            None => self.open_first(),
         }
+    }
+
+    #[inline(always)]
+    pub fn announced(&self) -> Option<&Opened> {
+        self.opened
+            .get()
+            .filter(|_| self.is_announced.load(Acquire))
     }
 
     /// Profilers are called with no lock held, since they may use the device.
@@ -150,7 +168,7 @@ impl DeviceState {
         let now = || if is_timed { profiler::now() } else { 0 };
         let start = now();
         let opened = self.opened.get_or_try_init(|| {
-            let context = Context::open(self.backend.clone(), self.info.clone())?;
+            let context = Context::open(self.handle, self.backend.clone(), self.info.clone())?;
             let pools = Pools::new(&context)?;
             Ok::<_, crate::Error>(Opened {
                 context,

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use super::module::Code;
 use super::owned::OwnedStream;
 use super::{Flags, Stream};
-use crate::Result;
-use crate::backend::{Backend, KernelDescription, Launch};
+use crate::backend::{Backend, KernelDescription, Launch, host};
 use crate::error::bail;
 use crate::lockfree::sync::global;
 use crate::lockfree::{Handle, HandleKind, Table};
 use crate::profiler::{Kind, Record};
+use crate::{Error, Result};
 
 global! { static KERNELS: Table<KernelState> = Table::new(HandleKind::Kernel); }
 
@@ -96,21 +96,14 @@ impl Kernel {
                 "the kernel and the stream are of different devices"
             );
         }
-        let launch = Launch {
-            grid: options.grid.map(|side| side.max(1)),
-            block: options.block.map(|side| side.max(1)),
-            shared_memory: options.shared_memory,
-            arguments: options.arguments,
-            argument_sizes: options.argument_sizes,
-            blocking: options.flags.is_blocking || stream.context.is_synchronous,
-        };
+        let launch = options.launch(options.flags.is_blocking || stream.context.is_synchronous);
         let kernel = &*kernel;
         let queue = |owned: &OwnedStream| {
             let code = &kernel.description;
             // SAFETY: both handles are pinned and of one device; the rest is the caller's word.
             let call = |to: &dyn Backend| unsafe { to.launch(owned.raw, code, &launch) };
             let queued = kernel.check(&launch).and_then(|()| owned.driver.call(call));
-            queued.map_err(|error| error.context(format_args!("launching {:?}", kernel.name)))
+            queued.map_err(|error| kernel.blame(error))
         };
         stream.submit(
             Kind::Kernel,
@@ -119,9 +112,75 @@ impl Kernel {
             queue,
         )
     }
+
+    /// Runs it and waits for it, unordered with any stream. On the host it runs on this thread.
+    ///
+    /// # Safety
+    ///
+    /// The arguments are those that the kernel takes, and what it touches is valid.
+    #[inline(always)]
+    pub unsafe fn run(self, options: &LaunchOptions) -> Result<()> {
+        if options.is_one_thread()
+            && options.argument_sizes.is_none()
+            && let Some(kernel) = KERNELS.try_pin(self.0)
+            && kernel.code.context.works_in_place(Kind::Kernel, options.flags)
+            // SAFETY: the kernel is pinned and the host's; the rest is the caller's word.
+            && unsafe { host::run_if_simple(kernel.description.raw, options.arguments) }
+        {
+            return Ok(());
+        }
+        // SAFETY: passed on to the caller.
+        unsafe { self.run_in_full(*options) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn run_in_full(self, options: LaunchOptions) -> Result<()> {
+        let kernel = KERNELS.pin(self.0)?;
+        let context = &kernel.code.context;
+        if context.works_in_place(Kind::Kernel, options.flags) {
+            let launch = options.launch(true);
+            // SAFETY: the kernel is pinned and the host's; the rest is the caller's word.
+            let run = |()| unsafe { host::run(kernel.description.raw, &launch) };
+            return kernel
+                .check(&launch)
+                .and_then(run)
+                .map_err(|error| kernel.blame(error));
+        }
+        // SAFETY: passed on to the caller.
+        context.on_borrowed_stream(options.flags, |stream, flags| unsafe {
+            self.launch(stream, &LaunchOptions { flags, ..options })
+        })
+    }
+}
+
+impl<'a> LaunchOptions<'a> {
+    /// Whether each block is one thread with no shared memory, which is within the host's limits.
+    #[inline(always)]
+    fn is_one_thread(&self) -> bool {
+        let [x, y, z] = self.block;
+        x | y | z <= 1 && self.shared_memory == 0
+    }
+
+    #[inline(always)]
+    fn launch(&self, blocking: bool) -> Launch<'a> {
+        Launch {
+            grid: self.grid.map(|side| side.max(1)),
+            block: self.block.map(|side| side.max(1)),
+            shared_memory: self.shared_memory,
+            arguments: self.arguments,
+            argument_sizes: self.argument_sizes,
+            blocking,
+        }
+    }
 }
 
 impl KernelState {
+    #[cold]
+    fn blame(&self, error: Error) -> Error {
+        error.context(format_args!("launching {:?}", self.name))
+    }
+
     fn describe<'a>(&'a self, record: &mut Record<'a>, launch: &Launch) {
         record.name = &self.name;
         (record.grid, record.block) = (launch.grid, launch.block);

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::cache::{MemoryStats, Request};
+use super::cache::{MemoryStats, Request, shortcut};
 use super::context::Context;
-use super::stream::{self, StreamState};
+use super::stream::{self, StreamState, is_plain};
 use super::{Address, Device, MemoryKind, Stream};
 use crate::Result;
 use crate::error::bail;
@@ -27,22 +27,46 @@ pub struct AllocOptions {
     pub is_implicit: bool,
 }
 
+impl AllocOptions {
+    #[inline(always)]
+    fn request(&self, size: usize) -> Request {
+        Request {
+            size,
+            host_pointer: self.host_pointer,
+            kind: self.kind,
+            is_implicit: self.is_implicit,
+        }
+    }
+}
+
 impl Device {
     /// Allocates a block, from the cache if it can. A size of 0 gives address 0.
     #[inline(always)]
     pub fn alloc(self, size: usize, options: &AllocOptions) -> Result<Address> {
+        match self.alloc_by_shortcut(size, options) {
+            Some(block) => Ok(block),
+            None => self.alloc_in_full(size, options),
+        }
+    }
+
+    /// The usual case: an idle block from this thread's arena, with nobody listening.
+    #[inline(always)]
+    pub(crate) fn alloc_by_shortcut(self, size: usize, options: &AllocOptions) -> Option<Address> {
+        if size == 0 || options.stream.is_some() || !is_plain(Kind::Alloc, options.is_implicit) {
+            return None;
+        }
+        shortcut::alloc(self, options.request(size), options.alignment)
+    }
+
+    #[inline(always)]
+    pub(crate) fn alloc_in_full(self, size: usize, options: &AllocOptions) -> Result<Address> {
         let device = self.pin()?;
         let context = &device.open()?.context;
         let stream = own_stream(context, options.stream)?;
         if size == 0 {
             return Ok(0);
         }
-        let request = Request {
-            size,
-            host_pointer: options.host_pointer,
-            kind: options.kind,
-            is_implicit: options.is_implicit,
-        };
+        let request = options.request(size);
         if profiler::wanted_implicit(Kind::Alloc, options.is_implicit) {
             return alloc_observed(context, request, options.alignment, stream.as_deref());
         }
@@ -55,6 +79,15 @@ impl Device {
     /// on any of the device's streams. Address 0 is ignored.
     #[inline(always)]
     pub fn free(self, block: Address, stream: Option<Stream>) -> Result<()> {
+        match stream.is_none() && is_plain(Kind::Free, false) && shortcut::free(self, block) {
+            true => Ok(()),
+            false => self.free_in_full(block, stream),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn free_in_full(self, block: Address, stream: Option<Stream>) -> Result<()> {
         let device = self.pin()?;
         let context = &device.open()?.context;
         let stream = own_stream(context, stream)?;

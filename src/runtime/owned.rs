@@ -12,6 +12,8 @@ use crate::{Error, Result, Status};
 pub struct Driver {
     backend: Arc<dyn Backend>,
     pub quirks: Quirks,
+    /// Any thread can call its kernels and touch its memory.
+    pub is_host: bool,
     origin: Origin,
     fault: OnceLock<Error>,
 }
@@ -21,6 +23,7 @@ impl Driver {
         backend.open()?;
         Ok(Arc::new(Self {
             quirks: backend.properties().quirks,
+            is_host: host::owns(&*backend),
             backend,
             origin: Origin::here(),
             fault: OnceLock::new(),
@@ -38,6 +41,12 @@ impl Driver {
     #[inline]
     pub fn check_process(&self) -> Result<()> {
         self.origin.check("device")
+    }
+
+    /// Whether [`Self::check`] passes.
+    #[inline(always)]
+    pub fn takes_work(&self) -> bool {
+        self.origin.is_here() && self.fault.get().is_none()
     }
 
     /// Fails if the device takes no more work.

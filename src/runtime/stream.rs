@@ -206,6 +206,12 @@ impl Stream {
     }
 }
 
+/// Whether a call may take a shortcut: no profiler wants it, and no host function makes it.
+#[inline(always)]
+pub(super) fn is_plain(kind: Kind, is_implicit: bool) -> bool {
+    !IN_HOST_FUNCTION.get() && !profiler::may_want(kind, is_implicit)
+}
+
 /// A host function holds up its stream, so a wait from within one may never end.
 #[inline]
 pub(super) fn refuse_in_host_function() -> Result<()> {

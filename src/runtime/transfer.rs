@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::context::Context;
+use super::device::Opened;
 use super::owned::OwnedStream;
 use super::{Address, AllocOptions, Device, Direction, Flags, MemoryKind, Stream};
 use crate::Result;
-use crate::backend::{CopySpan, Pattern};
+use crate::backend::{CopySpan, Pattern, host};
 use crate::error::bail;
 use crate::profiler::{Kind, Record};
 
@@ -149,6 +150,54 @@ impl Stream {
     }
 }
 
+impl Device {
+    /// Copies `size` bytes and waits for that, unordered with any stream.
+    ///
+    /// # Safety
+    ///
+    /// Both ends are valid, and where `direction` says.
+    #[inline(always)]
+    pub unsafe fn copy(
+        self,
+        to: Address,
+        from: Address,
+        size: usize,
+        direction: Direction,
+        flags: Flags,
+    ) -> Result<()> {
+        let span = CopySpan { to, from, size };
+        if is_plainly_valid(span)
+            && let Some(device) = self.try_pin()
+            && let Some(Opened { context, .. }) = device.announced()
+            && context.works_in_place(Kind::Transfer, flags)
+        {
+            // SAFETY: the device is pinned and the host, and the addresses are the caller's word.
+            unsafe { host::copy_bytes(span) };
+            return Ok(());
+        }
+        // SAFETY: passed on to the caller.
+        unsafe { self.copy_on_stream(to, from, size, direction, flags) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn copy_on_stream(
+        self,
+        to: Address,
+        from: Address,
+        size: usize,
+        direction: Direction,
+        flags: Flags,
+    ) -> Result<()> {
+        let device = self.pin()?;
+        let context = &device.open()?.context;
+        // SAFETY: passed on to the caller.
+        context.on_borrowed_stream(flags, |stream, flags| unsafe {
+            stream.copy(to, from, size, direction, flags)
+        })
+    }
+}
+
 fn describe_copy(record: &mut Record, span: CopySpan, direction: Direction) {
     (record.address, record.source) = (span.to, span.from);
     (record.size, record.direction) = (span.size as u64, Some(direction));
@@ -158,6 +207,12 @@ fn describe_copy(record: &mut Record, span: CopySpan, direction: Direction) {
 fn check_span(span: CopySpan) -> Result<()> {
     check_range("destination", span.to, span.size)?;
     check_range("source", span.from, span.size)
+}
+
+/// A quick test that implies [`check_span`]: neither end is null, and nothing is near overflow.
+#[inline(always)]
+fn is_plainly_valid(CopySpan { to, from, size }: CopySpan) -> bool {
+    to.wrapping_sub(1) | from.wrapping_sub(1) | size <= isize::MAX as usize
 }
 
 #[inline]

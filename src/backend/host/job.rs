@@ -4,14 +4,11 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use smallvec::SmallVec;
-
+use super::call::{self, Words};
 use super::queue::{Queue, Stamp};
 use crate::backend::{Address, CopySpan, HostFunction, Launch, Pattern, RawKernel};
-use crate::error::bail;
 use crate::{Result, clock};
 
-pub const MAX_ARGUMENTS: usize = 1024;
 /// Up to this size, copying takes less time than handing the copy to another thread.
 const QUICK_BYTES: usize = 32 << 10;
 
@@ -23,7 +20,7 @@ enum Work {
     Fill(Address, Pattern, usize),
     Kernel {
         function: RawKernel,
-        arguments: SmallVec<[usize; 8]>,
+        arguments: Words,
         is_awaited: bool,
     },
     Call(HostFunction),
@@ -46,34 +43,13 @@ impl Job {
         Self(Work::Fill(to, pattern, count))
     }
 
-    /// Each argument becomes one pointer-sized integer that holds its bits, floats too.
-    ///
     /// # Safety
     ///
     /// The launch's pointers are valid, and suit a function that stays loaded until it has run.
     #[inline(always)]
     pub unsafe fn kernel(function: RawKernel, launch: &Launch) -> Result<Self> {
-        if launch.arguments.len() > MAX_ARGUMENTS {
-            bail!(
-                Unsupported,
-                "a host kernel takes at most {MAX_ARGUMENTS} arguments"
-            );
-        }
-        let mut arguments = SmallVec::with_capacity(launch.arguments.len());
-        for (index, &value) in launch.arguments.iter().enumerate() {
-            let mut word = [0; size_of::<usize>()];
-            match launch.argument_size(index) {
-                // SAFETY: the value has the size that is read.
-                8 => word = unsafe { value.cast::<[u8; 8]>().read() },
-                // SAFETY: as above, and it fits in the word.
-                size @ ..8 => unsafe { ptr::copy(value.cast(), word.as_mut_ptr(), size) },
-                size => bail!(
-                    Unsupported,
-                    "argument {index} has {size} bytes, and a host kernel takes at most 8 in each"
-                ),
-            }
-            arguments.push(usize::from_le_bytes(word));
-        }
+        // SAFETY: passed on to the caller.
+        let arguments = unsafe { call::words_of(launch) }?;
         Ok(Self(Work::Kernel {
             function,
             arguments,
@@ -118,9 +94,7 @@ impl Job {
         // SAFETY: each constructor's caller vouched for the addresses until now.
         unsafe {
             match self.0 {
-                Work::Copy(span) => {
-                    ptr::copy(span.from as *const u8, span.to as *mut u8, span.size)
-                }
+                Work::Copy(span) => copy_bytes(span),
                 Work::Fill(to, Pattern::U8(value), count) => fill(to, value, count),
                 Work::Fill(to, Pattern::U16(value), count) => fill(to, value, count),
                 Work::Fill(to, Pattern::U32(value), count) => fill(to, value, count),
@@ -128,7 +102,7 @@ impl Job {
                     function,
                     arguments,
                     ..
-                } => call(function, &arguments),
+                } => call::with_words(function, &arguments),
                 Work::Call(function) => function(),
                 Work::Stamp(stamp) => stamp.store(clock::now(), Relaxed),
                 Work::WaitFor(queue, position) => queue.wait_until(position),
@@ -142,39 +116,11 @@ unsafe fn fill<T: Copy>(to: Address, value: T, count: usize) {
     (0..count).for_each(|index| unsafe { (to as *mut T).add(index).write(value) });
 }
 
-/// Calls `$function` with the argument list doubled once for each `x`.
-macro_rules! call_doubled {
-    ($function:ident($($argument:expr),+)) => { $function($($argument),+) };
-    ($function:ident($($argument:expr),+) x $($more:ident)*) => {
-        call_doubled!($function($($argument),+, $($argument),+) $($more)*)
-    };
-}
-
-/// The C calling conventions of 64-bit Linux let a function ignore trailing integer arguments,
-/// and pass variadic ones like any others. So a few sizes of call serve every kernel.
-unsafe fn call(function: RawKernel, arguments: &[usize]) {
-    let mut rest = arguments.iter();
-    let mut next = || rest.next().copied().unwrap_or(0);
-    // SAFETY: the address is that of a C function whose parameters are such integers.
-    unsafe {
-        let kernel = std::mem::transmute::<usize, unsafe extern "C" fn(usize, ...)>(function.0);
-        match arguments.len() {
-            ..=8 => call_doubled!(kernel(next()) x x x),
-            9..=64 => call_doubled!(kernel(next()) x x x x x x),
-            _ => call_with_most(kernel, arguments),
-        }
-    }
-}
-
-#[inline(never)]
-unsafe fn call_with_most(kernel: unsafe extern "C" fn(usize, ...), arguments: &[usize]) {
-    let mut words = [0; MAX_ARGUMENTS];
-    words[..arguments.len()].copy_from_slice(arguments);
-    let mut index = 0;
-    let mut next = || {
-        index += 1;
-        words[(index - 1) % MAX_ARGUMENTS]
-    };
-    // SAFETY: as in `call`.
-    unsafe { call_doubled!(kernel(next()) x x x x x x x x x x) }
+/// # Safety
+///
+/// Both ends are valid.
+#[inline(always)]
+pub unsafe fn copy_bytes(span: CopySpan) {
+    // SAFETY: passed on to the caller.
+    unsafe { ptr::copy(span.from as *const u8, span.to as *mut u8, span.size) }
 }

@@ -2,10 +2,12 @@
 //!
 //! A kernel is called once, whatever the grid, as by libomptarget's host plugin.
 
+mod call;
 mod job;
 mod module;
 mod queue;
 
+use std::any::Any;
 use std::ffi::{CStr, c_void};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -15,7 +17,9 @@ use super::*;
 use crate::error::{bail, error};
 use crate::lockfree::sync::Mutex;
 use crate::settings::{MAX_HOST_DEVICES, settings};
+pub use call::{run, run_if_simple};
 use job::Job;
+pub use job::copy_bytes;
 use module::Module;
 use queue::{Queue, Stamp};
 
@@ -42,6 +46,11 @@ pub fn devices() -> Result<Devices> {
     Ok(ordinals
         .map(|ordinal| Box::new(Host(properties(ordinal))) as _)
         .collect())
+}
+
+/// Whether this is one of [`devices`], whose kernels and memory any thread can use directly.
+pub fn owns(backend: &dyn Backend) -> bool {
+    (backend as &dyn Any).is::<Host>()
 }
 
 fn properties(ordinal: u32) -> Properties {

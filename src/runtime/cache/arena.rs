@@ -7,6 +7,8 @@ use rustc_hash::FxHashMap;
 use super::Request;
 use super::class::Class;
 use super::in_use::InUse;
+use super::latest::Latest;
+use super::shortcut::Owner;
 use crate::backend::{Address, MemoryKind};
 use crate::runtime::Stream;
 use crate::runtime::progress::{Fence, Mark};
@@ -23,7 +25,9 @@ pub struct Block {
     /// `None` if it is not to be cached.
     pub class: Option<Class>,
     /// The place of its class in the arena that holds or lent it, which saves a free the lookup.
-    pub shelf: Option<usize>,
+    pub shelf: usize,
+    /// The next block down, while it is in a stack of [`Latest`].
+    pub below: Option<Box<Block>>,
     /// Queued work of earlier owners that may still touch it.
     pub fence: Fence,
     /// What its present owner asked for.
@@ -106,7 +110,9 @@ impl Shelf {
 
 #[derive(Default)]
 pub struct Arena {
+    pub owner: Option<Owner>,
     in_use: InUse,
+    latest: Latest,
     shelves: Vec<Shelf>,
     shelf_of: FxHashMap<Class, usize>,
     pub in_use_bytes: usize,
@@ -128,12 +134,12 @@ impl Arena {
 
     /// Readies a block that is new, or from another arena, for [`Self::lend`].
     pub fn adopt(&mut self, block: &mut Block) {
-        block.shelf = block.class.map(|class| {
-            *self.shelf_of.entry(class).or_insert_with(|| {
+        if let Some(class) = block.class {
+            block.shelf = *self.shelf_of.entry(class).or_insert_with(|| {
                 self.shelves.push(Shelf::default());
                 self.shelves.len() - 1
-            })
-        });
+            });
+        }
     }
 
     #[inline(always)]
@@ -155,31 +161,82 @@ impl Arena {
     /// Caches a block, or hands it back if it has no class or the allowance is used up.
     #[inline(always)]
     pub fn keep(&mut self, mut block: Box<Block>) -> Result<(), Box<Block>> {
-        let Some(shelf) = block
-            .shelf
-            .filter(|_| block.capacity <= self.allowance - self.cached_bytes)
-        else {
+        let Some(class) = block.class.filter(|_| block.capacity <= self.room()) else {
             return Err(block);
         };
-        self.cached_bytes += block.capacity;
-        self.frees += 1;
-        block.freed_at = self.frees;
-        let shelf = &mut self.shelves[shelf];
+        self.count_in(&mut block);
         match block.fence.is_empty() {
-            true => shelf.idle.push_back(block),
-            false => shelf.put_waiting(block),
+            true => self.latest.push(class, block),
+            false => self.shelves[block.shelf].put_waiting(block),
         }
         Ok(())
+    }
+
+    /// The usual case of [`Self::take_back`] and [`Self::keep`]. False if nothing was done.
+    #[inline(always)]
+    pub fn keep_recent(&mut self, address: Address) -> bool {
+        let room = self.room();
+        let class_if_it_fits = |block: &Block| {
+            block
+                .class
+                .filter(|_| block.capacity <= room && block.fence.is_empty())
+        };
+        let Some((class, mut block)) = self.in_use.remove_recent_with(address, class_if_it_fits)
+        else {
+            return false;
+        };
+        self.in_use_bytes -= block.request.size;
+        self.count_in(&mut block);
+        self.latest.push(class, block);
+        true
     }
 
     /// A cached block that work queued on `stream`, or with `None` anyone, may use at once.
     #[inline(always)]
     pub fn reuse(&mut self, class: Class, stream: Option<Stream>) -> Option<Box<Block>> {
-        let shelf = &mut self.shelves[*self.shelf_of.get(&class)?];
-        let block = (shelf.idle.pop_back()).or_else(|| shelf.take_waiting(stream))?;
+        let block = self.latest.pop(class).or_else(|| {
+            let buried = self.latest.drain_stack(class);
+            self.shelve(buried);
+            let shelf = &mut self.shelves[*self.shelf_of.get(&class)?];
+            (shelf.idle.pop_back()).or_else(|| shelf.take_waiting(stream))
+        })?;
+        self.count_out(&block);
+        Some(block)
+    }
+
+    /// The usual case of [`Self::reuse`] and [`Self::lend`].
+    #[inline(always)]
+    pub fn lend_latest(&mut self, class: Class, request: Request) -> Option<Address> {
+        let block = self.latest.pop(class)?;
+        self.count_out(&block);
+        Some(self.lend(block, request))
+    }
+
+    #[inline(always)]
+    fn room(&self) -> usize {
+        self.allowance - self.cached_bytes
+    }
+
+    #[inline(always)]
+    fn count_in(&mut self, block: &mut Block) {
+        self.cached_bytes += block.capacity;
+        self.frees += 1;
+        block.freed_at = self.frees;
+    }
+
+    #[inline(always)]
+    fn count_out(&mut self, block: &Block) {
         self.cached_bytes -= block.capacity;
         self.hits += 1;
-        Some(block)
+    }
+
+    fn shelve(&mut self, idle: impl Iterator<Item = Box<Block>>) {
+        idle.for_each(|block| self.shelves[block.shelf].idle.push_back(block));
+    }
+
+    fn shelve_all(&mut self) {
+        let idle = self.latest.drain();
+        self.shelve(idle);
     }
 
     /// The work that holds up the oldest blocks of a class.
@@ -193,6 +250,7 @@ impl Arena {
     /// Takes out the block that has been cached longest, with `only_idle` among those that no
     /// queued work touches. Its share of the allowance goes with it.
     pub fn evict(&mut self, only_idle: bool) -> Option<Box<Block>> {
+        self.shelve_all();
         let age = |queue: &VecDeque<Box<Block>>| {
             let oldest = queue.front().filter(|block| !only_idle || block.is_idle());
             oldest.map(|block| block.freed_at)
@@ -211,6 +269,7 @@ impl Arena {
     }
 
     pub fn into_blocks(mut self) -> impl Iterator<Item = Box<Block>> {
+        self.shelve_all();
         let queues = self.shelves.iter_mut().flat_map(Shelf::queues);
         let cached: Vec<_> = queues.map(std::mem::take).collect();
         cached

@@ -1,5 +1,6 @@
 //! Which freed blocks can serve a request.
 
+use super::Request;
 use crate::backend::MemoryKind;
 
 const SMALLEST: usize = 256;
@@ -13,9 +14,14 @@ pub struct Class(usize);
 impl Class {
     /// `alignment` is a power of two, and `size` at most `isize::MAX`.
     #[inline]
-    pub fn of(kind: MemoryKind, size: usize, alignment: usize) -> Self {
+    fn of(kind: MemoryKind, size: usize, alignment: usize) -> Self {
         // Sizes are multiples of 256, which leaves a byte for the rest.
         Self(rounded(size) | (alignment.trailing_zeros() as usize) << 2 | kind as usize)
+    }
+
+    #[inline(always)]
+    pub fn bits(self) -> usize {
+        self.0
     }
 
     #[inline]
@@ -24,10 +30,41 @@ impl Class {
     }
 }
 
+/// How one device's requests fall into classes.
+#[derive(Clone, Copy)]
+pub struct Classes {
+    /// At most `isize::MAX`.
+    pub largest_cached: usize,
+    /// That of every block from the driver.
+    pub alignment: usize,
+}
+
+impl Classes {
+    /// `None` if such a block is not cached.
+    #[inline(always)]
+    pub fn of(&self, request: &Request, alignment: usize) -> Option<Class> {
+        // Managed memory keeps hints and a place of residence that the next owner did not choose.
+        if request.size > self.largest_cached || request.kind == MemoryKind::Managed {
+            return None;
+        }
+        Some(Class::of(
+            request.kind,
+            request.size,
+            alignment.max(self.alignment),
+        ))
+    }
+}
+
+/// A power of two, or 0.
+#[inline(always)]
+pub fn is_alignment(alignment: usize) -> bool {
+    alignment & alignment.wrapping_sub(1) == 0
+}
+
 #[inline]
 fn rounded(size: usize) -> usize {
     match size {
-        ..=LARGEST_COARSE => size.max(SMALLEST).next_power_of_two(),
+        ..=LARGEST_COARSE => 2 << (size.saturating_sub(1) | (SMALLEST - 1)).ilog2(),
         _ => {
             let step = 1 << (size.ilog2() - 2);
             (size + step - 1) & !(step - 1)

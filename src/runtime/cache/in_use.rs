@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::arena::Block;
+use super::place_of;
 use crate::backend::Address;
 
 const RECENT: usize = 32;
@@ -14,28 +15,36 @@ pub struct InUse {
     older: FxHashMap<Address, Box<Block>>,
 }
 
-#[inline(always)]
-fn place_of(address: Address) -> usize {
-    address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - RECENT.ilog2())
-}
-
 impl InUse {
     #[inline(always)]
     pub fn insert(&mut self, block: Box<Block>) {
-        if let Some(displaced) = self.recent[place_of(block.address)].replace(block) {
+        if let Some(displaced) = self.recent[place_of::<RECENT>(block.address)].replace(block) {
             self.insert_older(displaced);
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn insert_older(&mut self, block: Box<Block>) {
         self.older.insert(block.address, block);
     }
 
     #[inline(always)]
     pub fn remove(&mut self, address: Address) -> Option<Box<Block>> {
-        let recent = self.recent[place_of(address)].take_if(|block| block.address == address);
+        let recent =
+            self.recent[place_of::<RECENT>(address)].take_if(|block| block.address == address);
         recent.or_else(|| self.remove_older(address))
+    }
+
+    /// Removes a block that never reached the hash map, if `accept` has an answer for it.
+    #[inline(always)]
+    pub fn remove_recent_with<T>(
+        &mut self,
+        address: Address,
+        accept: impl FnOnce(&Block) -> Option<T>,
+    ) -> Option<(T, Box<Block>)> {
+        let place = &mut self.recent[place_of::<RECENT>(address)];
+        let answer = accept(place.as_ref().filter(|block| block.address == address)?)?;
+        Some((answer, place.take()?))
     }
 
     #[inline(never)]
@@ -44,7 +53,7 @@ impl InUse {
     }
 
     pub fn get(&self, address: Address) -> Option<&Block> {
-        let recent = self.recent[place_of(address)].as_ref();
+        let recent = self.recent[place_of::<RECENT>(address)].as_ref();
         let recent = recent.filter(|block| block.address == address);
         recent.or_else(|| self.older.get(&address)).map(Box::as_ref)
     }

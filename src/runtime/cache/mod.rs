@@ -7,21 +7,24 @@
 mod arena;
 mod class;
 mod in_use;
+mod latest;
+pub mod shortcut;
 
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
 
-use super::Stream;
 use super::owned::Driver;
-use super::progress::{Fence, Mark};
+use super::progress::{BusyStreams, Fence, Mark};
+use super::{Device, Stream};
 use crate::backend::{Address, MemoryKind};
 use crate::error::bail;
 use crate::lockfree::sync::Mutex;
 use crate::settings::settings;
 use crate::{Result, Status};
 use arena::{Arena, Block};
-use class::Class;
+use class::{Class, Classes, is_alignment};
+use shortcut::{Arenas, Owner};
 
 const ARENAS: usize = 16;
 const MAX_DEFAULT_BUDGET: u64 = 4 << 30;
@@ -56,17 +59,17 @@ pub struct MemoryStats {
 /// No driver call or wait happens under this lock, and it unlocks with a plain store.
 #[derive(Default)]
 #[repr(align(128))]
-struct Locked(spin::mutex::SpinMutex<Arena, spin::Yield>);
+pub struct Locked(spin::mutex::SpinMutex<Arena, spin::Yield>);
 
 pub struct Cache {
-    arenas: [Locked; ARENAS],
+    device: Device,
+    arenas: Arenas,
     /// No arena from this index on has been used.
     arenas_used: AtomicUsize,
     /// The part of the budget that is in no arena's allowance. Taken before an arena's lock.
     unallotted: Mutex<usize>,
     budget: usize,
-    largest_cached: usize,
-    alignment: usize,
+    classes: Classes,
     misses: AtomicU64,
     driver: Arc<Driver>,
 }
@@ -81,31 +84,53 @@ fn own_arena() -> usize {
     ARENA.get() % ARENAS
 }
 
+/// Spreads keys over a table of `LENGTH` places, a power of two.
+#[inline(always)]
+fn place_of<const LENGTH: usize>(key: usize) -> usize {
+    key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - LENGTH.ilog2())
+}
+
 impl Cache {
-    pub fn new(driver: Arc<Driver>) -> Self {
-        let device = driver.properties();
-        let default_budget = match device.total_memory {
+    pub fn new(device: Device, driver: Arc<Driver>, busy: Arc<BusyStreams>) -> Self {
+        let default_budget = match driver.properties().total_memory {
             0 => MAX_DEFAULT_BUDGET / 16,
             total => MAX_DEFAULT_BUDGET.min(total / 4),
         };
         let budget = settings().cache_budget.unwrap_or(default_budget as usize);
-        Self {
-            arenas: Default::default(),
-            arenas_used: AtomicUsize::new(0),
-            unallotted: Mutex::new(budget),
-            budget,
+        let classes = Classes {
             largest_cached: settings()
                 .cache_threshold
                 .min(budget)
                 .min(isize::MAX as usize),
-            alignment: device.alignment,
-            misses: AtomicU64::new(0),
+            alignment: driver.properties().alignment,
+        };
+        let owner = Owner {
+            device,
             driver,
+            busy,
+            classes,
+        };
+        Self {
+            device,
+            arenas: shortcut::take_arenas(&owner),
+            arenas_used: AtomicUsize::new(0),
+            unallotted: Mutex::new(budget),
+            budget,
+            classes,
+            misses: AtomicU64::new(0),
+            driver: owner.driver,
         }
     }
 
     fn arenas(&self) -> impl Iterator<Item = &Locked> {
         self.arenas.iter().take(self.arenas_used.load(Acquire))
+    }
+
+    /// Ends the shortcuts, which do not look if the device's handle is stale.
+    pub fn close(&self) {
+        for arena in self.arenas {
+            arena.0.lock().owner = None;
+        }
     }
 
     #[inline(always)]
@@ -116,23 +141,27 @@ impl Cache {
         stream: Option<Stream>,
     ) -> Result<Address> {
         self.driver.check()?;
-        if alignment & alignment.wrapping_sub(1) != 0 {
+        if !is_alignment(alignment) {
             bail!(
                 InvalidArgument,
                 "the alignment {alignment} is no power of two"
             );
         }
-        let alignment = alignment.max(self.alignment);
-        // Managed memory keeps hints and a place of residence that the next owner did not choose.
-        let is_cached = request.size <= self.largest_cached && request.kind != MemoryKind::Managed;
-        let class = is_cached.then(|| Class::of(request.kind, request.size, alignment));
+        let class = self.classes.of(&request, alignment);
         if let Some(class) = class {
-            let mut arena = self.arenas[own_arena()].0.lock();
+            let own = &self.arenas[own_arena()];
+            shortcut::bookmark(self.device, own);
+            let mut arena = own.0.lock();
             if let Some(block) = arena.reuse(class, stream) {
                 return Ok(arena.lend(block, request));
             }
         }
-        self.alloc_elsewhere(request, alignment, class, stream)
+        self.alloc_elsewhere(
+            request,
+            alignment.max(self.classes.alignment),
+            class,
+            stream,
+        )
     }
 
     #[inline(never)]
@@ -203,13 +232,14 @@ impl Cache {
                 capacity,
                 kind,
                 class,
-                shelf: None,
+                shelf: 0,
+                below: None,
                 fence,
                 request,
                 freed_at: 0,
             }))
         };
-        let mut block = padded(alignment - self.alignment)?;
+        let mut block = padded(alignment - self.classes.alignment)?;
         // A driver may align less than it says.
         if block.address - block.base > block.capacity - size {
             self.release(&block);
@@ -344,12 +374,10 @@ impl Cache {
 impl Drop for Cache {
     /// The device's streams are gone by now, so blocks that were never freed can go too.
     fn drop(&mut self) {
-        for arena in std::mem::take(&mut self.arenas) {
-            arena
-                .0
-                .into_inner()
-                .into_blocks()
-                .for_each(|block| self.release(&block));
+        for arena in self.arenas {
+            let books = std::mem::take(&mut *arena.0.lock());
+            books.into_blocks().for_each(|block| self.release(&block));
         }
+        shortcut::recycle(self.arenas);
     }
 }
