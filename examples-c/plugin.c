@@ -51,7 +51,11 @@ typedef struct {
 /* The start of what 16 knows about a launch. */
 typedef struct {
   uint32_t version, argument_count;
+  void *mappings[6];
+  uint64_t trip_count, flags;
 } kernel_arguments_t;
+
+enum { NOWAIT = 1 };
 
 static int32_t check(offload_status_t status) {
   if (status == OFFLOAD_OK)
@@ -97,11 +101,13 @@ int32_t __tgt_rtl_init_device(int32_t device) {
   return check(offload_device_pools(devices[device].handle, &devices[device].streams, NULL));
 }
 
-/* === Queues: a stream from the device's pool, held from the first operation to the wait ======= */
+/* === Queues: a stream from the device's pool, held from the first queued work to the wait ===== */
 
-static offload_status_t open_queue(int32_t device, queue_t *queue) {
-  return queue->stream ? OFFLOAD_OK
-                       : pool_acquire(devices[device].streams, (void **)&queue->stream);
+/* A queue pays where libomptarget may do something else meanwhile: under `nowait`, and for a long
+ * copy. Until one is open, work is done on the spot. A GPU plugin opens one for all its work. */
+static int32_t open_queue(int32_t device, queue_t *queue) {
+  return queue->stream ? SUCCEEDED
+                       : check(pool_acquire(devices[device].streams, (void **)&queue->stream));
 }
 
 static int32_t close_queue(int32_t device, queue_t *queue, offload_status_t outcome) {
@@ -120,11 +126,6 @@ int32_t __tgt_rtl_query_async(int32_t device, queue_t *queue) {
   bool is_done = false;
   const offload_status_t status = offload_stream_query(queue->stream, &is_done);
   return status || is_done ? close_queue(device, queue, status) : SUCCEEDED;
-}
-
-/* Waits for an operation that was given a queue of its own. */
-static int32_t await(int32_t device, queue_t *queue, int32_t queued) {
-  return __tgt_rtl_synchronize(device, queue) ? FAILED : queued;
 }
 
 /* === Images =================================================================================== */
@@ -232,39 +233,43 @@ int32_t __tgt_rtl_data_delete(int32_t device, void *block) {
   return check(offload_memory_free(devices[device].handle, block, NULL));
 }
 
-static int32_t copy(int32_t device, queue_t *queue, void *to, const void *from, int64_t size,
-                    uint32_t direction, uint32_t flags) {
-  return check(open_queue(device, queue)
-                   ?: offload_memory_copy(queue->stream, to, from, (size_t)size, direction, flags));
+enum { LONG_COPY = 4 << 20 };
+
+/* With no stream, the copy is over on return. */
+static int32_t copy(int32_t device, offload_stream_t stream, void *to, const void *from,
+                    int64_t size, uint32_t direction, uint32_t flags) {
+  return check(stream ? offload_memory_copy(stream, to, from, (size_t)size, direction, flags)
+                      : offload_memory_copy_now(devices[device].handle, to, from, (size_t)size,
+                                                direction, 0));
 }
 
 /* It blocks, since another thread may use the mapping next. A plugin that leaves it queued must
  * also export create_event, record_event, wait_event and destroy_event, over the event pool. */
 int32_t __tgt_rtl_data_submit_async(int32_t device, void *to, const void *from, int64_t size,
                                     queue_t *queue) {
-  return copy(device, queue, to, from, size, OFFLOAD_COPY_TO_DEVICE, OFFLOAD_FLAG_BLOCKING);
+  return copy(device, queue->stream, to, from, size, OFFLOAD_COPY_TO_DEVICE, OFFLOAD_FLAG_BLOCKING);
 }
 
 int32_t __tgt_rtl_data_retrieve_async(int32_t device, void *to, const void *from, int64_t size,
                                       queue_t *queue) {
-  return copy(device, queue, to, from, size, OFFLOAD_COPY_TO_HOST, 0);
+  if (size >= LONG_COPY && open_queue(device, queue) == FAILED)
+    return FAILED;
+  return copy(device, queue->stream, to, from, size, OFFLOAD_COPY_TO_HOST, 0);
 }
 
 int32_t __tgt_rtl_data_submit(int32_t device, void *to, const void *from, int64_t size) {
-  queue_t queue = {0};
-  return await(device, &queue, __tgt_rtl_data_submit_async(device, to, from, size, &queue));
+  return copy(device, NULL, to, from, size, OFFLOAD_COPY_TO_DEVICE, 0);
 }
 
 int32_t __tgt_rtl_data_retrieve(int32_t device, void *to, const void *from, int64_t size) {
-  queue_t queue = {0};
-  return await(device, &queue, __tgt_rtl_data_retrieve_async(device, to, from, size, &queue));
+  return copy(device, NULL, to, from, size, OFFLOAD_COPY_TO_HOST, 0);
 }
 
 /* === Kernels ================================================================================== */
 
 /* A host kernel is one call, which starts its own teams and threads through libomp. It blocks, so
  * that it runs on the thread that met the region; for `nowait`, that is one of libomp's helpers. */
-static int32_t launch(int32_t device, queue_t *queue, offload_kernel_t kernel, void *const *bases,
+static int32_t launch(offload_stream_t stream, offload_kernel_t kernel, void *const *bases,
                       const ptrdiff_t *offsets, uint32_t count) {
   uintptr_t values[count + 1]; /* An array may not be empty. */
   void *arguments[count + 1];
@@ -276,25 +281,29 @@ static int32_t launch(int32_t device, queue_t *queue, offload_kernel_t kernel, v
                                 .arguments = arguments,
                                 .argument_count = count,
                                 .flags = OFFLOAD_FLAG_BLOCKING};
-  return check(open_queue(device, queue) ?: offload_kernel_launch(queue->stream, kernel, &run));
+  return check(stream ? offload_kernel_launch(stream, kernel, &run)
+                      : offload_kernel_run(kernel, &run));
 }
 
 /* libomptarget 16. */
 int32_t __tgt_rtl_launch_kernel(int32_t device, void *kernel, void **bases, ptrdiff_t *offsets,
                                 const kernel_arguments_t *arguments, queue_t *queue) {
-  return launch(device, queue, kernel, bases, offsets, arguments->argument_count);
+  if ((arguments->flags & NOWAIT) && open_queue(device, queue) == FAILED)
+    return FAILED;
+  return launch(queue->stream, kernel, bases, offsets, arguments->argument_count);
 }
 
 /* libomptarget 15. Of a plugin with queues, it calls the first without looking if it is there. */
 int32_t __tgt_rtl_run_target_region_async(int32_t device, void *kernel, void **bases,
                                           ptrdiff_t *offsets, int32_t count, queue_t *queue) {
-  return launch(device, queue, kernel, bases, offsets, (uint32_t)count);
+  (void)device;
+  return launch(queue->stream, kernel, bases, offsets, (uint32_t)count);
 }
 
 int32_t __tgt_rtl_run_target_region(int32_t device, void *kernel, void **bases, ptrdiff_t *offsets,
                                     int32_t count) {
-  queue_t queue = {0};
-  return await(device, &queue, launch(device, &queue, kernel, bases, offsets, (uint32_t)count));
+  (void)device;
+  return launch(NULL, kernel, bases, offsets, (uint32_t)count);
 }
 
 int32_t __tgt_rtl_run_target_team_region(int32_t device, void *kernel, void **bases,

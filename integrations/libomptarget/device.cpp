@@ -41,8 +41,8 @@ std::vector<offload_device_t> Device::list(const char *backend) {
 }
 
 Device::Device(offload_device_t handle)
-    : handle_(handle), info_(info_of(handle)), is_host_(std::string_view(info_.backend) == "host"),
-      flags_(is_host_ ? OFFLOAD_FLAG_BLOCKING : 0) {}
+    : handle_(handle), info_(info_of(handle)), is_host_(std::string_view(info_.backend) == "host") {
+}
 
 bool Device::is_busy() const {
   offload_pool_stats_t streams{};
@@ -88,8 +88,10 @@ offload_status_t Device::allocate(size_t size, uint32_t kind, const void *host_d
 
 offload_status_t Device::copy(void *&queue, void *to, const void *from, size_t size,
                               uint32_t direction) {
+  if (is_host_)
+    return offload_memory_copy_now(handle_, to, from, size, direction, 0);
   return on_stream(queue, [&](offload_stream_t stream) {
-    return offload_memory_copy(stream, to, from, size, direction, flags_);
+    return offload_memory_copy(stream, to, from, size, direction, 0);
   });
 }
 
@@ -120,7 +122,8 @@ offload_status_t Device::copy_to_peer(void *&queue, Device &peer, void *to, cons
 
 offload_status_t Device::launch(void *&queue, offload_kernel_t kernel, offload_launch_t launch) {
   launch.struct_size = sizeof launch;
-  launch.flags |= flags_;
+  if (is_host_)
+    return offload_kernel_run(kernel, &launch);
   return on_stream(queue, [&](offload_stream_t stream) {
     return offload_kernel_launch(stream, kernel, &launch);
   });

@@ -13,8 +13,8 @@ namespace offload_plugin {
 /// Each operation takes libomptarget's queue: a pointer that is null until work is queued, and
 /// again once that work is seen to be over. Meanwhile it is a stream from the pool.
 ///
-/// On the host, work is over on return: a kernel there calls into libomp, and must run on the
-/// thread that met the region.
+/// On the host, work is over on return and the queue stays null: a kernel there calls into libomp,
+/// and must run on the thread that met the region.
 class Device {
 public:
   /// The devices of one backend. The runtime has been started.
@@ -26,7 +26,7 @@ public:
   const offload_device_info_t &info() const { return info_; }
   bool is_host() const { return is_host_; }
 
-  /// Whether an operation is under way, as when a kernel has called `exit`.
+  /// Whether an operation holds a stream, as when a kernel has called `exit`.
   bool is_busy() const;
 
   offload_status_t allocate(size_t size, uint32_t kind, const void *host_data, void *&block);
@@ -57,7 +57,6 @@ private:
   offload_device_t handle_;
   offload_device_info_t info_{};
   bool is_host_;
-  uint32_t flags_;
 
   // A program has every device, but opens only those that it uses.
   std::atomic<bool> is_open_{false};

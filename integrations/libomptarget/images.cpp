@@ -24,21 +24,13 @@ unsigned long priority_of(const std::string &name) {
   return std::strtoul(&name[name.rfind('_') + 1], nullptr, 10);
 }
 
-offload_status_t copy_now(Device &device, void *to, const void *from, size_t size,
-                          uint32_t direction) {
-  void *queue = nullptr;
-  const offload_status_t status = device.copy(queue, to, from, size, direction);
-  const offload_status_t waited = queue ? device.synchronize(queue) : OFFLOAD_OK;
-  return status ? status : waited;
-}
-
 offload_status_t read_pointer(Device &device, offload_module_t module, const std::string &name,
                               void *&value) {
   void *global = nullptr;
   const offload_status_t status = offload_module_global(module, name.c_str(), &global, nullptr);
   return status ? status
-                : copy_now(device, static_cast<void *>(&value), global, sizeof value,
-                           OFFLOAD_COPY_TO_HOST);
+                : offload_memory_copy_now(device.handle(), static_cast<void *>(&value), global,
+                                          sizeof value, OFFLOAD_COPY_TO_HOST, 0);
 }
 
 offload_status_t write_pointer(Device &device, offload_module_t module, const std::string &name,
@@ -46,8 +38,8 @@ offload_status_t write_pointer(Device &device, offload_module_t module, const st
   void *global = nullptr;
   const offload_status_t status = offload_module_global(module, name.c_str(), &global, nullptr);
   return status ? status
-                : copy_now(device, global, static_cast<void *>(&value), sizeof value,
-                           OFFLOAD_COPY_TO_DEVICE);
+                : offload_memory_copy_now(device.handle(), global, static_cast<void *>(&value),
+                                          sizeof value, OFFLOAD_COPY_TO_DEVICE, 0);
 }
 
 } // namespace
@@ -96,9 +88,9 @@ offload_status_t NvptxFunctionArray::run_from(void **array, Device &device,
 
   const std::string bound = "__" + phase_ + "_array_", name = "nvptx$device$" + phase_;
   offload_kernel_t kernel = nullptr;
-  offload_status_t status =
-      copy_now(device, static_cast<void *>(array), static_cast<void *>(functions.data()),
-               functions.size() * sizeof(void *), OFFLOAD_COPY_TO_DEVICE);
+  offload_status_t status = offload_memory_copy_now(
+      device.handle(), static_cast<void *>(array), static_cast<void *>(functions.data()),
+      functions.size() * sizeof(void *), OFFLOAD_COPY_TO_DEVICE, 0);
   status = status ? status : write_pointer(device, module, bound + "start", array);
   status = status ? status : write_pointer(device, module, bound + "end", array + functions.size());
   status = status ? status : offload_module_kernel(module, name.c_str(), &kernel);

@@ -15,7 +15,7 @@ export OMP_TARGET_OFFLOAD=mandatory
 build_programs() {
   local version=$1 folder=$built/$1 source program job jobs=()
   mkdir -p "$folder"
-  for source in {log,load}_profiler; do
+  for source in {log,load,pool}_profiler; do
     cc -shared -fPIC -Wall -Wextra -Werror -I"$root/include" "$sources/$source.c" \
       -o "$built/$source.so"
   done
@@ -104,6 +104,17 @@ try_conformance() {
   try "$version: exit within a kernel" "${settings[@]}" "$programs/exits"
   expect 1 '^profiler load '
   expect 1 '^leaving$'
+  try "$version: exit within a kernel, unwatched" "${settings[@]}" LOAD_LOG=/dev/stderr \
+    OFFLOAD_PROFILER="$built/load_profiler.so" "$programs/exits"
+  expect 1 "^$programs/exits$"
+  expect 1 '^leaving$'
+}
+
+# try_queues VERSION SORT STREAMS [NAME=VALUE...]   That sort of region takes so many streams.
+try_queues() {
+  try "$1: the streams that a $2 region takes" "${@:4}" \
+    OFFLOAD_PROFILER="$built/pool_profiler.so" "$built/$1/queues" "$2"
+  expect "$3" '^a stream is out$'
 }
 
 finish() { exit $((${failures:-0} != 0)); }
