@@ -25,9 +25,10 @@ static void run_as_kernel(void (*function)(void)) {
 
 /* Leaves a block out and a freed one cached, so that the next allocation or free is warm. */
 static void *warm_up(const rig_t *which) {
-  void *out = allocate(which, 100, NULL);
-  OK(offload_memory_free(which->device, allocate(which, 100, NULL), NULL));
-  return out;
+  void *blocks[] = {allocate(which, 100, NULL), allocate(which, 100, NULL)};
+  for (size_t i = 0; i < LENGTH(blocks); i++)
+    OK(offload_memory_free(which->device, blocks[i], NULL));
+  return allocate(which, 100, NULL);
 }
 
 static pid_t kernel_thread;
@@ -92,20 +93,18 @@ TEST(an_old_handle_does_not_reach_the_next_devices_blocks) {
   FAILS(INVALID_HANDLE, offload_memory_alloc(old.device, 100, NULL, &refused));
   FAILS(INVALID_HANDLE, offload_memory_free(old.device, block, NULL));
   const offload_memory_stats_t stats = memory_stats(&rig);
-  CHECK(stats.blocks_in_use == 1 && stats.bytes_cached == 256 && stats.hits == 0);
+  CHECK(stats.blocks_in_use == 1 && stats.bytes_cached == 256 && stats.hits == 1);
   OK(offload_runtime_stop());
 }
 
 static void *inherited;
 
-static void be_refused(offload_status_t expected) {
-  void *refused;
-  EQUAL(offload_memory_alloc(rig.device, 100, NULL, &refused), expected);
-  EQUAL(offload_memory_free(rig.device, inherited, NULL), expected);
-}
-
 static void be_refused_in_child(void) {
-  be_refused(OFFLOAD_ERROR_FORKED);
+  void *refused;
+  /* Until a child has looked for its default profiler, it takes no shortcut at all. */
+  CHECK(!profiler_wanted(OFFLOAD_KIND_ALLOC));
+  FAILS(FORKED, offload_memory_alloc(rig.device, 100, NULL, &refused));
+  FAILS(FORKED, offload_memory_free(rig.device, inherited, NULL));
   skip_leak_check();
   _exit(0);
 }

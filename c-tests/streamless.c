@@ -125,6 +125,8 @@ static int be_refused_in_host_function(void *unused) {
 
 static void be_refused_in_child(void) {
   uint32_t value;
+  /* Until a child has looked for its default profiler, it takes no shortcut at all. */
+  CHECK(!profiler_wanted(OFFLOAD_KIND_KERNEL));
   FAILS(FORKED, run_count());
   FAILS(FORKED, read_counter(&value, 0));
   skip_leak_check();
