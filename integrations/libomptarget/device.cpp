@@ -41,13 +41,19 @@ std::vector<offload_device_t> Device::list(const char *backend) {
 }
 
 Device::Device(offload_device_t handle)
-    : handle_(handle), info_(info_of(handle)), is_host_(std::string_view(info_.backend) == "host") {
-}
+    : handle_(handle), info_(info_of(handle)), is_host_(std::string_view(info_.backend) == "host"),
+      flags_(is_host_ ? OFFLOAD_FLAG_BLOCKING : 0) {}
 
 bool Device::is_busy() const {
   offload_pool_stats_t streams{};
   streams.struct_size = sizeof streams;
   return is_open_ && pool_stats(streams_, &streams) == OFFLOAD_OK && streams.in_use > streams_lent_;
+}
+
+/// For a profiler each operation would borrow a stream, so then one is held for them all.
+bool Device::needs_no_stream() const {
+  return is_host_ &&
+         !profiler_wanted(OFFLOAD_KIND_KERNEL | OFFLOAD_KIND_TRANSFER | OFFLOAD_KIND_SYNCHRONIZE);
 }
 
 offload_status_t Device::acquire(const offload_pool_t &pool, void *&resource) {
@@ -88,10 +94,10 @@ offload_status_t Device::allocate(size_t size, uint32_t kind, const void *host_d
 
 offload_status_t Device::copy(void *&queue, void *to, const void *from, size_t size,
                               uint32_t direction) {
-  if (is_host_)
+  if (needs_no_stream())
     return offload_memory_copy_now(handle_, to, from, size, direction, 0);
   return on_stream(queue, [&](offload_stream_t stream) {
-    return offload_memory_copy(stream, to, from, size, direction, 0);
+    return offload_memory_copy(stream, to, from, size, direction, flags_);
   });
 }
 
@@ -122,7 +128,8 @@ offload_status_t Device::copy_to_peer(void *&queue, Device &peer, void *to, cons
 
 offload_status_t Device::launch(void *&queue, offload_kernel_t kernel, offload_launch_t launch) {
   launch.struct_size = sizeof launch;
-  if (is_host_)
+  launch.flags |= flags_;
+  if (needs_no_stream())
     return offload_kernel_run(kernel, &launch);
   return on_stream(queue, [&](offload_stream_t stream) {
     return offload_kernel_launch(stream, kernel, &launch);

@@ -13,8 +13,8 @@ namespace offload_plugin {
 /// Each operation takes libomptarget's queue: a pointer that is null until work is queued, and
 /// again once that work is seen to be over. Meanwhile it is a stream from the pool.
 ///
-/// On the host, work is over on return and the queue stays null: a kernel there calls into libomp,
-/// and must run on the thread that met the region.
+/// On the host, work is over on return: a kernel there calls into libomp, and must run on the
+/// thread that met the region. So the queue stays null, unless a profiler listens.
 class Device {
 public:
   /// The devices of one backend. The runtime has been started.
@@ -50,6 +50,7 @@ public:
   offload_status_t synchronize_event(void *event);
 
 private:
+  bool needs_no_stream() const;
   offload_status_t acquire(const offload_pool_t &pool, void *&resource);
   template <typename Operation> offload_status_t on_stream(void *&queue, Operation operation);
   offload_status_t finish(void *&queue, offload_status_t status);
@@ -57,6 +58,7 @@ private:
   offload_device_t handle_;
   offload_device_info_t info_{};
   bool is_host_;
+  uint32_t flags_;
 
   // A program has every device, but opens only those that it uses.
   std::atomic<bool> is_open_{false};

@@ -126,6 +126,8 @@ test_other_version
 test_header_order
 test_with_clang_tidy
 try_conformance 19 LD_LIBRARY_PATH="$ours"
+try_queues 19 small 0 LD_LIBRARY_PATH="$ours"
+try_queues 19 small 1 LD_LIBRARY_PATH="$ours" ALSO_KERNELS=1
 try "dlclose" LD_LIBRARY_PATH="$ours" "$programs/opens_library" "$programs/library" close
 expect 4 '^profiler kernel '
 test_with_ompt_tool
