@@ -19,6 +19,8 @@ target_link_libraries(example_backend PRIVATE ${CMAKE_DL_LIBS})
 # The shared library, so that a process has one copy of it and one set of profilers.
 add_library(example_plugin MODULE plugin.c)
 target_link_libraries(example_plugin PRIVATE Offload::offload Threads::Threads)
+# A small region makes a dozen brief calls, and this saves each a jump.
+target_compile_options(example_plugin PRIVATE -fno-plt)
 set_target_properties(example_plugin PROPERTIES OUTPUT_NAME omptarget.rtl.ppc64)
 
 # One kernel for each kind of device, packed into saxpy.bin.

@@ -12,8 +12,9 @@ groups=("$@")
 
 printf '%s, %s cores, Linux %s\n' "$(sed -n 's/^model name[^:]*: //p' /proc/cpuinfo | head -1)" \
   "$(nproc)" "$(uname -r)"
-printf 'Medians of %s interleaved rounds; the spread is half the interquartile range.\n\n' \
+printf 'Medians of %s interleaved rounds, and five times as many for target regions.\n' \
   "$OFFLOAD_BENCH_ROUNDS"
+printf 'The spread is half the interquartile range.\n\n'
 printf '%-58s %17s %17s %8s %6s\n' work ours peer ratio target
 for group in "${groups[@]}"; do
   bash "scripts/benches/$group.sh"

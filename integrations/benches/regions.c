@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { BATCHES = 20, REGIONS = 2000, COUNT = 256 };
+enum { BATCHES = 20, REGIONS = 500, COUNT = 256 };
 static float a[COUNT], b[COUNT], c[COUNT];
 
 static void empty(void) {

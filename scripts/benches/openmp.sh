@@ -14,6 +14,8 @@ mkdir -p "$built"
 cc -shared -fPIC -I"$root/include" "$root/integrations/tests/log_profiler.c" \
   -o "$built/log_profiler.so"
 export OMP_TARGET_OFFLOAD=mandatory
+# Most of a region is libomptarget's own work, so the two sides are a few per cent apart.
+OFFLOAD_BENCH_ROUNDS=$((5 * OFFLOAD_BENCH_ROUNDS))
 
 # compare_regions TITLE VERSION OUR_LIBRARY_PATH STOCK_LIBRARY_PATH
 compare_regions() {
