@@ -47,7 +47,8 @@ TEST(a_copy_may_be_a_devices_first_use) {
   listener_t *listener = listen_to(OFFLOAD_KIND_DEVICE_INIT, 0);
   offload_device_t device;
   size_t devices;
-  OK(offload_runtime_start() || offload_device_list(&device, 1, &devices));
+  OK(offload_runtime_start());
+  OK(offload_device_list(&device, 1, &devices));
   OK(offload_memory_copy_now(device, NULL, NULL, 0, OFFLOAD_COPY_ON_DEVICE, 0));
   EQUAL(listener->count, 1);
   OK(offload_runtime_stop());
