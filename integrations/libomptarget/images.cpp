@@ -24,6 +24,10 @@ unsigned long priority_of(const std::string &name) {
   return std::strtoul(&name[name.rfind('_') + 1], nullptr, 10);
 }
 
+bool runs_before(const std::string &left, const std::string &right) {
+  return priority_of(left) < priority_of(right);
+}
+
 offload_status_t read_pointer(Device &device, offload_module_t module, const std::string &name,
                               void *&value) {
   void *global = nullptr;
@@ -60,11 +64,12 @@ NvptxFunctionArray::NvptxFunctionArray(std::string_view image, std::string phase
   const std::string kernel = "nvptx$device$" + phase_, prefix = "__" + phase_ + "_array_object_";
   for (std::string &name : symbols_of(image)) {
     has_kernel_ |= name == kernel;
-    if (name.compare(0, prefix.size(), prefix) == 0)
-      pointers_.push_back(std::move(name));
+    if (name.compare(0, prefix.size(), prefix) != 0)
+      continue;
+    // Not stable_sort, on which clang warns with libstdc++ 12.
+    const auto place = std::upper_bound(pointers_.begin(), pointers_.end(), name, runs_before);
+    pointers_.insert(place, std::move(name));
   }
-  std::stable_sort(pointers_.begin(), pointers_.end(),
-                   [](auto &left, auto &right) { return priority_of(left) < priority_of(right); });
 }
 
 offload_status_t NvptxFunctionArray::run(Device &device, offload_module_t module) const {
