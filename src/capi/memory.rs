@@ -3,7 +3,7 @@ use std::ffi::c_void;
 use super::boundary::{self, Out, OutStruct, array, guard};
 use crate::Result;
 use crate::abi::{self, *};
-use crate::runtime::{Address, AllocOptions, Device, Stream};
+use crate::runtime::{AllocOptions, Device, Stream};
 
 fn optional(stream: offload_stream_t) -> Option<Stream> {
     (!stream.is_null()).then(|| stream.into())
@@ -36,26 +36,9 @@ pub unsafe extern "C" fn offload_memory_alloc(
     options: *const offload_alloc_options_t,
     block: *mut *mut c_void,
 ) -> offload_status_t {
-    // Apart, so that the shortcut keeps nothing in memory for it.
-    #[cold]
-    #[inline(never)]
-    unsafe fn in_full(
-        device: Device,
-        size: usize,
-        options: *const offload_alloc_options_t,
-    ) -> Result<Address> {
-        device.alloc_in_full(size, &unsafe { read_options(options) }?)
-    }
-    guard(|| unsafe {
-        let (device, read, out) = (
-            Device::from(device),
-            read_options(options)?,
-            Out::new(block, "block")?,
-        );
-        match device.alloc_by_shortcut(size, &read) {
-            Some(block) => out.set(block as _),
-            None => out.set(in_full(device, size, options)? as _),
-        }
+    guard(|| {
+        let (options, out) = unsafe { (read_options(options)?, Out::new(block, "block")?) };
+        out.set(Device::from(device).alloc(size, &options)? as _)
     })
 }
 

@@ -28,7 +28,7 @@ pub fn wanted_implicit(kind: Kind, is_implicit: bool) -> bool {
 /// As [`wanted_implicit`] with no call in it, and so also true until the default is resolved.
 #[inline(always)]
 pub fn may_want(kind: Kind, is_implicit: bool) -> bool {
-    SUMMARY.wanted.load(Acquire) & bit_of(kind, is_implicit) != 0
+    is_listening(bit_of(kind, is_implicit))
 }
 
 #[inline(always)]
@@ -48,7 +48,6 @@ fn wants_bits(bits: u32) -> bool {
 }
 
 /// False if no profiler wants any of these kinds, whatever the other bits are.
-#[cfg(feature = "capi")]
 #[inline(always)]
 pub fn is_listening(bits: u32) -> bool {
     SUMMARY.wanted.load(Relaxed) & bits != 0

@@ -43,23 +43,19 @@ impl Device {
     /// Allocates a block, from the cache if it can. A size of 0 gives address 0.
     #[inline(always)]
     pub fn alloc(self, size: usize, options: &AllocOptions) -> Result<Address> {
-        match self.alloc_by_shortcut(size, options) {
-            Some(block) => Ok(block),
-            None => self.alloc_in_full(size, options),
+        if size != 0
+            && options.stream.is_none()
+            && is_plain(Kind::Alloc, options.is_implicit)
+            && let Some(block) = shortcut::alloc(self, options.request(size), options.alignment)
+        {
+            return Ok(block);
         }
+        self.alloc_in_full(size, *options)
     }
 
-    /// The usual case: an idle block from this thread's arena, with nobody listening.
-    #[inline(always)]
-    pub(crate) fn alloc_by_shortcut(self, size: usize, options: &AllocOptions) -> Option<Address> {
-        if size == 0 || options.stream.is_some() || !is_plain(Kind::Alloc, options.is_implicit) {
-            return None;
-        }
-        shortcut::alloc(self, options.request(size), options.alignment)
-    }
-
-    #[inline(always)]
-    pub(crate) fn alloc_in_full(self, size: usize, options: &AllocOptions) -> Result<Address> {
+    #[cold]
+    #[inline(never)]
+    fn alloc_in_full(self, size: usize, options: AllocOptions) -> Result<Address> {
         let device = self.pin()?;
         let context = &device.open()?.context;
         let stream = own_stream(context, options.stream)?;
