@@ -1,5 +1,5 @@
-# The OMPT tool is built here. The libomptarget plugin is installed as source, since it is
-# compiled within the user's own build of LLVM.
+# The OpenMP runtime and the OMPT tool are built here. The libomptarget plugin is installed as
+# source, since it is compiled within the user's own build of LLVM.
 
 find_package(Threads REQUIRED)
 
@@ -15,6 +15,8 @@ set_target_properties(offload_ompt PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib"
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
 install(TARGETS offload_ompt DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+
+add_subdirectory(openmp)
 
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/Offload")
 install(FILES ../cmake/OffloadLibomptarget.cmake DESTINATION "${package_dir}")

@@ -10,15 +10,20 @@ built=$build/openmp
 # Without this, a region that no device takes runs on the host and gives the right answer.
 export OMP_TARGET_OFFLOAD=mandatory
 
-# build_programs VERSION   Builds the test programs into $built/VERSION, and the profilers that
-# show what reached the library.
-build_programs() {
-  local version=$1 folder=$built/$1 source program job jobs=()
-  mkdir -p "$folder"
+# Builds the profilers that show what reached the library.
+build_profilers() {
+  local source
   for source in {log,load,pool}_profiler; do
     cc -shared -fPIC -Wall -Wextra -Werror -I"$root/include" "$sources/$source.c" \
       -o "$built/$source.so"
   done
+}
+
+# build_programs VERSION   Builds the test programs into $built/VERSION, and the profilers.
+build_programs() {
+  local version=$1 folder=$built/$1 source program job jobs=()
+  mkdir -p "$folder"
+  build_profilers
   for source in "$sources"/programs/*.c; do
     program=$folder/$(basename "$source" .c)
     [[ $program -nt $source ]] && continue

@@ -6,10 +6,12 @@ mod extract;
 mod failure;
 mod input;
 mod inspect;
+mod installation;
 mod manual;
 mod output;
 mod pack;
 mod report;
+mod run;
 mod table;
 mod terminal;
 mod trace;
@@ -28,10 +30,11 @@ Examples:
   offload pack -o saxpy.bin --image saxpy.ptx
   offload devices                             list the devices, and why a backend has none
   offload check                               run the conformance checks on each device
+  offload run -- ./app                        run an OpenMP program on our own runtime
   offload trace -o run.json -- ./app          record a timeline, and print a summary
   offload report run.json                     print the summary of a trace
 
-Exit status: 0 done, 1 failed, 2 wrong usage; `trace` passes on its command's.";
+Exit status: 0 done, 1 failed, 2 wrong usage; `run` and `trace` pass on their command's.";
 
 /// Look into device binaries, devices and traces of offloading programs
 #[derive(Parser)]
@@ -49,6 +52,7 @@ enum Command {
     Pack(pack::Args),
     Devices(devices::Args),
     Check(check::Args),
+    Run(run::Args),
     Trace(trace::Args),
     Report(report::Args),
     Completions(manual::Completions),
@@ -63,6 +67,7 @@ impl Command {
             Self::Pack(args) => args.run(),
             Self::Devices(args) => args.run(),
             Self::Check(args) => args.run(),
+            Self::Run(args) => args.run(),
             Self::Trace(args) => args.run(),
             Self::Report(args) => args.run(),
             Self::Completions(args) => args.run(),

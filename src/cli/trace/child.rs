@@ -1,6 +1,7 @@
 //! Runs the command so that whoever started us cannot tell us from it.
 
-use std::io;
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
 
@@ -9,6 +10,8 @@ use nix::sys::signal::Signal::{self, *};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, kill, raise, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, getpid, getsid};
+
+use crate::terminal;
 
 /// Those that users and batch systems send to a job.
 const PASSED_ON: [Signal; 9] = [
@@ -47,6 +50,13 @@ pub fn run(mut command: Command) -> io::Result<ExitStatus> {
     pending.for_each(drop);
     callers_mask.thread_set_mask()?;
     Ok(status)
+}
+
+/// Says why `run` failed, and gives the status that a shell would.
+pub fn explain(program: &OsStr, error: &io::Error) -> ExitCode {
+    terminal::note(format_args!("cannot run {}: {error}", program.display()));
+    let is_absent = error.kind() == ErrorKind::NotFound;
+    ExitCode::from(if is_absent { 127 } else { 126 })
 }
 
 /// Whether the command has had this signal of the terminal's already.

@@ -1,19 +1,19 @@
 //! `offload trace`: runs a command with the recorder on, and summarises what it wrote.
 
-mod child;
+pub mod child;
 mod files;
 mod openmp;
 
 use std::env;
 use std::ffi::OsString;
-use std::io::{self, BufWriter, ErrorKind, Write};
-use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use offload::profiler::trace::new_run;
 
 use crate::failure::{Failure, Outcome};
-use crate::{report, terminal};
+use crate::{installation, report, terminal};
 use files::Pattern;
 
 const EXAMPLES: &str = "\
@@ -41,44 +41,66 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Outcome {
-        let (pattern, run, tool) = (Pattern::new(&self.output)?, new_run(), openmp::find_tool());
+        let recording = Recording::new(&self.output)?;
+        let tool = installation::find_library(openmp::TOOL);
         let mut command = Command::new(&self.command[0]);
-        (command.args(&self.command[1..]))
-            .env("OFFLOAD_TRACE", pattern.absolute())
-            .env("OFFLOAD_TRACE_RUN", &run)
-            .env(openmp::TOOLS, openmp::tool_list(tool.as_deref()));
+        (command.args(&self.command[1..])).env(openmp::TOOLS, openmp::tool_list(tool.as_deref()));
+        recording.arrange(&mut command);
         let status = match child::run(command) {
             Ok(status) => status,
-            Err(error) => {
-                let program = self.command[0].display();
-                terminal::note(format_args!("cannot run {program}: {error}"));
-                let is_absent = error.kind() == ErrorKind::NotFound;
-                return Ok(ExitCode::from(if is_absent { 127 } else { 126 }));
-            }
+            Err(error) => return Ok(child::explain(&self.command[0], &error)),
         };
-        match &pattern.files_of(&run)[..] {
-            [] => self.explain_silence(tool.is_some()),
-            _ if self.quiet => {}
-            // Whatever goes wrong here, the status stays the command's.
-            files => _ = print_summary(files).map_err(Failure::report),
-        }
+        recording.conclude(self.quiet, || cause_of_silence(tool.is_some()));
         Ok(child::end_like(status))
     }
+}
 
-    fn explain_silence(&self, has_tool: bool) {
-        let tools = env::var_os("OMP_TOOL").unwrap_or_default();
-        let cause = if tools.eq_ignore_ascii_case("disabled") {
-            "OMP_TOOL=disabled keeps OpenMP programs from being traced".into()
-        } else if has_tool {
-            "no process wrote a trace; it takes the library, or OpenMP offloading".into()
-        } else {
-            let tool = openmp::TOOL;
-            format!("no process wrote a trace; OpenMP programs need {tool}, which was not found")
-        };
-        terminal::note(format_args!("nothing was recorded: {cause}"));
-        if self.output.is_file() {
-            let output = self.output.display();
-            terminal::note(format_args!("{output} is not from this run"));
+fn cause_of_silence(has_tool: bool) -> String {
+    let tools = env::var_os("OMP_TOOL").unwrap_or_default();
+    if tools.eq_ignore_ascii_case("disabled") {
+        "OMP_TOOL=disabled keeps OpenMP programs from being traced".into()
+    } else if has_tool {
+        "no process wrote a trace; it takes the library, or OpenMP offloading".into()
+    } else {
+        let tool = openmp::TOOL;
+        format!("no process wrote a trace; OpenMP programs need {tool}, which was not found")
+    }
+}
+
+/// The traces of one run of a command.
+pub struct Recording<'a> {
+    output: &'a Path,
+    pattern: Pattern<'a>,
+    run: String,
+}
+
+impl<'a> Recording<'a> {
+    pub fn new(output: &'a Path) -> Outcome<Self> {
+        Ok(Self {
+            output,
+            pattern: Pattern::new(output)?,
+            run: new_run(),
+        })
+    }
+
+    /// Turns the recorder on in the command's processes.
+    pub fn arrange(&self, command: &mut Command) {
+        (command.env("OFFLOAD_TRACE", self.pattern.absolute())).env("OFFLOAD_TRACE_RUN", &self.run);
+    }
+
+    /// After the command: prints the summary, or why there is none.
+    pub fn conclude(&self, is_quiet: bool, cause_of_silence: impl FnOnce() -> String) {
+        match &self.pattern.files_of(&self.run)[..] {
+            [] => {
+                terminal::note(format_args!("nothing was recorded: {}", cause_of_silence()));
+                if self.output.is_file() {
+                    let output = self.output.display();
+                    terminal::note(format_args!("{output} is not from this run"));
+                }
+            }
+            _ if is_quiet => {}
+            // Whatever goes wrong here, the status stays the command's.
+            files => _ = print_summary(files).map_err(Failure::report),
         }
     }
 }

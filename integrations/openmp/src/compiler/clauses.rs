@@ -1,0 +1,187 @@
+//! A construct's clauses, which the compiler has turned into arrays of components.
+
+use std::cell::Cell;
+use std::fmt;
+
+use anyhow::{Result, ensure};
+
+use super::{Name, array};
+use crate::span::Span;
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Default, PartialEq, Eq)]
+    #[repr(transparent)]
+    pub struct MapType: u64 {
+        const TO = 0x1;
+        const FROM = 0x2;
+        const ALWAYS = 0x4;
+        const DELETE = 0x8;
+        /// The base is the address of a pointer, which is to be attached to the data.
+        const POINTER_AND_OBJECT = 0x10;
+        /// The kernel takes it as an argument.
+        const PARAMETER = 0x20;
+        /// `use_device_ptr` or `use_device_addr`: the device address replaces the base.
+        const RETURN = 0x40;
+        const PRIVATE = 0x80;
+        /// The base is a value, and no address.
+        const LITERAL = 0x100;
+        const IMPLICIT = 0x200;
+        const CLOSE = 0x400;
+        const PRESENT = 0x1000;
+        const HOLD = 0x2000;
+        /// As `POINTER_AND_OBJECT`, but it maps nothing, and the size is the pointer's.
+        const ATTACH = 0x4000;
+        /// With `RETURN`: the answer for unmapped data is null.
+        const NULLIFY = 0x8000;
+        /// The data describes a strided section.
+        const STRIDED = 1 << 44;
+        /// One more than the index of the struct that this is a member of.
+        const MEMBER_OF = 0xffff << 48;
+    }
+}
+
+impl MapType {
+    pub fn parent(self) -> Option<usize> {
+        ((self.bits() >> 48) as usize).checked_sub(1)
+    }
+
+    /// Refuses the modifiers of a later compiler.
+    #[inline]
+    pub fn check(self) -> Result<()> {
+        let unknown = self.bits() & !Self::all().bits();
+        // flang leaves junk in the high bits of a literal.
+        ensure!(
+            unknown == 0 || self.contains(Self::LITERAL),
+            "map type {unknown:#x} is from a compiler that this runtime does not know"
+        );
+        Ok(())
+    }
+}
+
+/// As the program would spell it.
+impl fmt::Display for MapType {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let modifiers = [
+            (Self::ALWAYS, "always"),
+            (Self::CLOSE, "close"),
+            (Self::PRESENT, "present"),
+            (Self::HOLD, "ompx_hold"),
+        ];
+        let types = [
+            (Self::LITERAL, "firstprivate"),
+            (Self::PRIVATE | Self::TO, "firstprivate"),
+            (Self::PRIVATE, "private"),
+            (Self::ATTACH, "attach"),
+            (Self::TO | Self::FROM, "tofrom"),
+            (Self::TO, "to"),
+            (Self::FROM, "from"),
+            (Self::DELETE, "delete"),
+        ];
+        let is_set = |(bits, _): &(Self, &str)| self.contains(*bits);
+        for (_, modifier) in modifiers.into_iter().filter(is_set) {
+            write!(out, "{modifier}, ")?;
+        }
+        out.write_str(
+            types
+                .into_iter()
+                .find(is_set)
+                .map_or("alloc", |(_, name)| name),
+        )
+    }
+}
+
+/// One piece of a list item. A struct has one for itself and one for each listed member.
+#[derive(Clone, Copy)]
+pub struct Component {
+    /// Where the variable or array starts, of which `data` may be only a section.
+    pub base: usize,
+    pub data: Span,
+    pub map_type: MapType,
+    pub name: Name,
+}
+
+impl fmt::Display for Component {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} ({})", self.name, self.data)
+    }
+}
+
+/// What a mapper adds its components to. It only ever sees the address.
+pub type Components = Vec<Component>;
+
+/// The function that the compiler makes of a `declare mapper`.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Mapper(unsafe extern "C" fn(*mut Components, usize, usize, usize, MapType, Name));
+
+#[derive(Clone, Copy)]
+pub struct Clauses<'a> {
+    bases: &'a [Cell<usize>],
+    starts: &'a [usize],
+    sizes: &'a [usize],
+    types: &'a [MapType],
+    /// Empty in a program without debug information.
+    names: &'a [Name],
+    /// Empty if no component has a mapper.
+    mappers: &'a [Option<Mapper>],
+}
+
+impl<'a> Clauses<'a> {
+    /// # Safety
+    ///
+    /// The arrays are the compiler's, with `count` values each, and they and the data that they
+    /// describe last for `'a`. The last two may be null.
+    #[inline]
+    pub unsafe fn new(
+        count: usize,
+        bases: *mut usize,
+        starts: *const usize,
+        sizes: *const usize,
+        types: *const MapType,
+        names: *const Name,
+        mappers: *const Option<Mapper>,
+    ) -> Self {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            Self {
+                bases: array(bases.cast(), count),
+                starts: array(starts, count),
+                sizes: array(sizes, count),
+                types: array(types, count),
+                names: array(names, count),
+                mappers: array(mappers, count),
+            }
+        }
+    }
+
+    #[inline]
+    pub fn components(&self) -> impl Iterator<Item = Component> {
+        (0..self.types.len()).map(|index| Component {
+            base: self.bases[index].get(),
+            data: Span::new(self.starts[index], self.sizes[index]),
+            map_type: self.types[index],
+            name: self.names.get(index).copied().unwrap_or_default(),
+        })
+    }
+
+    /// If `component`, which is at `index`, has a mapper: the components that take its place.
+    #[inline]
+    pub fn apply_mapper(&self, index: usize, component: &Component) -> Option<Components> {
+        let Mapper(mapper) = (*self.mappers.get(index)?)?;
+        let Component {
+            base,
+            data,
+            map_type,
+            name,
+        } = *component;
+        let mut components = Components::new();
+        // SAFETY: the compiler paired this mapper with this component.
+        unsafe { mapper(&mut components, base, data.start, data.size, map_type, name) };
+        Some(components)
+    }
+
+    /// Answers a component that has `MapType::RETURN`.
+    pub fn return_address(&self, index: usize, address: usize) {
+        self.bases[index].set(address);
+    }
+}

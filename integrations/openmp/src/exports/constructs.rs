@@ -1,0 +1,143 @@
+//! Called by the code that the compiler makes of device constructs.
+//!
+//! For `nowait` and `depend` the compiler makes a task, and calls us from within it.
+
+use std::ptr::null;
+
+use super::{FAILURE, SUCCESS};
+use crate::compiler::{
+    Clauses, Component, Components, Ident, KernelArguments, MapType, Mapper, Name, Site, array,
+};
+use crate::construct::{Construct, Kind};
+use crate::libomp::{self, Dependence};
+use crate::span::Span;
+
+/// On `FAILURE` the program runs the region's host version.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_target_kernel(
+    ident: Option<&Ident>,
+    device: i64,
+    _teams: i32,
+    _threads: i32,
+    kernel: usize,
+    arguments: &KernelArguments,
+) -> i32 {
+    let construct = Construct {
+        kind: Kind::Target,
+        site: Site::of(ident),
+        device,
+    };
+    match construct.run_region(kernel, arguments) {
+        true => SUCCESS,
+        false => FAILURE,
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_target_kernel_nowait(
+    ident: Option<&Ident>,
+    device: i64,
+    teams: i32,
+    threads: i32,
+    kernel: usize,
+    arguments: &KernelArguments,
+    count: u32,
+    dependences: *const Dependence,
+) -> i32 {
+    // SAFETY: the list has that many dependences.
+    libomp::wait_for(unsafe { array(dependences, count as usize) });
+    __tgt_target_kernel(ident, device, teams, threads, kernel, arguments)
+}
+
+/// Defines the entry points of a data construct. Those for `nowait` also get lists of dependences,
+/// which are empty. The short ones are from before mappers, and are still called by hand.
+macro_rules! data_construct {
+    ($kind:expr, $blocking:ident, $nowait:ident, $short:ident, $short_nowait:ident) => {
+        data_construct!(@full $kind, $blocking);
+        data_construct!(@full $kind, $nowait);
+        data_construct!(@short $short, $blocking);
+        data_construct!(@short $short_nowait, $nowait);
+    };
+    (@full $kind:expr, $name:ident) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            ident: Option<&Ident>,
+            device: i64,
+            count: u32,
+            bases: *mut usize,
+            starts: *const usize,
+            sizes: *const usize,
+            types: *const MapType,
+            names: *const Name,
+            mappers: *const Option<Mapper>,
+        ) {
+            // SAFETY: the arrays are the compiler's.
+            let clauses = unsafe {
+                Clauses::new(count as usize, bases, starts, sizes, types, names, mappers)
+            };
+            Construct { kind: $kind, site: Site::of(ident), device }.move_data(&clauses);
+        }
+    };
+    (@short $name:ident, $full:ident) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            device: i64,
+            count: u32,
+            bases: *mut usize,
+            starts: *const usize,
+            sizes: *const usize,
+            types: *const MapType,
+        ) {
+            // SAFETY: the arrays are the caller's.
+            unsafe { $full(None, device, count, bases, starts, sizes, types, null(), null()) }
+        }
+    };
+}
+
+data_construct!(
+    Kind::EnterData,
+    __tgt_target_data_begin_mapper,
+    __tgt_target_data_begin_nowait_mapper,
+    __tgt_target_data_begin,
+    __tgt_target_data_begin_nowait
+);
+data_construct!(
+    Kind::ExitData,
+    __tgt_target_data_end_mapper,
+    __tgt_target_data_end_nowait_mapper,
+    __tgt_target_data_end,
+    __tgt_target_data_end_nowait
+);
+data_construct!(
+    Kind::Update,
+    __tgt_target_data_update_mapper,
+    __tgt_target_data_update_nowait_mapper,
+    __tgt_target_data_update,
+    __tgt_target_data_update_nowait
+);
+
+/// libomp polls a task whose work outlasts its call. On the host none does.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_target_nowait_query(_handle: *mut usize) {}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_mapper_num_components(components: &Components) -> usize {
+    components.len()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_push_mapper_component(
+    components: &mut Components,
+    base: usize,
+    start: usize,
+    size: usize,
+    map_type: MapType,
+    name: Name,
+) {
+    components.push(Component {
+        base,
+        data: Span::new(start, size),
+        map_type,
+        name,
+    });
+}

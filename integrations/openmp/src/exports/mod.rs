@@ -1,0 +1,27 @@
+//! The exported functions, which convert and call. `exports.map` has their versions.
+//!
+//! Each is called by the compiler's code, by libomp or by the program, and its arguments are what
+//! the compiler or the OpenMP specification says. That is the one safety rule of all of them.
+
+mod constructs;
+mod devices;
+mod interop;
+mod memory;
+mod registration;
+mod unserved;
+
+use anyhow::Result;
+
+use crate::diagnostics::say;
+
+const SUCCESS: i32 = 0;
+const FAILURE: i32 = -1;
+
+/// Runs a routine that can return its failure, which the user is also told the cause of.
+fn routine<T>(name: &'static str, work: impl FnOnce() -> Result<T>) -> Option<T> {
+    work().map_err(|error| say(error.context(name))).ok()
+}
+
+fn status(outcome: Option<()>) -> i32 {
+    outcome.map_or(FAILURE, |()| SUCCESS)
+}

@@ -1,0 +1,171 @@
+//! Memory that the program manages itself, on a device or on the host.
+
+use std::ptr;
+
+use anyhow::{Result, ensure};
+
+use crate::device::Device;
+use crate::offload::{Direction, MemoryKind};
+use crate::span::Span;
+
+/// An address, with the device that it is on; none for the host.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub device: Option<&'static Device>,
+    pub address: usize,
+}
+
+impl Place {
+    pub fn new(address: usize, device: i32) -> Result<Self> {
+        ensure!(address != 0, "a pointer is null");
+        let device = crate::runtime::device(device)?;
+        Ok(Self { device, address })
+    }
+
+    pub fn offset(self, bytes: usize) -> Self {
+        let address = self.address.wrapping_add(bytes);
+        Self { address, ..self }
+    }
+}
+
+/// Null for a size of 0.
+pub fn alloc(device: Option<&Device>, kind: MemoryKind, size: usize) -> Result<usize> {
+    match device {
+        _ if size == 0 => Ok(0),
+        Some(device) => Ok((device.handle.alloc(kind, Span::new(0, size), 0)?).into_address()),
+        // SAFETY: any size may be asked for.
+        None => Ok(unsafe { libc::malloc(size) } as usize),
+    }
+}
+
+/// # Safety
+///
+/// The block is from `alloc`, and is not used again.
+pub unsafe fn free(block: Place) -> Result<()> {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        match block.device {
+            Some(device) => device.handle.free(block.address)?,
+            None => libc::free(block.address as _),
+        }
+    }
+    Ok(())
+}
+
+/// # Safety
+///
+/// Both ends have `size` bytes.
+pub unsafe fn copy(to: Place, from: Place, size: usize) -> Result<()> {
+    let source = Span::new(from.address, size);
+    let handle = |place: Place| place.device.map(|device| device.handle);
+    // SAFETY: passed on to the caller.
+    unsafe {
+        match (handle(to), handle(from)) {
+            (None, None) => ptr::copy(from.address as *const u8, to.address as *mut u8, size),
+            (Some(device), None) => device.copy(to.address, source, Direction::ToDevice)?,
+            (None, Some(device)) => device.copy(to.address, source, Direction::ToHost)?,
+            (Some(device), Some(peer)) if device == peer => {
+                device.copy(to.address, source, Direction::OnDevice)?;
+            }
+            (Some(device), Some(peer)) => {
+                let stream = device.stream()?;
+                stream.copy_peer(to.address, peer, source)?;
+                stream.synchronize()?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// # Safety
+///
+/// `to` has `size` bytes.
+pub unsafe fn fill(to: Place, byte: u8, size: usize) -> Result<()> {
+    let Some(device) = to.device else {
+        // SAFETY: passed on to the caller.
+        unsafe { ptr::write_bytes(to.address as *mut u8, byte, size) };
+        return Ok(());
+    };
+    let stream = device.handle.stream()?;
+    // SAFETY: passed on to the caller.
+    unsafe { stream.fill(Span::new(to.address, size), byte) }?;
+    stream.synchronize()
+}
+
+/// One end of `omp_target_memcpy_rect`: an array, and the corner of the part that is copied.
+pub struct Array<'a> {
+    pub start: Place,
+    pub offsets: &'a [usize],
+    pub dimensions: &'a [usize],
+}
+
+/// A copy of a rectangular part of one array into another, as rows of bytes.
+pub struct RectangularCopy {
+    to: Place,
+    from: Place,
+    row_size: usize,
+    /// From the outermost dimension inwards, but for those that the rows take in.
+    steps: Vec<Step>,
+}
+
+struct Step {
+    count: usize,
+    to_stride: usize,
+    from_stride: usize,
+}
+
+impl RectangularCopy {
+    /// `volume` counts elements along each dimension.
+    pub fn new(to: Array, from: Array, element_size: usize, volume: &[usize]) -> Result<Self> {
+        let (mut to_start, mut from_start) = (to.start, from.start);
+        let (mut to_stride, mut from_stride) = (element_size, element_size);
+        let (mut row_size, mut steps) = (element_size, Vec::new());
+        for (at, &count) in volume.iter().enumerate().rev() {
+            let fits =
+                |array: &Array| array.offsets[at].saturating_add(count) <= array.dimensions[at];
+            ensure!(
+                fits(&to) && fits(&from),
+                "the part sticks out of dimension {at}"
+            );
+            to_start = to_start.offset(to.offsets[at] * to_stride);
+            from_start = from_start.offset(from.offsets[at] * from_stride);
+            if steps.is_empty() && row_size == to_stride && row_size == from_stride {
+                row_size *= count;
+            } else {
+                steps.insert(
+                    0,
+                    Step {
+                        count,
+                        to_stride,
+                        from_stride,
+                    },
+                );
+            }
+            to_stride *= to.dimensions[at];
+            from_stride *= from.dimensions[at];
+        }
+        Ok(Self {
+            to: to_start,
+            from: from_start,
+            row_size,
+            steps,
+        })
+    }
+
+    /// # Safety
+    ///
+    /// Both arrays are as they were described.
+    pub unsafe fn run(&self) -> Result<()> {
+        for mut index in 0..self.steps.iter().map(|step| step.count).product() {
+            let (mut to, mut from) = (self.to, self.from);
+            for step in self.steps.iter().rev() {
+                to = to.offset(index % step.count * step.to_stride);
+                from = from.offset(index % step.count * step.from_stride);
+                index /= step.count;
+            }
+            // SAFETY: the row lies within both arrays.
+            unsafe { copy(to, from, self.row_size) }?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,171 @@
+#!/usr/bin/env bash
+# `offload run`: programs from clang 19, 22 and 23 on our OpenMP runtime, on the host's devices.
+set -euo pipefail
+# shellcheck source=scripts/lib/common.sh
+source "$(dirname "$0")/../lib/common.sh"
+# shellcheck source=scripts/lib/runtime_tests.sh
+source "$root/scripts/lib/runtime_tests.sh"
+# shellcheck source=scripts/lib/llvm_suite.sh
+source "$root/scripts/lib/llvm_suite.sh"
+
+# Those of the suite that can run on a host.
+LLVM_HOST_TESTS=137
+
+# compile VERSION SOURCE OUTPUT [OPTION...]   conda-forge's clang 23 lacks the tools that package
+# and link device code, so it borrows those of 22.
+compile() {
+  local options=(-O1 -g -fopenmp-extensions) link=(-fuse-ld=lld -o "$3" "${@:4}")
+  [[ $2 != *.cpp ]] || link+=(-lstdc++)
+  if (($1 < 23)); then
+    compile_openmp "$1" "${options[@]}" "$2" "${link[@]}"
+  else
+    "$cache/clang23/bin/clang-23" --no-default-config -B/usr/lib/llvm-22/bin "${options[@]}" -fPIC \
+      -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu -isystem "$(openmp_headers 22)" -c "$2" -o "$3.o"
+    compile_openmp 22 "$3.o" "${link[@]}"
+  fi
+}
+
+compile_programs() {
+  local source name
+  mkdir -p "$programs"
+  for source in "$sources"/programs/{arguments,counted,dependences,devices,exits,globals}.c \
+    "$sources"/programs/{library,opens_library,teams}.c "$own_sources"/objects.cpp \
+    "$own_sources"/{generated,mapping,mistakes,routines,threads,tidy,unified}.c; do
+    name=$(basename "${source%.*}")
+    [[ $programs/$name -nt $source ]] && continue
+    printf '%q ' compile "$version" "$source" "$programs/$name"
+    [[ $name == library ]] && echo -shared -fPIC || echo
+  done | in_parallel
+}
+
+test_programs() {
+  local program
+  try_conformance "run-$version" LD_LIBRARY_PATH="$runtime:$libraries"
+  for program in mapping objects unified; do
+    run "$version: $program" "$programs/$program"
+    expect 0 .
+  done
+  run "$version: routines" "$programs/routines"
+  expect 5 '^offload: omp_target_'
+  run "$version: threads, beside dlopen and dlclose" "$programs/threads" "$programs/library"
+}
+
+# There is no stock 23, so its programs must agree with 22's.
+test_generated_programs() {
+  local expected
+  try "$version: generated programs, on LLVM's runtime" \
+    "$built/run-$((version < 23 ? version : 22))/generated" 1 500
+  expect 500 '^seed '
+  expected=$output
+  run "$version: and on ours" "$programs/generated" 1 500
+  expect_same "the results" "$expected" "$output"
+}
+
+line_of() { grep -n "/\* $1 \*/" "$own_sources/mistakes.c" | cut -d: -f1; }
+
+test_mistakes() {
+  run_to_failure "$version: a section that sticks out of a mapping" "$programs/mistakes" overlap
+  expect 1 "mistakes.c:$(line_of second): samples\[40:20\] .* samples\[0:50\] .*:$(line_of first)$"
+  run_to_failure "$version: absent data" "$programs/mistakes" absent
+  expect 1 "update at .*mistakes.c:$(line_of absent): samples .* must be present"
+  run_to_failure "$version: no such device" "$programs/mistakes" device
+  expect 1 "mistakes.c:$(line_of 'no such device'): there is no device 40"
+  run_to_failure "$version: record and replay" "$programs/mistakes" replay
+  expect 1 '__tgt_activate_record_replay is for record and replay'
+  run_to_failure "$version: an unknown version" "$programs/mistakes" version
+  expect 1 'kernel arguments of version 77'
+}
+
+test_symbols() {
+  exports() { nm -D --defined-only "$1" | awk '{ sub(/@.*/, "", $3); print $3 }' | sort -u; }
+  start_case "$version: all that LLVM's library exports"
+  output=$(comm -13 <(exports "$runtime/liboffload_omp.so") <(exports "$libraries/libomptarget.so"))
+  # Those are C++ variables that only its own plugins use.
+  expect 0 '^[^_]|^_[^Z]'
+}
+
+test_llvm_suite() {
+  local work=$built/llvm-suite-$version receipt=$built/receipt exempt program
+  start_case "$version: LLVM's own host suite"
+  : >"$receipt"
+  exempt=$(awk -v version="$version" '$1 ~ version { print $2 }' "$own_sources/llvm-exemptions.txt")
+  output=$(run_llvm_suite "$version" "$runtime" "$work" ":: ($(paste -sd'|' <<<"$exempt"))$" \
+    OFFLOAD_RUN_RECEIPT="$receipt")
+  output=$(grep -v '^UNSUPPORTED ' <<<"$output")
+  expect $((LLVM_HOST_TESTS - $(wc -l <<<"$exempt"))) '^PASS '
+  [[ -z ${is_output_shown:-} ]] || { grep -v '^PASS ' <<<"$output" >&2 && say "see $work/log"; }
+  # They link to our own soname, so no other runtime can have taken them.
+  while read -r program; do
+    [[ $(readelf -d "$program") != *libomptarget* ]] || fail "$program needs LLVM's runtime"
+  done < <(find "$work" -type f -executable)
+  (($(sort -u "$receipt" | wc -l) >= 90)) || fail "too few of its programs used our runtime"
+}
+
+test_settings() {
+  run "offloading is disabled" OMP_TARGET_OFFLOAD=disabled LIBOMPTARGET_INFO=-1 "$programs/counted"
+  expect 0 '^offload: '
+  run "the default device" OMP_DEFAULT_DEVICE=2 LIBOMPTARGET_INFO=16 "$programs/counted"
+  expect 12 '^offload: device 2: launching __omp_offloading_.* at .*counted.c:[0-9]+$'
+  run "the table of mappings" LIBOMPTARGET_INFO=4 "$programs/mapping"
+  expect 2 '^  numbers\[40:20\] \(80 bytes .*mapping.c:[0-9]+: .* references 1, held 0$'
+  run "a bad setting" LIBOMPTARGET_INFO=all "$programs/counted"
+  expect 1 '^offload: LIBOMPTARGET_INFO: "all" is not a number'
+  run "programs and libraries from different compilers" "$programs/opens_library" \
+    "$built/run-19/library" close
+}
+
+# expect_unserved TITLE PATTERN COMMAND...
+expect_unserved() {
+  try "$1" "$offload" run -- "${@:3}"
+  expect 1 "^offload: the command did not get our runtime: .*$2"
+}
+
+test_wrapper() {
+  local plain=$built/plain.c moved="$built/moved elsewhere"
+  compile 22 "$sources/programs/counted.c" "$programs/rpath" -Wl,--disable-new-dtags,-rpath,"$libraries"
+  try "an RPATH is overridden" LD_DEBUG=files "$offload" run -- env "$programs/rpath"
+  expect_counted_work profiler
+  expect 0 'libLLVM'
+  expect_unserved "but not behind a script" --preload sh -c "exec $programs/rpath"
+  try "unless it is asked to" "$offload" run --preload -- sh -c "exec $programs/rpath"
+  expect_counted_work profiler
+
+  printf '#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n' >"$plain"
+  cc -fopenmp "$plain" -o "$built/gcc" && cc -fopenmp -static "$plain" -o "$built/static" 2>/dev/null
+  clang-22 -fopenmp -isystem "$(openmp_headers 22)" -L"$libraries" "$plain" -o "$built/no-target"
+  LD_LIBRARY_PATH='' expect_unserved "gcc's program" "gcc's libgomp" "$built/gcc"
+  expect_unserved "a static program" "linked statically" "$built/static"
+  expect_unserved "a program with no device code" "without offloading" "$built/no-target"
+
+  rm -rf "$moved" && cp -r "$build/prefix" "$moved"
+  try "a trace, from an installation that was moved" OFFLOAD_PROFILER= \
+    "$moved/bin/offload" run --trace "$built/run.json" -- "$programs/counted"
+  expect 1 '_in_a_loop_l|in_a_loop'
+  expect 0 '^offload: '
+}
+
+install_project
+install_packages lld-19 lld-22 llvm-19-tools llvm-22 python3 || { skip "offload run" && exit; }
+mkdir -p "$built"
+build_profilers
+for version in 19 22 23; do
+  if ! libraries=$(openmp_libraries $((version < 23 ? version : 22))) ||
+    { ((version == 23)) && ! fetch_conda clang23 clang=23; }; then
+    skip "offload run: no clang $version"
+    continue
+  fi
+  export LD_LIBRARY_PATH=$libraries
+  programs=$built/run-$version
+  compile_programs
+  test_programs
+  test_generated_programs
+  test_mistakes
+  ((version < 23)) || continue
+  test_symbols
+  test_llvm_suite
+  ((version == 22)) || continue
+  test_settings
+  test_wrapper
+  test_failing_calls 16 "$programs/tidy"
+done
+finish
