@@ -36,7 +36,7 @@ set(rust_archive "${OFFLOAD_RUST_ARCHIVE}")
 if(NOT rust_archive)
   set(rust_archive "${PROJECT_BINARY_DIR}/rust/liboffload_rust.a")
   offload_cargo("${rust_archive}" liboffload.a
-    --lib --crate-type staticlib --features "capi${backends}" -- -C codegen-units=1)
+    --lib --crate-type staticlib --features "capi${backends}" -- -C codegen-units=1 --cfg c_library)
 endif()
 add_custom_target(offload_rust DEPENDS "${rust_archive}")
 

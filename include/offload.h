@@ -7,16 +7,20 @@
  * Errors    A call returns a status, and results through pointers. A failed call leaves them
  *           alone, and offload_last_error() says why. Any call may return INVALID_ARGUMENT,
  *           INVALID_HANDLE, OUT_OF_MEMORY, FORKED or INTERNAL, each after OFFLOAD_ERROR_.
- *           "Those of a device" are DRIVER, DEVICE_LOST and UNSUPPORTED. Nothing exits or aborts.
- * Threads   Every call may be made from any thread, at the same time as any other.
+ *           "Those of a device" are DRIVER, DEVICE_LOST and UNSUPPORTED.
+ * Aborting  The library never exits. It aborts in one case: malloc fails for one of its own small
+ *           records. A size that the caller or a file chose gives OUT_OF_MEMORY, and each of its
+ *           queues is bounded: at the bound the caller waits, or in a callback gets EXHAUSTED.
+ * Threads   Every call may be made from any thread, at the same time as any other. A
+ *           pthread_cancel takes effect after the call. No callback runs under one of our locks.
  * Ownership The library keeps no pointer that it is given, unless the comment says so. What it
  *           hands out is its own, unless the comment names the call that ends it.
  * Handles   A null, stale or twice-destroyed handle is an error, in any order of teardown.
  * Structs   Zero a struct, then set struct_size to its sizeof. Zero in a field is its default.
  *           Structs only grow, so a program runs with any later release of the library.
- * Process   Loading the library starts no thread and calls no driver. It may be called from atexit
- *           and from static destructors. A forked child starts afresh, with no profiler and no
- *           runtime, and gets FORKED from what it inherited.
+ * Process   Loading the library starts no thread and calls no driver. It may be called from atexit,
+ *           and from constructors and destructors, under dlopen and dlclose too. A forked child
+ *           starts afresh, with no profiler and no runtime, and gets FORKED from what it inherited.
  */
 
 #ifndef OFFLOAD_H
@@ -210,7 +214,7 @@ offload_status_t pool_destroy(offload_pool_t pool);
 // Profiler flag: it also wants what runtimes do for themselves.
 #define OFFLOAD_PROFILER_IMPLICIT (1 << 0)
 
-// Flush flag: do not wait for work that is still running.
+// Flush flag: do not wait for work that is still running, nor for another thread's callback.
 #define OFFLOAD_FLUSH_NO_WAIT (1 << 0)
 
 // One operation or event. Its kind says which of the fields from `name` on count.
@@ -282,7 +286,8 @@ typedef struct offload_profiler_config_t {
   // An operation is about to be run or queued. What it puts in `data` comes back in `on_record`.
   void (*on_begin)(void *user, const offload_record_t *record, void **data);
   // An operation is over, or an event has happened. Queued work is reported by the time that
-  // a synchronise, a query or a flush sees it end.
+  // a synchronise, a query or a flush sees it end. One that does not wait leaves alone a record
+  // that another thread is delivering.
   void (*on_record)(void *user, const offload_record_t *record, void *data);
   // It should write out what it holds.
   void (*on_flush)(void *user);
@@ -294,14 +299,15 @@ typedef struct offload_profiler_config_t {
 typedef struct offload_profiler_s *offload_profiler_t;
 
 // Fills in a default profiler's zeroed `config` and returns 0, or returns another value to have
-// none. It runs once, on the thread that first needs a profiler, and may call this library. The
-// profiler is detached when the process exits.
+// none. It runs once, on the thread that first needs a profiler, and may call this library. Other
+// threads wait up to 2 s for it. The profiler is detached when the process exits.
 typedef int (*offload_profiler_factory_t)(struct offload_profiler_config_t *config);
 
 // Attaches a profiler. Before this returns, it is told of the devices, clocks and modules that
-// are already there. `profiler` may be null if it will never be detached.
+// are already there. `profiler` may be null if it will never be detached; the library that
+// holds its callbacks then stays loaded.
 //
-// Errors: EXHAUSTED if 32 are attached.
+// Errors: EXHAUSTED if 32 are attached, or if 65536 new records pile up while it is being told.
 offload_status_t profiler_attach(const offload_profiler_config_t *config,
                                  offload_profiler_t *profiler);
 
@@ -317,7 +323,8 @@ offload_status_t profiler_detach(offload_profiler_t profiler);
 offload_status_t profiler_flush(uint32_t flags);
 
 // Registers the factory of the default profiler, in place of `offload_default_profiler`. Unlike
-// that hook, it works however the program is linked.
+// that hook, it works however the program is linked. The libraries that hold the factory and its
+// profiler's callbacks stay loaded.
 //
 // Errors: DUPLICATE if one is registered, or if the default has been resolved: the first use of
 // a device or of another `profiler_` function does that.
@@ -568,8 +575,12 @@ offload_status_t offload_runtime_start(void);
 // The count is from 1, the default, to 64.
 offload_status_t offload_runtime_set_host_devices(size_t count);
 
-// Undoes one start. The last waits for queued work, and destroys the devices with all their
-// streams, events, modules and memory. A process may exit without it.
+// Undoes one start. The last waits for queued work and for other threads' calls, and destroys the
+// devices with all their streams, events, modules and memory. No backend is called after that. A
+// process may exit without it.
+//
+// From a callback, kernel or host function it cannot wait for the call that it is in. It makes
+// the handles stale, and the rest follows when that call returns.
 //
 // Errors: NOT_STARTED.
 offload_status_t offload_runtime_stop(void);
@@ -654,7 +665,8 @@ offload_status_t offload_stream_call(offload_stream_t stream,
                                      void *user);
 
 // Gives the driver's own handle, such as a `CUstream` or a `hipStream_t`. It lasts as long as the
-// stream, and the caller may queue work on it but not destroy it.
+// stream, and the caller must not destroy it. Work that is queued on it counts as the stream's
+// own, for waits and for freed blocks, while somebody holds the stream.
 offload_status_t offload_stream_native(offload_stream_t stream, void **native);
 
 // Marks the present end of a stream of the same device. Earlier waits are not affected.
@@ -757,7 +769,7 @@ offload_status_t offload_memory_copy(offload_stream_t stream,
                                      uint32_t flags);
 
 // Copies as `offload_memory_copy` does and waits for it, with no stream: it is not ordered with
-// queued work. It may borrow one, as `offload_kernel_run` does. Since release 0.1.1.
+// queued work. On the host it runs on this thread.
 //
 // Errors: those of a device.
 offload_status_t offload_memory_copy_now(offload_device_t device,
@@ -878,8 +890,7 @@ offload_status_t offload_kernel_launch(offload_stream_t stream,
                                        const offload_launch_t *launch);
 
 // Runs a kernel and waits for it, with no stream: it is not ordered with queued work. On the host
-// it is a call on this thread. Elsewhere, or for a profiler to time it, it borrows a stream from
-// the device's pool. Since release 0.1.1.
+// it is a call on this thread. Elsewhere it runs on an idle stream of the library's own.
 //
 // Errors: those of `offload_kernel_launch` and of `offload_stream_synchronize`.
 offload_status_t offload_kernel_run(offload_kernel_t kernel, const offload_launch_t *launch);
@@ -998,7 +1009,8 @@ typedef struct offload_backend_t {
 // Errors: NOT_STARTED; NOT_FOUND after the last.
 offload_status_t offload_backend_info(size_t index, offload_backend_info_t *info);
 
-// Adds a backend's devices, until the runtime's last stop. The table is copied.
+// Adds a backend's devices, until the runtime's last stop. The table is copied, and the libraries
+// that hold its functions stay loaded.
 //
 // Errors: NOT_STARTED; DUPLICATE if its name is taken; any that its `device_info` returns.
 offload_status_t offload_backend_register(const offload_backend_t *backend);

@@ -28,6 +28,7 @@ mod counter {
     use once_cell::race::OnceBool;
 
     use super::system_now;
+    use crate::process::uncancellable;
     use crate::settings;
 
     const ANCHOR_PERIOD_NS: u64 = 1_000_000;
@@ -107,8 +108,8 @@ mod counter {
         const SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
         static IS_USABLE: OnceBool = OnceBool::new();
         IS_USABLE.get_or_init(|| {
-            !settings::switch(c"OFFLOAD_SYSTEM_CLOCK")
-                && std::fs::read(SOURCE).is_ok_and(|name| name == b"tsc\n")
+            settings::switch(c"OFFLOAD_SYSTEM_CLOCK") != Some(true)
+                && uncancellable(|| std::fs::read(SOURCE)).is_ok_and(|name| name == b"tsc\n")
         })
     }
 }

@@ -20,5 +20,6 @@ mod process;
 pub mod profiler;
 pub mod runtime;
 mod settings;
+mod sync;
 
 pub use error::{Error, Result, Status};

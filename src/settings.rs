@@ -6,7 +6,7 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 
-use crate::process::PerProcess;
+use crate::process::{PerProcess, uncancellable};
 
 const MAX_INITIAL_POOL_SIZE: usize = 65536;
 pub const MAX_HOST_DEVICES: usize = 64;
@@ -24,7 +24,7 @@ pub struct Settings {
 }
 
 pub fn settings() -> &'static Settings {
-    crate::lockfree::sync::global! {
+    crate::sync::global! {
         static SETTINGS: PerProcess<OnceLock<Settings>> = PerProcess::new();
     }
     SETTINGS.get().get_or_init(|| {
@@ -44,7 +44,7 @@ pub fn settings() -> &'static Settings {
             host_devices: count(c"OFFLOAD_HOST_DEVICES", 1, MAX_HOST_DEVICES),
             initial_streams: pool_size(c"LIBOMPTARGET_NUM_INITIAL_STREAMS"),
             initial_events: pool_size(c"LIBOMPTARGET_NUM_INITIAL_EVENTS"),
-            synchronous: switch(c"OFFLOAD_SYNCHRONOUS"),
+            synchronous: switch(c"OFFLOAD_SYNCHRONOUS").unwrap_or(false),
             cache_budget: size(c"OFFLOAD_CACHE_BUDGET"),
             cache_threshold: size(c"LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD").unwrap_or(usize::MAX),
         }
@@ -77,14 +77,21 @@ pub fn size(name: &CStr) -> Option<usize> {
     parsed(name, "a size such as 4096, 64K, 16M or 2G", byte_size)
 }
 
-/// A variable that is on or off, and off by default.
-pub fn switch(name: &CStr) -> bool {
+/// Whether pools and the memory cache may take their fast paths. Pools ask before the settings of
+/// devices are final.
+pub fn fast_paths() -> bool {
+    static IS_ON: once_cell::race::OnceBool = once_cell::race::OnceBool::new();
+    IS_ON.get_or_init(|| switch(c"OFFLOAD_FAST_PATHS").unwrap_or(true))
+}
+
+/// A variable that is on or off.
+pub fn switch(name: &CStr) -> Option<bool> {
     let parse = |text: &str| match text.to_ascii_lowercase().as_str() {
         "1" | "true" | "on" | "yes" => Some(true),
         "0" | "false" | "off" | "no" => Some(false),
         _ => None,
     };
-    parsed(name, "0 or 1", parse).unwrap_or(false)
+    parsed(name, "0 or 1", parse)
 }
 
 /// Tells the user of a problem with one of their settings: all that the library ever prints.
@@ -93,7 +100,7 @@ pub fn warn(name: &CStr, problem: impl Display) {
     // Not `io::stderr()`, whose lock a forked child may find held.
     // SAFETY: the descriptor is only borrowed, and writing to a closed one merely fails.
     let stderr = unsafe { <std::fs::File as std::os::fd::FromRawFd>::from_raw_fd(2) };
-    let _ = std::mem::ManuallyDrop::new(stderr).write_all(line.as_bytes());
+    let _ = uncancellable(|| std::mem::ManuallyDrop::new(stderr).write_all(line.as_bytes()));
 }
 
 fn byte_size(text: &str) -> Option<usize> {

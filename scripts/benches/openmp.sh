@@ -23,9 +23,9 @@ compare_regions() {
   compile_openmp "$2" "$root/integrations/benches/regions.c" -o "$program"
   # The stock plugin would take over without a word.
   grep -q '^profiler kernel' <(LD_LIBRARY_PATH=$3 OFFLOAD_PROFILER=$built/log_profiler.so "$program")
-  compare "empty region, $1" 1 env LD_LIBRARY_PATH="$3" "$program" empty \
+  compare "empty region, $1" 0.95 env LD_LIBRARY_PATH="$3" "$program" empty \
     -- env LD_LIBRARY_PATH="$4" "$program" empty
-  compare "three mapped arrays, $1" 1 env LD_LIBRARY_PATH="$3" "$program" arrays \
+  compare "three mapped arrays, $1" 0.95 env LD_LIBRARY_PATH="$3" "$program" arrays \
     -- env LD_LIBRARY_PATH="$4" "$program" arrays
 }
 

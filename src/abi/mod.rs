@@ -12,7 +12,6 @@ mod device;
 mod general;
 mod memory;
 mod module;
-mod numbers;
 mod pool;
 mod profiler;
 mod stream;

@@ -47,7 +47,7 @@ pub const OFFLOAD_TIMING_DEVICE_TICKS: u32 = 3;
 
 /// Profiler flag: it also wants what runtimes do for themselves.
 pub const OFFLOAD_PROFILER_IMPLICIT: u32 = 1 << 0;
-/// Flush flag: do not wait for work that is still running.
+/// Flush flag: do not wait for work that is still running, nor for another thread's callback.
 pub const OFFLOAD_FLUSH_NO_WAIT: u32 = 1 << 0;
 
 /// One operation or event. Its kind says which of the fields from `name` on count.
@@ -129,7 +129,8 @@ pub struct offload_profiler_config_t {
         ),
     >,
     /// An operation is over, or an event has happened. Queued work is reported by the time that
-    /// a synchronise, a query or a flush sees it end.
+    /// a synchronise, a query or a flush sees it end. One that does not wait leaves alone a record
+    /// that another thread is delivering.
     pub on_record: Option<
         unsafe extern "C" fn(user: *mut c_void, record: *const offload_record_t, data: *mut c_void),
     >,
@@ -140,7 +141,7 @@ pub struct offload_profiler_config_t {
 }
 
 /// Fills in a default profiler's zeroed `config` and returns 0, or returns another value to have
-/// none. It runs once, on the thread that first needs a profiler, and may call this library. The
-/// profiler is detached when the process exits.
+/// none. It runs once, on the thread that first needs a profiler, and may call this library. Other
+/// threads wait up to 2 s for it. The profiler is detached when the process exits.
 pub type offload_profiler_factory_t =
     Option<unsafe extern "C" fn(config: *mut offload_profiler_config_t) -> c_int>;

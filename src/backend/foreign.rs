@@ -1,6 +1,7 @@
 //! A backend that is written in C: a table of functions behind the one trait.
 
 use std::ffi::{CStr, c_char, c_void};
+use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -10,6 +11,7 @@ use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use super::*;
 use crate::abi::{self, *};
 use crate::error::{cause, error};
+use crate::process::{call_loader, call_out, keep_mapped};
 use crate::{Error, Status};
 
 const DEFAULT_ALIGNMENT: usize = 16;
@@ -36,12 +38,14 @@ pub unsafe fn from_library(path: &Path) -> Result<(String, Devices)> {
     let not_found = |why: libloading::Error| error!(NotFound, "{}", cause(&why));
     // SAFETY: passed on to the caller. The library is never closed.
     unsafe {
-        let library = Library::open(Some(path), RTLD_NOW | RTLD_LOCAL).map_err(not_found)?;
-        let entry = *library
-            .get::<Entry>(c"offload_backend_table")
-            .map_err(not_found)?;
-        library.into_raw();
-        from_table(entry())
+        let entry = call_loader(|| {
+            let library = ManuallyDrop::new(Library::open(Some(path), RTLD_NOW | RTLD_LOCAL)?);
+            library
+                .get::<Entry>(c"offload_backend_table")
+                .map(|entry| *entry)
+        });
+        let entry = entry.map_err(not_found)?;
+        from_table(call_out(|| entry()))
     }
 }
 
@@ -53,9 +57,8 @@ pub unsafe fn from_table(table: *const offload_backend_t) -> Result<(String, Dev
     let table = unsafe { abi::read(table, "backend") }?;
     macro_rules! require {
         ($($function:ident)+) => { $(
-            if table.$function.is_none() {
-                bail!(InvalidArgument, "the backend has no {}", stringify!($function));
-            }
+            let missing = || error!(InvalidArgument, "the backend has no {}", stringify!($function));
+            keep_mapped(table.$function.ok_or_else(missing)? as usize);
         )+ };
     }
     require!(device_info device_open device_close);
@@ -73,7 +76,7 @@ pub unsafe fn from_table(table: *const offload_backend_t) -> Result<(String, Dev
     let name = unsafe { text(table.name) };
     let devices = (0..table.device_count as u32).map(|ordinal| {
         // SAFETY: passed on to the caller.
-        let properties = unsafe { describe(&table, &name, ordinal) }?;
+        let properties = call_out(|| unsafe { describe(&table, &name, ordinal) })?;
         let device = AtomicPtr::default();
         Ok(Box::new(Foreign {
             table,

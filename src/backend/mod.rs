@@ -120,6 +120,35 @@ pub trait Backend: Any + Send + Sync {
         kernel: &KernelDescription,
         launch: &Launch,
     ) -> Result<()>;
+
+    /// Whether loading and unloading a module takes the lock of the system's loader. The last stop
+    /// then does not wait for another thread's load, since a destructor may hold that lock.
+    fn uses_system_loader(&self) -> bool {
+        false
+    }
+    /// Runs a kernel with no stream, on a device with [`Quirks::runs_work_in_place`].
+    unsafe fn launch_in_place(&self, kernel: &KernelDescription, launch: &Launch) -> Result<()> {
+        // SAFETY: the contract is the same.
+        unsafe { on_new_stream(self, |stream| self.launch(stream, kernel, launch)) }
+    }
+    /// Copies with no stream, on such a device.
+    unsafe fn copy_in_place(&self, span: CopySpan, direction: Direction) -> Result<()> {
+        // SAFETY: the contract is the same.
+        unsafe { on_new_stream(self, |stream| self.copy(stream, span, direction)) }
+    }
+}
+
+unsafe fn on_new_stream(
+    device: &(impl Backend + ?Sized),
+    queue: impl FnOnce(RawStream) -> Result<()>,
+) -> Result<()> {
+    // SAFETY: the device is open, and the stream is idle when it is destroyed.
+    unsafe {
+        let stream = device.stream_create()?;
+        queue(stream)
+            .and(device.stream_synchronize(stream))
+            .and(device.stream_destroy(stream))
+    }
 }
 
 /// The source of a peer copy, as its own type.

@@ -34,7 +34,8 @@ pub unsafe extern "C" fn offload_backend_info(
     })
 }
 
-/// Adds a backend's devices, until the runtime's last stop. The table is copied.
+/// Adds a backend's devices, until the runtime's last stop. The table is copied, and the libraries
+/// that hold its functions stay loaded.
 ///
 /// Errors: NOT_STARTED; DUPLICATE if its name is taken; any that its `device_info` returns.
 #[unsafe(no_mangle)]

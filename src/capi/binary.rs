@@ -6,8 +6,8 @@ use crate::Result;
 use crate::abi::{self, *};
 use crate::binary::{Binary, Entry, Image, Target};
 use crate::error::error;
-use crate::lockfree::sync::global;
 use crate::lockfree::{Handle, HandleKind, Pinned, Table};
+use crate::sync::global;
 
 global! { static BINARIES: Table<Parsed, false> = Table::new(HandleKind::Binary); }
 

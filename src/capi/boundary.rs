@@ -62,8 +62,9 @@ pub fn last_error() -> *const c_char {
     }
 }
 
-/// The C library has a standard library of its own, whose panics become statuses in silence.
-#[cfg(not(test))]
+/// The C library has a standard library of its own, whose panics become statuses in silence. A Rust
+/// program that turns on `capi` shares its own with us, so this is for the CMake build alone.
+#[cfg(c_library)]
 #[used]
 #[unsafe(link_section = ".init_array")]
 static SILENCE_PANICS: extern "C" fn() = {

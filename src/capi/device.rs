@@ -23,8 +23,12 @@ pub extern "C" fn offload_runtime_set_host_devices(count: usize) -> offload_stat
     guard(|| runtime::Runtime::set_host_devices(count))
 }
 
-/// Undoes one start. The last waits for queued work, and destroys the devices with all their
-/// streams, events, modules and memory. A process may exit without it.
+/// Undoes one start. The last waits for queued work and for other threads' calls, and destroys the
+/// devices with all their streams, events, modules and memory. No backend is called after that. A
+/// process may exit without it.
+///
+/// From a callback, kernel or host function it cannot wait for the call that it is in. It makes
+/// the handles stale, and the rest follows when that call returns.
 ///
 /// Errors: NOT_STARTED.
 #[unsafe(no_mangle)]

@@ -76,7 +76,7 @@ pub unsafe extern "C" fn offload_memory_copy(
 }
 
 /// Copies as `offload_memory_copy` does and waits for it, with no stream: it is not ordered with
-/// queued work. It may borrow one, as `offload_kernel_run` does. Since release 0.1.1.
+/// queued work. On the host it runs on this thread.
 ///
 /// Errors: those of a device.
 #[unsafe(no_mangle)]

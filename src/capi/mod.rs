@@ -13,6 +13,7 @@ mod device;
 mod general;
 mod memory;
 mod module;
+mod numbers;
 mod pool;
 mod profiler;
 mod stream;

@@ -97,8 +97,7 @@ pub unsafe extern "C" fn offload_kernel_launch(
 }
 
 /// Runs a kernel and waits for it, with no stream: it is not ordered with queued work. On the host
-/// it is a call on this thread. Elsewhere, or for a profiler to time it, it borrows a stream from
-/// the device's pool. Since release 0.1.1.
+/// it is a call on this thread. Elsewhere it runs on an idle stream of the library's own.
 ///
 /// Errors: those of `offload_kernel_launch` and of `offload_stream_synchronize`.
 #[unsafe(no_mangle)]

@@ -65,14 +65,14 @@ pub unsafe extern "C" fn pool_acquire(
     pool: offload_pool_t,
     resource: *mut *mut c_void,
 ) -> offload_status_t {
-    // Apart, so that the shortcut saves no registers for it.
+    // Apart, so that the fast path saves no registers for it.
     #[inline(never)]
     unsafe extern "C" fn pinned(pool: offload_pool_t, out: *mut *mut c_void) -> offload_status_t {
         let pool = PoolHandle::from(pool);
         guard(|| unsafe { Out::new(out, "resource") }?.set(pool.acquire_pinned()? as _))
     }
     if !resource.is_null()
-        && let Some(taken) = PoolHandle::from(pool).acquire_by_shortcut()
+        && let Some(taken) = PoolHandle::from(pool).acquire_fast()
     {
         unsafe { resource.write(taken as _) };
         return OFFLOAD_OK;
@@ -107,7 +107,7 @@ pub extern "C" fn pool_release(pool: offload_pool_t, resource: *mut c_void) -> o
     extern "C" fn pinned(pool: offload_pool_t, resource: usize) -> offload_status_t {
         guard(|| PoolHandle::from(pool).release_pinned(resource))
     }
-    match PoolHandle::from(pool).release_by_shortcut(resource as usize) {
+    match PoolHandle::from(pool).release_fast(resource as usize) {
         true => OFFLOAD_OK,
         false => pinned(pool, resource as usize),
     }

@@ -2,21 +2,26 @@ use std::ffi::c_char;
 
 use super::boundary::{Out, guard, is_null, string};
 use crate::abi::{self, *};
+use crate::process::keep_mapped;
 use crate::profiler::foreign::{self, ForeignProfiler};
-use crate::profiler::{self, Flush, Kinds, ProfilerHandle, Record};
+use crate::profiler::{self, Factory, Flush, Kinds, ProfilerHandle, Record};
 
 /// Attaches a profiler. Before this returns, it is told of the devices, clocks and modules that
-/// are already there. `profiler` may be null if it will never be detached.
+/// are already there. `profiler` may be null if it will never be detached; the library that
+/// holds its callbacks then stays loaded.
 ///
-/// Errors: EXHAUSTED if 32 are attached.
+/// Errors: EXHAUSTED if 32 are attached, or if 65536 new records pile up while it is being told.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn profiler_attach(
     config: *const offload_profiler_config_t,
     profiler: *mut offload_profiler_t,
 ) -> offload_status_t {
     guard(|| unsafe {
-        let attached = profiler::attach(ForeignProfiler::new(abi::read(config, "config")?)?)?;
-        Out::optional(profiler)(attached.into());
+        let foreign = ForeignProfiler::new(abi::read(config, "config")?)?;
+        if profiler.is_null() {
+            foreign.code().for_each(keep_mapped);
+        }
+        Out::optional(profiler)(profiler::attach(foreign)?.into());
         Ok(())
     })
 }
@@ -47,7 +52,8 @@ pub extern "C" fn profiler_flush(flags: u32) -> offload_status_t {
 }
 
 /// Registers the factory of the default profiler, in place of `offload_default_profiler`. Unlike
-/// that hook, it works however the program is linked.
+/// that hook, it works however the program is linked. The libraries that hold the factory and its
+/// profiler's callbacks stay loaded.
 ///
 /// Errors: DUPLICATE if one is registered, or if the default has been resolved: the first use of
 /// a device or of another `profiler_` function does that.
@@ -57,7 +63,7 @@ pub unsafe extern "C" fn profiler_set_default(
 ) -> offload_status_t {
     guard(|| {
         let factory = factory.ok_or_else(|| is_null("factory"))?;
-        profiler::set_default(move || unsafe { foreign::make_or_warn(factory) })
+        profiler::set_default_factory(Factory::Foreign(factory))
     })
 }
 
@@ -92,28 +98,12 @@ pub unsafe extern "C" fn profiler_begin(record: *mut offload_record_t) -> offloa
         guard(|| unsafe {
             let mut record = read_stamped(pointer)?;
             profiler::begin(&mut record);
-            write_stamps(&record, pointer);
+            ((*pointer).thread, (*pointer).correlation) = (record.thread, record.correlation);
+            ((*pointer).queued_ns, (*pointer).start_ns) = (record.queued_ns, record.start_ns);
             Ok(())
         })
     }
-    /// With nobody to tell, most of the record need not be read.
-    #[inline(never)]
-    unsafe extern "C" fn stamp(pointer: *mut offload_record_t) -> offload_status_t {
-        guard(|| unsafe {
-            let mut record = foreign::read_record(&*pointer)?;
-            profiler::stamp_beginning(&mut record);
-            write_stamps(&record, pointer);
-            Ok(())
-        })
-    }
-    unsafe {
-        unless_unheard(record, profiler::is_listening, || {
-            match has_our_size(record) && !profiler::may_want_beginnings() {
-                true => stamp(record),
-                false => begin(record),
-            }
-        })
-    }
+    unsafe { unless_unheard(record, profiler::is_listening, || begin(record)) }
 }
 
 /// The operation given to `profiler_begin` ends now, on any thread. The caller sets its status and
@@ -127,28 +117,7 @@ pub unsafe extern "C" fn profiler_end(record: *const offload_record_t) -> offloa
             Ok(())
         })
     }
-    #[inline(never)]
-    unsafe extern "C" fn end_in_recorder(pointer: *const offload_record_t) -> offload_status_t {
-        let mut is_done = false;
-        guard(|| {
-            let now = profiler::now();
-            is_done = profiler::end_in_recorder(unsafe { foreign::read_record(&*pointer) }?, now);
-            Ok(())
-        });
-        if is_done {
-            OFFLOAD_OK
-        } else {
-            unsafe { end(pointer) }
-        }
-    }
-    unsafe {
-        unless_unheard(record, profiler::is_heard, || {
-            match has_our_size(record) && profiler::is_recorder_alone() {
-                true => end_in_recorder(record),
-                false => end(record),
-            }
-        })
-    }
+    unsafe { unless_unheard(record, profiler::is_heard, || end(record)) }
 }
 
 /// Reports an operation that is over, with the times in `record`; if both are 0, it is an event of
@@ -199,17 +168,12 @@ unsafe fn unless_unheard(
     }
 }
 
-#[inline(always)]
-unsafe fn has_our_size(record: *const offload_record_t) -> bool {
-    !record.is_null() && unsafe { (*record).struct_size } == size_of::<offload_record_t>()
-}
-
 /// Reads a record that has room for the stamps of `profiler_begin`. It is read in place where it
 /// can be, since a wide copy of fields that were just written stalls the processor.
 #[inline(always)]
 unsafe fn read_stamped<'a>(pointer: *const offload_record_t) -> crate::Result<Record<'a>> {
     const STAMPS_END: usize = std::mem::offset_of!(offload_record_t, end_ns);
-    if unsafe { has_our_size(pointer) } {
+    if !pointer.is_null() && unsafe { (*pointer).struct_size } == size_of::<offload_record_t>() {
         return unsafe { foreign::read_record(&*pointer) };
     }
     let record = unsafe { abi::read(pointer, "record") }?;
@@ -217,12 +181,4 @@ unsafe fn read_stamped<'a>(pointer: *const offload_record_t) -> crate::Result<Re
         crate::error::bail!(InvalidArgument, "the record is too short to hold its start");
     }
     unsafe { foreign::read_record(&record) }
-}
-
-#[inline(always)]
-unsafe fn write_stamps(record: &Record, to: *mut offload_record_t) {
-    unsafe {
-        ((*to).thread, (*to).correlation) = (record.thread, record.correlation);
-        ((*to).queued_ns, (*to).start_ns) = (record.queued_ns, record.start_ns);
-    }
 }

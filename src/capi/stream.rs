@@ -56,7 +56,8 @@ pub unsafe extern "C" fn offload_stream_call(
 }
 
 /// Gives the driver's own handle, such as a `CUstream` or a `hipStream_t`. It lasts as long as the
-/// stream, and the caller may queue work on it but not destroy it.
+/// stream, and the caller must not destroy it. Work that is queued on it counts as the stream's
+/// own, for waits and for freed blocks, while somebody holds the stream.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn offload_stream_native(
     stream: offload_stream_t,

@@ -4,8 +4,7 @@ mod hazard;
 #[cfg(all(test, loom))]
 pub mod models;
 mod segments;
-pub mod sync;
 mod table;
 
 pub use segments::Segments;
-pub use table::{Handle, HandleKind, Pinned, Table};
+pub use table::{Handle, HandleKind, Pinned, Removed, Table};

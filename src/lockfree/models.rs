@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use loom::thread;
 
-use super::sync::{AtomicUsize, Ordering::Relaxed};
 use super::{HandleKind, Table};
+use crate::sync::{AtomicUsize, Ordering::Relaxed};
 
 /// Tries every schedule with up to `preemptions` forced switches.
 pub fn check(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
@@ -54,7 +54,7 @@ fn use_while_removing<const HOT: bool>(readers: usize) {
 }
 
 #[test]
-fn a_value_outlives_its_noted_pins_and_is_dropped_once() {
+fn a_value_outlives_its_hazard_pointers_and_is_dropped_once() {
     check(4, || use_while_removing::<true>(1));
     check(2, || use_while_removing::<true>(2));
 }
@@ -62,6 +62,17 @@ fn a_value_outlives_its_noted_pins_and_is_dropped_once() {
 #[test]
 fn a_value_outlives_its_counted_pins_and_is_dropped_once() {
     check(3, || use_while_removing::<false>(2));
+}
+
+#[test]
+fn a_remover_that_takes_the_value_comes_after_every_reader() {
+    check(3, || {
+        let table = Arc::new(Table::<Tally>::new(HandleKind::Pool));
+        let (handle, shared) = (table.insert(Tally::default()).unwrap(), table.clone());
+        let reader = thread::spawn(move || shared.try_pin(handle).map(|uses| uses.add()).is_some());
+        let uses = table.remove(handle).unwrap().take().get();
+        assert_eq!(uses, usize::from(reader.join().unwrap()));
+    });
 }
 
 #[test]

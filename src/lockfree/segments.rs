@@ -3,9 +3,9 @@
 use std::marker::PhantomData;
 use std::ptr;
 
-use super::sync::{AtomicPtr, Ordering::*, array_of, const_fn};
 use crate::Result;
 use crate::error::error;
+use crate::sync::{AtomicPtr, Ordering::*, array_of, const_fn};
 
 /// The first segment holds this many items, and each later one twice as many as the last.
 const FIRST_LENGTH: usize = if cfg!(loom) { 2 } else { 32 };

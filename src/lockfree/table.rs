@@ -1,14 +1,18 @@
 //! Values behind generation-checked handles.
 //!
-//! A call pins its handle's value while it works. Removal makes the handle stale at once, and
-//! the value is dropped by whoever lets go of it last, so teardown may race with anything.
+//! A call pins its handle's value while it works. Removal makes the handle stale at once, so it
+//! may race with anything. The remover then waits for the other pins and takes the value, if that
+//! has a teardown. Otherwise whoever lets go last drops it.
 
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use super::sync::{AtomicU32, AtomicU64, Ordering::*, UnsafeCell, const_fn, fence};
 use super::{Segments, hazard};
 use crate::error::{bail, error};
+use crate::process::{Origin, ThreadKey};
+use crate::sync::{
+    AtomicU32, AtomicU64, Ordering::*, UnsafeCell, const_fn, fence, holds_lock, poll_until,
+};
 use crate::{Error, Result};
 
 /// What a table holds. It is part of each handle, so a handle of another kind is never found.
@@ -25,24 +29,28 @@ pub enum HandleKind {
     Kernel,
 }
 
-/// From the top: 32 bits of generation, 4 of kind, 28 of index.
+/// From the top: 32 bits of generation, 4 of kind, 28 of index. The generation's top 10 bits name
+/// the copy of the library that made it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Handle(pub u64);
 
 const INDEX_BITS: u32 = 28;
+const COPY_SHIFT: u32 = 54;
 
 // An entry's state, from the top: 32 bits of generation, 2 of phase, 30 of counted pins.
 const GENERATION: u64 = !0 << 32;
 const PINS: u64 = (1 << 30) - 1;
 const LIVE: u64 = 1 << 30;
-/// Stale, but a reader's note may not be visible yet.
+/// Stale, but a reader's hazard pointer may not be visible yet.
 const REMOVED: u64 = 2 << 30;
-/// Stale, and every note is visible. The phase after this is 0: vacant.
+/// Stale, and every hazard pointer is visible. The phase after this is 0: vacant.
 const FENCED: u64 = 3 << 30;
 
 struct Entry<T> {
     state: AtomicU64,
     value: UnsafeCell<Option<T>>,
+    /// The [`Origin`] of the value.
+    origin: AtomicU32,
     /// The next vacant index, plus one.
     next_vacant: AtomicU32,
 }
@@ -52,6 +60,7 @@ impl<T> Default for Entry<T> {
         Self {
             state: AtomicU64::new(0),
             value: UnsafeCell::new(None),
+            origin: AtomicU32::new(0),
             next_vacant: AtomicU32::new(0),
         }
     }
@@ -90,7 +99,11 @@ impl<T, const HOT: bool> Table<T, HOT> {
             None => self.extend()?,
         };
         let entry = self.entries.get_or_make(index)?;
-        let generation = entry.state.load(Relaxed) & GENERATION;
+        let generation = match entry.state.load(Relaxed) & GENERATION {
+            0 => copy_number() << COPY_SHIFT,
+            used => used,
+        };
+        entry.origin.store(Origin::here().0, Relaxed);
         let handle = Handle(generation | u64::from(index | (self.kind as u32) << INDEX_BITS));
         let value = Some(make(handle));
         // SAFETY: a vacant entry off the stack is ours alone, and holds `None`.
@@ -108,20 +121,24 @@ impl<T, const HOT: bool> Table<T, HOT> {
     #[inline(always)]
     pub fn try_pin(&self, handle: Handle) -> Option<Pinned<'_, T, HOT>> {
         let entry = self.entries.get(self.index_of(handle))?;
-        let Some(note) = (if HOT { hazard::blank_note() } else { None }) else {
-            return Self::count_pin(entry, handle, LIVE).then(|| self.pinned(entry, handle, None));
+        let pinned = match HOT.then(hazard::unused).flatten() {
+            Some(hazard) => {
+                hazard.store(handle.0, Release);
+                hazard::light_fence();
+                let pinned = self.pinned(entry, handle, Some(hazard));
+                Self::is_live(entry.state.load(Acquire), handle).then_some(pinned)
+            }
+            None => Self::count_pin(entry, handle, LIVE).then(|| self.pinned(entry, handle, None)),
         };
-        note.store(handle.0, Release);
-        hazard::light_fence();
-        let pinned = self.pinned(entry, handle, Some(note));
-        Self::is_live(entry.state.load(Acquire), handle).then_some(pinned)
+        pinned.filter(|_| Origin(entry.origin.load(Relaxed)).is_here())
     }
 
-    /// Makes the handle stale. Of several racing calls one succeeds, and gets a last pin.
+    /// Makes the handle stale. Of several racing calls one succeeds.
     #[inline]
-    pub fn remove(&self, handle: Handle) -> Result<Pinned<'_, T, HOT>> {
+    pub fn remove(&self, handle: Handle) -> Result<Removed<'_, T, HOT>> {
         let phase = if HOT { REMOVED } else { FENCED };
         let entry = self.entries.get(self.index_of(handle));
+        let entry = entry.filter(|entry| Origin(entry.origin.load(Relaxed)).is_here());
         let Some(entry) = entry.filter(|entry| Self::count_pin(entry, handle, phase)) else {
             return Err(self.refuse(handle));
         };
@@ -129,7 +146,7 @@ impl<T, const HOT: bool> Table<T, HOT> {
             hazard::heavy_fence();
             entry.state.fetch_or(FENCED, AcqRel);
         }
-        Ok(self.pinned(entry, handle, None))
+        Ok(Removed(self.pinned(entry, handle, None)))
     }
 
     #[inline(always)]
@@ -137,13 +154,13 @@ impl<T, const HOT: bool> Table<T, HOT> {
         &'a self,
         entry: &'a Entry<T>,
         handle: Handle,
-        note: Option<&'static AtomicU64>,
+        hazard: Option<&'static AtomicU64>,
     ) -> Pinned<'a, T, HOT> {
         Pinned {
             table: self,
             entry,
             handle,
-            note,
+            hazard,
             stays_on_thread: PhantomData,
         }
     }
@@ -192,10 +209,11 @@ impl<T, const HOT: bool> Table<T, HOT> {
     }
 
     fn vacate(&self, entry: &Entry<T>, handle: Handle) {
+        debug_assert!(!holds_lock(), "a value's destructor would run under a lock");
         // SAFETY: the handle is stale, its last pin is gone, and one thread gets here.
         entry.value.with_mut(|cell| unsafe { *cell = None });
         // An entry whose generations are used up is retired, so no handle ever comes back.
-        if next_generation(handle) != 0 {
+        if next_generation(handle) >> COPY_SHIFT == handle.0 >> COPY_SHIFT {
             let top = u64::from(self.index_of(handle) + 1);
             let _ = self.vacant.fetch_update(Release, Relaxed, |old| {
                 entry.next_vacant.store(old as u32, Relaxed);
@@ -224,14 +242,32 @@ impl<T, const HOT: bool> Table<T, HOT> {
     #[cold]
     fn refuse(&self, handle: Handle) -> Error {
         let kind = format!("{:?}", self.kind).to_lowercase();
+        let entry = self.entries.get(self.index_of(handle));
+        let entry = entry.filter(|entry| Self::is_live(entry.state.load(Acquire), handle));
         match handle.0 {
             0 => error!(InvalidHandle, "the {kind} handle is null"),
             bits if self.index_of(handle) >> INDEX_BITS != 0 => {
                 error!(InvalidHandle, "{bits:#x} is no {kind} handle")
             }
-            _ => error!(InvalidHandle, "the {kind} has been destroyed"),
+            bits if bits >> COPY_SHIFT != copy_number() => {
+                error!(
+                    InvalidHandle,
+                    "{bits:#x} is no {kind} of this copy of the library"
+                )
+            }
+            _ => (entry.and_then(|entry| Origin(entry.origin.load(Relaxed)).check(&kind).err()))
+                .unwrap_or_else(|| error!(InvalidHandle, "the {kind} has been destroyed")),
         }
     }
+}
+
+/// Tells the static copies of the library in one process apart. Each takes one of the C library's
+/// 1024 thread keys, for its number alone.
+#[cold]
+fn copy_number() -> u64 {
+    extern "C" fn never_set(_: *mut std::ffi::c_void) {}
+    static KEY: ThreadKey = ThreadKey::new(never_set);
+    KEY.key().map_or(0, u64::from)
 }
 
 fn next_generation(handle: Handle) -> u64 {
@@ -243,16 +279,9 @@ pub struct Pinned<'a, T, const HOT: bool = true> {
     table: &'a Table<T, HOT>,
     entry: &'a Entry<T>,
     handle: Handle,
-    /// Where the pin is noted. Without one it is counted in the entry.
-    note: Option<&'static AtomicU64>,
+    /// Without a hazard pointer, the pin is counted in the entry.
+    hazard: Option<&'static AtomicU64>,
     stays_on_thread: PhantomData<*const ()>,
-}
-
-impl<T, const HOT: bool> Pinned<'_, T, HOT> {
-    /// How many pins the value has, this one included. After removal it is never too low.
-    pub fn count(&self) -> usize {
-        (self.entry.state.load(Acquire) & PINS) as usize + hazard::count(self.handle.0)
-    }
 }
 
 impl<T, const HOT: bool> Deref for Pinned<'_, T, HOT> {
@@ -268,13 +297,37 @@ impl<T, const HOT: bool> Deref for Pinned<'_, T, HOT> {
 impl<T, const HOT: bool> Drop for Pinned<'_, T, HOT> {
     #[inline(always)]
     fn drop(&mut self) {
-        let Some(note) = self.note else {
+        let Some(hazard) = self.hazard else {
             return self.table.drop_counted_pin(self.entry, self.handle);
         };
-        note.store(0, Release);
+        hazard.store(0, Release);
         hazard::light_fence();
         if !Table::<T, HOT>::is_live(self.entry.state.load(Relaxed), self.handle) {
             self.table.reclaim_if_last(self.entry, self.handle);
         }
+    }
+}
+
+/// The remover's pin on a value whose handle is stale.
+pub struct Removed<'a, T, const HOT: bool = true>(Pinned<'a, T, HOT>);
+
+// SAFETY: the pin is a counted one, which any thread may drop.
+unsafe impl<T: Send + Sync, const HOT: bool> Send for Removed<'_, T, HOT> {}
+
+impl<T, const HOT: bool> Removed<'_, T, HOT> {
+    pub fn get(&self) -> &T {
+        &self.0
+    }
+
+    /// How many other pins the value has. It is never too low.
+    pub fn readers(&self) -> usize {
+        (self.0.entry.state.load(Acquire) & PINS) as usize - 1 + hazard::count(self.0.handle.0)
+    }
+
+    /// Waits for the other pins, of which this thread must have none.
+    pub fn take(self) -> T {
+        poll_until(|| self.readers() == 0);
+        // SAFETY: no reader is left and none can come, and the value stays until this pin goes.
+        (self.0.entry.value).with_mut(|cell| unsafe { (*cell).take().unwrap_unchecked() })
     }
 }

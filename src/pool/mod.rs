@@ -37,9 +37,9 @@ pub use shared::PoolHandle;
 
 use crate::Result;
 use crate::error::{bail, error};
-use crate::lockfree::sync::{AtomicU32, Condvar, Mutex, Ordering::SeqCst, between_seq_cst};
 use crate::process::Origin;
-use growth::{Ledger, Patience};
+use crate::sync::{AtomicU32, Condvar, Mutex, Ordering::SeqCst, between_seq_cst};
+use growth::{State, Timeout};
 use slots::{Loan, Slots};
 
 /// Makes and destroys a pool's resources. Any pointer-sized value is one, 0 included.
@@ -51,9 +51,14 @@ pub trait Allocator: Send + Sync {
     /// Destroys a resource. It is called once for each that `create` made.
     fn destroy(&self, resource: usize) -> Result<()>;
 
-    /// Whether to call `lend` and `take_back`. Asked once.
+    /// Whether to call `cost`, `lend` and `take_back`. Asked once.
     fn follows_loans(&self) -> bool {
         false
+    }
+    /// How much worse than the best a resource would serve a new holder; the pool prefers the
+    /// lowest. The resource was free a moment ago, and may be out or destroyed by now.
+    fn cost(&self, _resource: usize) -> u32 {
+        0
     }
     /// A resource is about to go to a new holder. An error refuses the loan.
     fn lend(&self, _resource: usize) -> Result<()> {
@@ -99,7 +104,7 @@ pub struct Pool<A: Allocator> {
     allocator: A,
     max_size: usize,
     origin: Origin,
-    ledger: Mutex<Ledger>,
+    state: Mutex<State>,
     changed: Condvar,
 }
 
@@ -121,7 +126,7 @@ impl<A: Allocator> Pool<A> {
             allocator,
             max_size,
             origin: Origin::here(),
-            ledger: Mutex::default(),
+            state: Mutex::default(),
             changed: Condvar::new(),
         };
         pool.stock(sizes.initial)?;
@@ -131,41 +136,52 @@ impl<A: Allocator> Pool<A> {
     /// Takes a resource. An empty pool doubles; one at its bound says `Exhausted` at once.
     #[inline(always)]
     pub fn acquire(&self) -> Result<usize> {
-        self.acquire_with(|| Patience::None)
+        self.acquire_with(|| Timeout::Zero)
     }
 
     /// Takes a resource, and at the bound waits for a release. `None` waits for ever.
     pub fn acquire_wait(&self, timeout: Option<Duration>) -> Result<usize> {
         self.acquire_with(|| {
             let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-            deadline.map_or(Patience::Endless, Patience::Until)
+            deadline.map_or(Timeout::Never, Timeout::At)
         })
     }
 
     #[inline(always)]
-    fn acquire_with(&self, patience: impl FnOnce() -> Patience) -> Result<usize> {
-        let resource = match self.slots.take_hinted() {
-            Some(resource) => resource,
-            None => self.acquire_when_empty(patience())?,
-        };
-        if self.follows_loans {
-            self.lend(resource)?;
+    fn acquire_with(&self, timeout: impl FnOnce() -> Timeout) -> Result<usize> {
+        self.origin.check("pool")?;
+        match self.follows_loans {
+            true => self.lend(timeout),
+            false => self.take(timeout),
         }
-        Ok(resource)
+    }
+
+    #[inline(always)]
+    fn take(&self, timeout: impl FnOnce() -> Timeout) -> Result<usize> {
+        (self.slots.take_hinted()).map_or_else(|| self.acquire_when_empty(timeout()), Ok)
     }
 
     #[inline(never)]
-    fn lend(&self, resource: usize) -> Result<()> {
-        self.allocator.lend(resource).inspect_err(|_| {
-            let _ = self
+    fn lend(&self, timeout: impl FnOnce() -> Timeout) -> Result<usize> {
+        let cheapest = self
+            .slots
+            .take_cheapest(|resource| self.allocator.cost(resource));
+        let resource = cheapest.map_or_else(|| self.take(timeout), Ok)?;
+        let refuse = |_: &_| {
+            _ = self
                 .find_loan(resource)
-                .and_then(|loan| self.end_loan(loan, resource));
-        })
+                .map(|loan| self.end_loan(loan, resource))
+        };
+        self.allocator
+            .lend(resource)
+            .inspect_err(refuse)
+            .map(|()| resource)
     }
 
     /// Gives a resource back, from any thread. One that is not out is `NotHeld`.
     #[inline(always)]
     pub fn release(&self, resource: usize) -> Result<()> {
+        self.origin.check("pool")?;
         let loan = self.find_loan(resource)?;
         if self.follows_loans {
             self.allocator.take_back(resource);
@@ -177,14 +193,14 @@ impl<A: Allocator> Pool<A> {
     fn find_loan(&self, resource: usize) -> Result<Loan> {
         match self.slots.find_loan(resource) {
             Some(loan) => Ok(loan),
-            None => self.find_loan_in_ledger(resource),
+            None => self.find_loan_under_lock(resource),
         }
     }
 
     #[cold]
-    fn find_loan_in_ledger(&self, resource: usize) -> Result<Loan> {
-        let ledger = self.open_ledger()?;
-        let Some(&index) = ledger.slot_of.get(&resource) else {
+    fn find_loan_under_lock(&self, resource: usize) -> Result<Loan> {
+        let state = self.lock_state()?;
+        let Some(&index) = state.slot_of.get(&resource) else {
             bail!(NotHeld, "resource {resource:#x} is not from this pool");
         };
         let loan = self.slots.loan_at(index, resource);
@@ -195,7 +211,7 @@ impl<A: Allocator> Pool<A> {
     fn end_loan(&self, loan: Loan, resource: usize) -> Result<()> {
         if !self.slots.end_loan(loan) {
             return Err(self
-                .open_ledger()
+                .lock_state()
                 .err()
                 .unwrap_or_else(|| released_twice(resource)));
         }
@@ -213,15 +229,15 @@ impl<A: Allocator> Pool<A> {
 
     /// The counters.
     pub fn stats(&self) -> Result<Stats> {
-        let ledger = self.open_ledger()?;
+        let state = self.lock_state()?;
         let census = self.slots.census();
         Ok(Stats {
             size: census.held + census.free,
             in_use: census.held,
             acquires: census.acquires,
-            created: ledger.created,
-            destroyed: ledger.created - ledger.slot_of.len() as u64,
-            create_failures: ledger.create_failures,
+            created: state.created,
+            destroyed: state.created - state.slot_of.len() as u64,
+            create_failures: state.create_failures,
         })
     }
 }

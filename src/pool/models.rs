@@ -128,12 +128,12 @@ fn shared() -> PoolHandle {
 }
 
 #[test]
-fn a_release_by_the_shortcut_wakes_a_waiter() {
+fn a_release_by_the_fast_path_wakes_a_waiter() {
     check(3, || {
         let pool = shared();
         let first = pool.acquire().unwrap();
         let other = thread::spawn(move || pool.acquire_wait(None).unwrap());
-        // A waiter unlists the slot, so only a later loan can end by the shortcut.
+        // A waiter unlists the slot, so only a later loan can end by the fast path.
         pool.release(first).unwrap();
         if let Ok(second) = pool.acquire() {
             pool.release(second).unwrap();
@@ -144,7 +144,7 @@ fn a_release_by_the_shortcut_wakes_a_waiter() {
 }
 
 #[test]
-fn a_bookmark_takes_nothing_from_the_pool_that_gets_its_slot() {
+fn a_hint_takes_nothing_from_the_pool_that_gets_its_slot() {
     check(3, || {
         let old = shared();
         old.release(old.acquire().unwrap()).unwrap();

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::growth::SLEEPERS;
 use super::{Allocator, Pool, Sizes, Stats, slot};
-use crate::Result;
 use crate::error::bail;
-use crate::lockfree::sync::{Ordering::SeqCst, between_seq_cst, global};
 use crate::lockfree::{Handle, HandleKind, Table};
+use crate::sync::{Ordering::SeqCst, between_seq_cst, global};
+use crate::{Result, settings};
 
 struct Shared {
     pool: Pool<Box<dyn Allocator>>,
@@ -34,8 +34,8 @@ impl PoolHandle {
     ) -> Result<Self> {
         let mut pool = Pool::new(allocator, sizes)?;
         let share = |handle: Handle| {
-            if !pool.follows_loans {
-                pool.slots.open_shortcut(handle.0);
+            if !pool.follows_loans && settings::fast_paths() {
+                pool.slots.set_handle(handle.0);
             }
             Shared { pool, owner }
         };
@@ -45,13 +45,13 @@ impl PoolHandle {
     /// As [`Pool::acquire`].
     #[inline(always)]
     pub fn acquire(self) -> Result<usize> {
-        self.acquire_by_shortcut()
+        self.acquire_fast()
             .map_or_else(|| self.acquire_pinned(), Ok)
     }
 
     #[inline(always)]
-    pub(crate) fn acquire_by_shortcut(self) -> Option<usize> {
-        slot::take_bookmarked(self.0.0)
+    pub(crate) fn acquire_fast(self) -> Option<usize> {
+        slot::take_last(self.0.0)
     }
 
     #[inline(always)]
@@ -67,15 +67,15 @@ impl PoolHandle {
     /// As [`Pool::release`].
     #[inline(always)]
     pub fn release(self, resource: usize) -> Result<()> {
-        match self.release_by_shortcut(resource) {
+        match self.release_fast(resource) {
             true => Ok(()),
             false => self.release_pinned(resource),
         }
     }
 
     #[inline(always)]
-    pub(crate) fn release_by_shortcut(self, resource: usize) -> bool {
-        if !slot::free_bookmarked(self.0.0, resource) {
+    pub(crate) fn release_fast(self, resource: usize) -> bool {
+        if !slot::free_last(self.0.0, resource) {
             return false;
         }
         between_seq_cst();
@@ -115,12 +115,13 @@ impl PoolHandle {
                 "the pool belongs to {owner}, and goes with it"
             );
         }
-        self.destroy_as_owner()
+        POOLS.remove(self.0)?.get().pool.destroy()
     }
 
-    pub(crate) fn destroy_as_owner(self) -> Result<()> {
-        POOLS.pin(self.0)?.pool.origin.check("pool")?;
-        POOLS.remove(self.0)?.pool.destroy()
+    pub(crate) fn destroy_as_owner(self) {
+        let _ = POOLS
+            .remove(self.0)
+            .and_then(|shared| shared.get().pool.destroy());
     }
 }
 
@@ -135,6 +136,10 @@ impl Allocator for Box<dyn Allocator> {
 
     fn follows_loans(&self) -> bool {
         (**self).follows_loans()
+    }
+
+    fn cost(&self, resource: usize) -> u32 {
+        (**self).cost(resource)
     }
 
     #[inline]

@@ -1,15 +1,13 @@
 //! One resource's place in a pool, which takes one compare-and-swap each way.
 //!
-//! Slots are never freed: those of a dropped pool go to a later one. So a thread may keep a
-//! bookmark on the slot that it used last, and go back there without pinning the pool.
+//! Slots are never freed: those of a dropped pool go to a later one. So a thread may remember
+//! the slot that it used last, and the fast path may go back there without pinning the pool.
 
 use std::cell::Cell;
 
 use crate::lockfree::Segments;
-use crate::lockfree::sync::{
-    AtomicU32, AtomicU64, AtomicUsize, Mutex, Ordering::*, global, per_thread,
-};
-use crate::process::PerProcess;
+use crate::process::{ForkHandlers, PerProcess};
+use crate::sync::{AtomicU32, AtomicU64, AtomicUsize, Mutex, Ordering::*, global, per_thread};
 
 // A slot's state, from the top: how often it was acquired or emptied, `LISTED`, and its phase. The
 // count keeps a state from coming back, so a swap that succeeds has missed nothing in between.
@@ -21,17 +19,17 @@ pub const HELD: u64 = 2;
 pub const LISTED: u64 = 0b100;
 pub const ONE_USE: u64 = 0b1000;
 
-const BOOKMARKS_PER_THREAD: usize = 16;
+const HINTS_PER_THREAD: usize = 16;
 
-struct Bookmark {
+struct Hint {
     index: Cell<u32>,
     slot: Cell<Option<&'static Slot>>,
 }
 
 per_thread! {
     /// The slot that this thread used last, for each of several pools.
-    static BOOKMARKS: [Bookmark; BOOKMARKS_PER_THREAD] =
-        [const { Bookmark { index: Cell::new(0), slot: Cell::new(None) } }; BOOKMARKS_PER_THREAD];
+    static HINTS: [Hint; HINTS_PER_THREAD] =
+        [const { Hint { index: Cell::new(0), slot: Cell::new(None) } }; HINTS_PER_THREAD];
 }
 global! { static SPARE: PerProcess<Mutex<Vec<&'static Segments<Slot>>>> = PerProcess::new(); }
 
@@ -40,8 +38,8 @@ global! { static SPARE: PerProcess<Mutex<Vec<&'static Segments<Slot>>>> = PerPro
 pub struct Slot {
     pub state: AtomicU64,
     pub resource: AtomicUsize,
-    /// The handle of its pool, if that may be bypassed; else 0.
-    pub shortcut: AtomicU64,
+    /// The handle of its pool, if that has a fast path; else 0.
+    pub handle: AtomicU64,
     /// The slot that its last releaser had used before it, which is likely free and in that cache.
     pub previous: AtomicU32,
 }
@@ -72,23 +70,23 @@ impl Slot {
 
 /// This thread's last slot and its state, if it is of the pool that `handle` names.
 #[inline(always)]
-fn bookmarked(handle: u64) -> Option<(&'static Slot, u64)> {
-    let slot = BOOKMARKS.with(|all| all[handle as usize % BOOKMARKS_PER_THREAD].slot.get())?;
+fn last_slot(handle: u64) -> Option<(&'static Slot, u64)> {
+    let slot = HINTS.with(|all| all[handle as usize % HINTS_PER_THREAD].slot.get())?;
     let state = slot.state.load(Acquire);
-    (handle != 0 && slot.shortcut.load(Relaxed) == handle).then_some((slot, state))
+    (handle != 0 && slot.handle.load(Relaxed) == handle).then_some((slot, state))
 }
 
 /// Takes this thread's last resource again, if it is free.
 #[inline(always)]
-pub fn take_bookmarked(handle: u64) -> Option<usize> {
-    let (slot, state) = bookmarked(handle)?;
+pub fn take_last(handle: u64) -> Option<usize> {
+    let (slot, state) = last_slot(handle)?;
     slot.take_from(state)
 }
 
 /// Frees `resource`, if it is this thread's last and the bitmap needs no change.
 #[inline(always)]
-pub fn free_bookmarked(handle: u64, resource: usize) -> bool {
-    bookmarked(handle).is_some_and(|(slot, state)| {
+pub fn free_last(handle: u64, resource: usize) -> bool {
+    last_slot(handle).is_some_and(|(slot, state)| {
         state & (PHASE | LISTED) == HELD | LISTED
             && slot.resource.load(Relaxed) == resource
             // `SeqCst`, since the caller goes on to look for waiters.
@@ -97,21 +95,27 @@ pub fn free_bookmarked(handle: u64, resource: usize) -> bool {
 }
 
 #[inline(always)]
-pub fn bookmarked_index(bookmark: usize) -> u32 {
-    BOOKMARKS.with(|all| all[bookmark % BOOKMARKS_PER_THREAD].index.get())
+pub fn last_index(hint: usize) -> u32 {
+    HINTS.with(|all| all[hint % HINTS_PER_THREAD].index.get())
 }
 
 #[inline(always)]
-pub fn set_bookmark(bookmark: usize, index: u32, slot: &'static Slot) {
-    BOOKMARKS.with(|all| {
-        let bookmark = &all[bookmark % BOOKMARKS_PER_THREAD];
-        bookmark.index.set(index);
-        bookmark.slot.set(Some(slot));
+pub fn set_last(hint: usize, index: u32, slot: &'static Slot) {
+    HINTS.with(|all| {
+        let hint = &all[hint % HINTS_PER_THREAD];
+        hint.index.set(index);
+        hint.slot.set(Some(slot));
     });
 }
 
 /// Empty slots for a new pool.
 pub fn take_spare() -> &'static Segments<Slot> {
+    // The fast path does not check for a fork, so a child must not find its parent's slots.
+    extern "C" fn forget_hints() {
+        HINTS.with(|all| all.iter().for_each(|hint| hint.slot.set(None)));
+    }
+    static FORGET: ForkHandlers = ForkHandlers::in_child(forget_hints);
+    FORGET.install();
     let spare = SPARE.get().lock().pop();
     spare.unwrap_or_else(|| Box::leak(Box::new(Segments::new())))
 }

@@ -6,7 +6,7 @@
 use super::slot::*;
 use crate::Result;
 use crate::lockfree::Segments;
-use crate::lockfree::sync::{AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
+use crate::sync::{AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
 
 /// A resource that is out, as found by [`Slots::find_loan`].
 pub struct Loan {
@@ -25,10 +25,10 @@ pub struct Census {
 
 pub struct Slots {
     slots: &'static Segments<Slot>,
-    /// Which of a thread's bookmarks is this pool's.
-    bookmark: usize,
-    /// The handle by which a bookmark leads straight to a slot, or 0 for none.
-    shortcut: u64,
+    /// Which of a thread's hints is this pool's.
+    hint: usize,
+    /// The pool's handle, if it has a fast path; else 0.
+    handle: u64,
     /// What the slots have counted besides this pool's acquires.
     other_uses: AtomicU64,
     /// No slot from this index on was ever filled.
@@ -38,6 +38,8 @@ pub struct Slots {
     /// Open-addressed tables of slot indices plus one. Each segment is a whole table.
     index: Segments<AtomicU32>,
     index_in_use: AtomicUsize,
+    /// Cells of that table that are set, those of emptied slots included.
+    indexed: AtomicUsize,
 }
 
 impl Slots {
@@ -45,34 +47,36 @@ impl Slots {
         static POOLS_MADE: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
         Self {
             slots: take_spare(),
-            bookmark: POOLS_MADE.fetch_add(1, Relaxed),
-            shortcut: 0,
+            hint: POOLS_MADE.fetch_add(1, Relaxed),
+            handle: 0,
             other_uses: AtomicU64::new(0),
             length: AtomicU32::new(0),
             bitmap: Segments::new(),
             index: Segments::new(),
             index_in_use: AtomicUsize::new(0),
+            indexed: AtomicUsize::new(0),
         }
     }
 
-    /// Lets a thread's bookmark lead from `handle` straight to a slot.
-    pub fn open_shortcut(&mut self, handle: u64) {
-        (self.bookmark, self.shortcut) = (handle as usize, handle);
-        (self.all()).for_each(|(_, slot)| slot.shortcut.store(handle, Relaxed));
+    /// Enables the fast path, which goes from `handle` straight to the thread's last slot.
+    pub fn set_handle(&mut self, handle: u64) {
+        (self.hint, self.handle) = (handle as usize, handle);
+        self.from(0)
+            .for_each(|(_, slot)| slot.handle.store(handle, Relaxed));
     }
 
     #[inline(always)]
     fn last_used(&self) -> u32 {
-        bookmarked_index(self.bookmark)
+        last_index(self.hint)
     }
 
     #[inline(always)]
     fn remember(&self, index: u32, slot: &'static Slot) {
-        set_bookmark(self.bookmark, index, slot);
+        set_last(self.hint, index, slot);
     }
 
-    fn all(&self) -> impl Iterator<Item = (u32, &'static Slot)> {
-        (0..self.length.load(Acquire)).filter_map(|index| Some((index, self.slots.get(index)?)))
+    fn from(&self, first: u32) -> impl Iterator<Item = (u32, &'static Slot)> {
+        (first..self.length.load(Acquire)).filter_map(|index| Some((index, self.slots.get(index)?)))
     }
 
     /// Takes a free resource that the hints know of.
@@ -83,6 +87,26 @@ impl Slots {
         (self.take_at(last))
             .or_else(|| self.take_at(previous()?))
             .or_else(|| self.take_listed(last + 1))
+    }
+
+    /// Takes this thread's last resource if it costs nothing, or else the cheapest of the next
+    /// free ones. Of equals it takes the next, so that they take turns.
+    pub fn take_cheapest(&self, cost: impl Fn(usize) -> u32) -> Option<usize> {
+        const MAX_CANDIDATES: usize = 64;
+        let (last, mut best) = (self.last_used(), None);
+        let round = self.from(last).chain(self.from(0).take(last as usize));
+        let free = round.filter(|(_, slot)| slot.state.load(Acquire) & PHASE == FREE);
+        for (index, slot) in free.take(MAX_CANDIDATES) {
+            match (cost(slot.resource.load(Relaxed)), index == last) {
+                (0, _) => match self.take_at(index) {
+                    None => {}
+                    taken => return taken,
+                },
+                key if best.is_none_or(|(least, _)| key < least) => best = Some((key, index)),
+                _ => {}
+            }
+        }
+        self.take_at(best?.1)
     }
 
     #[inline(always)]
@@ -124,7 +148,7 @@ impl Slots {
         let mut uses_before = None;
         loop {
             let (mut uses, mut saw_free) = (0_u64, false);
-            for (index, slot) in self.all() {
+            for (index, slot) in self.from(0) {
                 let state = slot.state.load(SeqCst);
                 uses = uses.wrapping_add(state / ONE_USE);
                 if state & PHASE == FREE {
@@ -192,7 +216,7 @@ impl Slots {
 
     pub fn census(&self) -> Census {
         let mut census = Census::default();
-        for state in self.all().map(|(_, slot)| slot.state.load(Relaxed)) {
+        for state in self.from(0).map(|(_, slot)| slot.state.load(Relaxed)) {
             census.held += usize::from(state & PHASE == HELD);
             census.free += usize::from(state & PHASE == FREE);
             census.acquires += state / ONE_USE;
@@ -219,7 +243,7 @@ impl Slots {
         if index >= self.length() {
             let uses = slot.state.load(Relaxed) / ONE_USE;
             self.other_uses.fetch_add(uses, Relaxed);
-            slot.shortcut.store(self.shortcut, Relaxed);
+            slot.handle.store(self.handle, Relaxed);
         }
         slot.resource.store(resource, Relaxed);
         let phase = if is_lent {
@@ -234,7 +258,9 @@ impl Slots {
             true => self.remember(index, slot),
             false => self.list(index),
         }
-        if number == self.index_in_use.load(Relaxed) {
+        if number == self.index_in_use.load(Relaxed)
+            && self.indexed.fetch_add(1, Relaxed) < table.len() / 4 * 3
+        {
             add_to_index(table, index, resource);
         } else {
             self.rebuild_index(number);
@@ -242,32 +268,30 @@ impl Slots {
         Ok(())
     }
 
-    /// Empties up to `count` free slots, or with `even_held` any, and returns what they had.
-    pub fn empty(&self, count: usize, even_held: bool) -> Vec<usize> {
-        let empty = |state: u64| {
+    /// Empties the free slots from `first` on, or with `even_held` any. It yields each one's index
+    /// and resource.
+    pub fn empty(&self, first: u32, even_held: bool) -> impl Iterator<Item = (u32, usize)> {
+        let empty = move |state: u64| {
             let goes = state & PHASE == FREE || (even_held && state & PHASE != EMPTY);
             goes.then_some((state & !PHASE).wrapping_add(ONE_USE))
         };
-        let slots = self.all().map(|(_, slot)| slot);
-        let emptied = slots.filter(|slot| slot.state.fetch_update(AcqRel, Relaxed, empty).is_ok());
-        let resources = emptied.take(count).map(|slot| slot.resource.load(Relaxed));
-        let resources: Vec<usize> = resources.collect();
-        if !resources.is_empty() {
-            self.other_uses.fetch_add(resources.len() as u64, Relaxed);
-            self.rebuild_index(self.index_in_use.load(Relaxed));
-        }
-        resources
+        self.from(first).filter_map(move |(index, slot)| {
+            slot.state.fetch_update(AcqRel, Relaxed, empty).ok()?;
+            self.other_uses.fetch_add(1, Relaxed);
+            Some((index, slot.resource.load(Relaxed)))
+        })
     }
 
     /// A reader that misses its resource meanwhile asks again under the pool's lock.
     fn rebuild_index(&self, number: usize) {
         let table = self.index.segment(number).unwrap_or_default();
         table.iter().for_each(|cell| cell.store(0, Relaxed));
-        for (index, slot) in self.all() {
+        for (index, slot) in self.from(0) {
             if slot.state.load(Relaxed) & PHASE != EMPTY {
                 add_to_index(table, index, slot.resource.load(Relaxed));
             }
         }
+        self.indexed.store(self.length() as usize, Relaxed);
         self.index_in_use.store(number, Release);
     }
 }
@@ -275,8 +299,8 @@ impl Slots {
 impl Drop for Slots {
     fn drop(&mut self) {
         // A forked child drops its parent's pools without destroying them.
-        self.empty(usize::MAX, true);
-        self.open_shortcut(0);
+        self.empty(0, true).for_each(drop);
+        self.set_handle(0);
         give_spare(self.slots);
     }
 }

@@ -2,27 +2,35 @@
 
 use std::cell::Cell;
 use std::ffi::CStr;
-use std::ptr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::Acquire;
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
-use super::foreign::{self, Factory};
+use super::foreign::{self, ForeignFactory};
 use super::registry::{self, SUMMARY, UNRESOLVED};
-use super::{Flush, Profiler, ProfilerHandle};
-use crate::error::{bail, error};
-use crate::lockfree::sync::{Mutex, global, per_thread, poll_until};
-use crate::process::{self, PerProcess};
+use super::{Profiler, ProfilerHandle};
+use crate::error::{bail, cause, error};
+use crate::process::{self, PerProcess, call_loader, keep_mapped};
+use crate::sync::{Mutex, global, holds_lock, per_thread, poll_within_grace};
 use crate::{Result, settings};
 
 const LIBRARIES: &CStr = c"OFFLOAD_PROFILER";
 
-type Maker = Box<dyn FnOnce() -> Option<Box<dyn Profiler>> + Send>;
+/// What makes a default profiler.
+pub enum Factory {
+    Rust(Box<dyn FnOnce() -> Option<Box<dyn Profiler>> + Send>),
+    /// It keeps the contract in the header.
+    Foreign(ForeignFactory),
+}
 
 #[derive(Default)]
 struct Defaults {
     is_claimed: bool,
-    registered: Option<Maker>,
+    /// The factories are taking too long, and other threads no longer wait for them.
+    is_overdue: bool,
+    registered: Option<Factory>,
     attached: Vec<ProfilerHandle>,
 }
 
@@ -36,82 +44,101 @@ per_thread! { static IS_RESOLVING: Cell<bool> = Cell::new(false); }
 pub fn set_default(
     make: impl FnOnce() -> Option<Box<dyn Profiler>> + Send + 'static,
 ) -> Result<()> {
+    set_default_factory(Factory::Rust(Box::new(make)))
+}
+
+pub fn set_default_factory(factory: Factory) -> Result<()> {
+    let code = factory.code();
     let mut defaults = DEFAULTS.get().lock();
     if defaults.is_claimed {
         bail!(Duplicate, "the default profiler has been resolved already");
     } else if defaults.registered.is_some() {
         bail!(Duplicate, "a default profiler is registered already");
     }
-    defaults.registered = Some(Box::new(make));
+    defaults.registered = Some(factory);
+    drop(defaults);
+    code.into_iter().for_each(keep_mapped);
     Ok(())
+}
+
+impl Factory {
+    fn code(&self) -> Option<usize> {
+        match *self {
+            Self::Rust(_) => None,
+            Self::Foreign(factory) => Some(factory as usize),
+        }
+    }
 }
 
 /// Returns once the default profilers are attached, unless called from one of their factories.
 pub fn resolve() {
     let is_resolved = || SUMMARY.wanted.load(Acquire) != UNRESOLVED;
-    if is_resolved() || IS_RESOLVING.with(|flag| flag.replace(true)) {
+    if is_resolved()
+        || DEFAULTS.get().lock().is_overdue
+        || IS_RESOLVING.with(|flag| flag.replace(true))
+    {
         return;
     }
-    // Before the claim: a thread that holds the loader's lock must not wait for one that needs it.
+    // The loader is used only before the claim and after the end, since a thread that holds its
+    // lock may be waiting below.
     let named = named_factories();
+    registry::forget_all_in_forked_children();
     let mut defaults = DEFAULTS.get().lock();
     let registered = defaults.registered.take();
     let is_first = !std::mem::replace(&mut defaults.is_claimed, true);
     drop(defaults);
     if is_first {
-        registry::forget_all_in_forked_children();
-        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            attach_all(registered, named);
-        }));
+        let code = catch_unwind(AssertUnwindSafe(|| attach_all(registered, named)));
         registry::lock().mark_resolved();
+        code.into_iter().flatten().for_each(keep_mapped);
+    } else if !poll_within_grace(is_resolved) {
+        DEFAULTS.get().lock().is_overdue = true;
     }
-    poll_until(is_resolved);
     IS_RESOLVING.with(|flag| flag.set(false));
 }
 
-fn attach_all(registered: Option<Maker>, named: Vec<Result<Factory>>) {
-    // It takes the first seat for good, and hears of what the factories do.
+/// Returns the addresses of the callbacks that are now ours for good.
+fn attach_all(registered: Option<Factory>, named: Vec<Result<ForeignFactory>>) -> Vec<usize> {
+    unsafe extern "C" {
+        /// In weak_hook.c, since stable Rust has no weak references.
+        safe fn offload_weak_default_profiler() -> Option<ForeignFactory>;
+    }
+    // It comes first, to hear of what the factories do.
     if let Some(recorder) = super::trace::from_settings() {
         let _ = registry::attach(recorder);
     }
-    let mut factories = Vec::from_iter(weak_factory().filter(|_| registered.is_none()));
+    let own = registered.or(offload_weak_default_profiler().map(Factory::Foreign));
+    let (mut factories, mut code) = (Vec::from_iter(own), Vec::new());
     for factory in named {
-        match factory {
+        match factory.map(Factory::Foreign) {
             // A library may be named twice, or be preloaded as well.
-            Ok(factory)
-                if factories
-                    .iter()
-                    .any(|&known| ptr::fn_addr_eq(known, factory)) => {}
+            Ok(factory) if factories.iter().any(|known| known.code() == factory.code()) => {}
             Ok(factory) => factories.push(factory),
             Err(error) => settings::warn(LIBRARIES, error),
         }
     }
-    // SAFETY: the program, or a library that the user named, defines each as the header says.
-    let made = factories
-        .into_iter()
-        .map(|factory| unsafe { foreign::make_or_warn(factory) });
-    for profiler in registered
-        .map(|make| make())
-        .into_iter()
-        .chain(made)
-        .flatten()
-    {
-        if let Err(error) = attach_until_exit(profiler) {
+    for factory in factories {
+        let made = match factory {
+            Factory::Rust(make) => make(),
+            // SAFETY: the program, or a library that the user named, defines it as the header says.
+            Factory::Foreign(factory) => unsafe { foreign::make_or_warn(factory) }
+                .inspect(|made| code.extend(made.code()))
+                .map(|made| Box::new(made) as _),
+        };
+        if let Some(Err(error)) = made.map(attach_until_exit) {
             settings::warn(LIBRARIES, error);
         }
     }
+    code
 }
 
 fn attach_until_exit(profiler: Box<dyn Profiler>) -> Result<()> {
     // Registered after the factory has run, so that it runs before the destructors of whatever
     // the profiler has constructed.
     extern "C" fn detach_one() {
-        let _ = std::panic::catch_unwind(|| {
-            let Some(profiler) = DEFAULTS.get().lock().attached.pop() else {
-                return;
-            };
-            super::collect(Flush::AtExit);
-            let _ = profiler.detach_now();
+        let _ = catch_unwind(|| {
+            let next = (!holds_lock()).then(|| DEFAULTS.get().lock().attached.pop());
+            next.flatten().map(ProfilerHandle::detach_at_exit)
         });
     }
     let profiler = registry::attach(profiler)?;
@@ -120,28 +147,19 @@ fn attach_until_exit(profiler: Box<dyn Profiler>) -> Result<()> {
     Ok(())
 }
 
-fn weak_factory() -> Option<Factory> {
-    unsafe extern "C" {
-        /// In weak_hook.c, since stable Rust has no weak references.
-        safe fn offload_weak_default_profiler() -> Option<Factory>;
-    }
-    offload_weak_default_profiler()
-}
-
-fn named_factories() -> Vec<Result<Factory>> {
+fn named_factories() -> Vec<Result<ForeignFactory>> {
     let list = settings::variable(LIBRARIES).unwrap_or_default();
     let paths = std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty());
-    let open = |path: std::path::PathBuf| {
+    let open = |path: PathBuf| {
         // SAFETY: the user asked for this library to be run in the process.
         let library = unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) };
-        let library =
-            library.map_err(|cause| error!(NotFound, "{}", crate::error::cause(&cause)))?;
+        let library = library.map_err(|why| error!(NotFound, "{}", cause(&why)))?;
         // SAFETY: the header gives the symbol this type.
-        let factory = unsafe { library.get::<Factory>(c"offload_default_profiler") }.map(|f| *f);
+        let factory = unsafe { library.get(c"offload_default_profiler") }.map(|f| *f);
         // Its callbacks may run until the process ends.
         library.into_raw();
         let path = path.display();
         factory.map_err(|_| error!(NotFound, "{path} does not define offload_default_profiler"))
     };
-    paths.map(open).collect()
+    paths.map(|path| call_loader(|| open(path))).collect()
 }

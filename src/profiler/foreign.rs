@@ -7,9 +7,10 @@ use super::{ClockFactors, Interest, Kind, Kinds, Profiler, Record, Timing};
 use crate::abi::{self, *};
 use crate::error::{bail, error};
 use crate::kinds::Direction;
+use crate::process::call_out;
 use crate::{Result, Status, settings};
 
-pub type Factory = unsafe extern "C" fn(*mut offload_profiler_config_t) -> c_int;
+pub type ForeignFactory = unsafe extern "C" fn(*mut offload_profiler_config_t) -> c_int;
 
 pub struct ForeignProfiler(offload_profiler_config_t);
 
@@ -29,6 +30,17 @@ impl ForeignProfiler {
         }
         Ok(Self(config))
     }
+
+    /// The addresses of its callbacks.
+    pub fn code(&self) -> impl Iterator<Item = usize> + use<> {
+        let last_two =
+            [self.0.on_flush, self.0.on_detach].map(|call| call.map(|call| call as usize));
+        let first_two = [
+            self.0.on_begin.map(|call| call as usize),
+            self.0.on_record.map(|call| call as usize),
+        ];
+        first_two.into_iter().chain(last_two).flatten()
+    }
 }
 
 /// The profiler that `factory` describes, or `None` if it declines. No call of the user's is
@@ -37,17 +49,18 @@ impl ForeignProfiler {
 /// # Safety
 ///
 /// `factory` keeps the contract in the header.
-pub unsafe fn make_or_warn(factory: Factory) -> Option<Box<dyn Profiler>> {
+pub unsafe fn make_or_warn(factory: ForeignFactory) -> Option<ForeignProfiler> {
     // A factory built against a later header fills in fields that we do not have yet.
     #[repr(C)]
     struct WithRoom(offload_profiler_config_t, [usize; 64]);
     let mut config = WithRoom(abi::blank(), [0; 64]);
     // SAFETY: passed on to the caller.
     let made = unsafe {
-        (factory((&raw mut config).cast()) == 0).then(|| ForeignProfiler::new(config.0))?
+        (call_out(|| factory((&raw mut config).cast())) == 0)
+            .then(|| ForeignProfiler::new(config.0))?
     };
-    let made = made.inspect_err(|error| settings::warn(c"the default profiler", error));
-    Some(Box::new(made.ok()?))
+    made.inspect_err(|error| settings::warn(c"the default profiler", error))
+        .ok()
 }
 
 // Each block below is sound by the contract of `ForeignProfiler::new`.
@@ -68,26 +81,26 @@ impl Profiler for ForeignProfiler {
     fn begin(&self, record: &Record) -> usize {
         let mut data = ptr::null_mut();
         if let Some(on_begin) = self.0.on_begin {
-            unsafe { on_begin(self.0.user, &record.into(), &mut data) };
+            call_out(|| unsafe { on_begin(self.0.user, &record.into(), &mut data) });
         }
         data as usize
     }
 
     fn record(&self, record: &Record, data: usize) {
         if let Some(on_record) = self.0.on_record {
-            unsafe { on_record(self.0.user, &record.into(), data as *mut c_void) };
+            call_out(|| unsafe { on_record(self.0.user, &record.into(), data as *mut c_void) });
         }
     }
 
     fn flush(&self) {
         if let Some(on_flush) = self.0.on_flush {
-            unsafe { on_flush(self.0.user) };
+            call_out(|| unsafe { on_flush(self.0.user) });
         }
     }
 
     fn detached(&self) {
         if let Some(on_detach) = self.0.on_detach {
-            unsafe { on_detach(self.0.user) };
+            call_out(|| unsafe { on_detach(self.0.user) });
         }
     }
 }

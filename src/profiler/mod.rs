@@ -31,23 +31,25 @@ mod models;
 mod record;
 mod registry;
 mod reporting;
-mod seat;
+mod subscriber;
 pub mod trace;
 
-use std::sync::OnceLock;
+use once_cell::race::OnceRef;
 
 pub use default::set_default;
+#[cfg(feature = "capi")]
+pub(crate) use default::{Factory, set_default_factory};
 pub(crate) use record::KeptRecord;
 pub use record::{ClockFactors, Kind, Kinds, Record, Timing};
 pub use registry::ProfilerHandle;
 pub use reporting::{add_device, begin, end, remove_device, report, wanted};
-pub(crate) use reporting::{deliver, may_want, new_device_number, publish, wanted_implicit};
-#[cfg(feature = "capi")]
 pub(crate) use reporting::{
-    end_in_recorder, is_heard, is_listening, is_recorder_alone, may_want_beginnings,
-    stamp_beginning,
+    deliver, is_owed, is_unwatched, new_device_number, observe, observe_if_wanted, publish,
+    wanted_implicit,
 };
-pub(crate) use seat::in_callback;
+#[cfg(feature = "capi")]
+pub(crate) use reporting::{is_heard, is_listening};
+pub(crate) use subscriber::in_callback;
 
 pub use crate::clock::now;
 pub use crate::kinds::{Direction, MemoryKind};
@@ -119,19 +121,22 @@ pub enum Flush {
 
 /// Delivers the records of queued work, then has each profiler write out what it holds.
 pub fn flush(which: Flush) {
-    collect(which);
+    collect(which, which == Flush::All);
     registry::flush_each();
 }
 
-static COLLECTOR: OnceLock<fn(Flush)> = OnceLock::new();
+/// Delivers the records that are waiting for their work to end. With `true` it also waits for
+/// other threads that are delivering some.
+type Collector = fn(Flush, bool);
 
-/// Names the function that delivers records which are waiting for their work to end.
-pub(crate) fn set_collector(collector: fn(Flush)) {
+static COLLECTOR: OnceRef<Collector> = OnceRef::new();
+
+pub(crate) fn set_collector(collector: &'static Collector) {
     let _ = COLLECTOR.set(collector);
 }
 
-fn collect(which: Flush) {
+fn collect(which: Flush, waits_for_others: bool) {
     if let Some(collector) = COLLECTOR.get() {
-        collector(which);
+        collector(which, waits_for_others);
     }
 }

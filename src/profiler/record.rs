@@ -185,7 +185,7 @@ pub struct Record<'a> {
     pub block: [u32; 3],
     /// The device's new clock factors.
     pub clock: ClockFactors,
-    /// The seats of the profilers from whose callbacks the operation was started.
+    /// The subscribers of the profilers from whose callbacks the operation was started.
     pub(super) hidden_from: u32,
 }
 

@@ -1,17 +1,20 @@
 //! Who is attached. Changes take a lock; delivery takes none.
 
 use super::history::History;
-use super::seat::{self, Seat};
+use super::subscriber::{self, Subscriber};
 use super::{Flush, Interest, KeptRecord, Kinds, Profiler, Record};
 use crate::Result;
 use crate::error::bail;
-use crate::lockfree::sync::{
+use crate::lockfree::{Handle, HandleKind, Removed, Table};
+use crate::process::{self, ForkHandlers, PerProcess};
+use crate::sync::{
     AtomicU32, AtomicU64, Mutex, MutexGuard, Ordering::*, array_of, global, poll_until,
+    poll_within_grace,
 };
-use crate::lockfree::{Handle, HandleKind, Pinned, Table};
-use crate::process::{self, PerProcess};
 
-const SEAT_COUNT: usize = if cfg!(loom) { 2 } else { 32 };
+const MAX_SUBSCRIBERS: usize = if cfg!(loom) { 2 } else { 32 };
+/// How many records may wait for a new profiler while it is told the history.
+const MAX_BACKLOG: usize = 1 << 16;
 /// In [`Summary::wanted`], the kinds wanted for implicit operations too are shifted by this.
 pub const IMPLICIT_SHIFT: u32 = 16;
 /// Every kind counts as wanted until the default profiler is resolved, so that the first hook
@@ -24,11 +27,11 @@ pub struct Summary {
     pub wanted: AtomicU32,
     /// Those, and the kinds that the history needs.
     pub heard: AtomicU32,
-    /// A bit for each seat that gets records.
+    /// A bit for each subscriber that gets records.
     pub listening: AtomicU32,
-    /// A bit for each seat that gets beginnings too.
+    /// A bit for each subscriber that gets beginnings too.
     pub beginning: AtomicU32,
-    handles: [AtomicU64; SEAT_COUNT],
+    handles: [AtomicU64; MAX_SUBSCRIBERS],
 }
 
 global! {
@@ -37,10 +40,10 @@ global! {
         heard: AtomicU32::new(UNRESOLVED),
         listening: AtomicU32::new(0),
         beginning: AtomicU32::new(0),
-        handles: array_of![AtomicU64::new(0); SEAT_COUNT],
+        handles: array_of![AtomicU64::new(0); MAX_SUBSCRIBERS],
     };
 }
-global! { static SEATS: Table<Seat> = Table::new(HandleKind::Profiler); }
+global! { static SUBSCRIBERS: Table<Subscriber> = Table::new(HandleKind::Profiler); }
 global! { static REGISTRY: PerProcess<Mutex<Registry>> = PerProcess::new(); }
 
 #[derive(Default)]
@@ -59,9 +62,9 @@ pub struct Registry {
     pub history: History,
     /// The devices that plugins have added.
     pub added_devices: Vec<i32>,
-    places: [Place; SEAT_COUNT],
-    /// For each seat, the threads that are in its callbacks and are themselves in a detach.
-    detaching: [usize; SEAT_COUNT],
+    places: [Place; MAX_SUBSCRIBERS],
+    /// For each subscriber, the threads that are in its callbacks and are themselves in a detach.
+    detaching: [usize; MAX_SUBSCRIBERS],
     is_resolved: bool,
 }
 
@@ -102,18 +105,17 @@ pub fn forget_all_in_forked_children() {
         SUMMARY.wanted.store(UNRESOLVED, Relaxed);
         SUMMARY.heard.store(UNRESOLVED, Relaxed);
     }
-    if !cfg!(loom) {
-        process::in_forked_child(forget);
-    }
+    static FORGET: ForkHandlers = ForkHandlers::in_child(forget);
+    FORGET.install();
 }
 
-/// Calls `visit` with each seat in the set `seats`.
+/// Calls `visit` with each subscriber in the set `subscribers`.
 #[inline(always)]
-pub fn for_each(seats: u32, visit: impl Fn(&Seat)) {
-    for number in members(seats) {
-        let handle = Handle(SUMMARY.handles[number % SEAT_COUNT].load(Acquire));
-        if let Some(seat) = SEATS.try_pin(handle) {
-            visit(&seat);
+pub fn for_each(subscribers: u32, visit: impl Fn(&Subscriber)) {
+    for number in members(subscribers) {
+        let handle = Handle(SUMMARY.handles[number % MAX_SUBSCRIBERS].load(Acquire));
+        if let Some(subscriber) = SUBSCRIBERS.try_pin(handle) {
+            visit(&subscriber);
         }
     }
 }
@@ -128,7 +130,7 @@ fn members(mut set: u32) -> impl Iterator<Item = usize> {
 }
 
 pub fn flush_each() {
-    for_each(SUMMARY.listening.load(Acquire), Seat::flush);
+    for_each(SUMMARY.listening.load(Acquire), Subscriber::flush);
 }
 
 /// Delivers a record that the history needs. Each profiler gets it once: now, or in its replay.
@@ -138,17 +140,18 @@ pub fn announce(record: &Record) {
     registry.history.note(record);
     for place in &mut registry.places {
         match place {
+            Place::CatchingUp(backlog) if backlog.len() >= MAX_BACKLOG => *place = Place::Leaving,
             Place::CatchingUp(backlog) => backlog.push(KeptRecord::new(record)),
             Place::Listening(handle, _) => listeners.push(*handle),
             Place::Vacant | Place::Leaving => {}
         }
     }
     drop(registry);
-    for seat in listeners
+    for subscriber in listeners
         .into_iter()
-        .filter_map(|handle| SEATS.try_pin(handle))
+        .filter_map(|handle| SUBSCRIBERS.try_pin(handle))
     {
-        seat.record(record);
+        subscriber.record(record);
     }
 }
 
@@ -160,27 +163,35 @@ pub fn attach(profiler: Box<dyn Profiler>) -> Result<ProfilerHandle> {
         drop(registry);
         bail!(
             Exhausted,
-            "{SEAT_COUNT} profilers are attached, which is the most"
+            "{MAX_SUBSCRIBERS} profilers are attached, which is the most"
         );
     };
-    registry.places[number] = Place::CatchingUp(registry.history.replay());
+    registry.places[number] = Place::CatchingUp(Vec::new());
+    let mut backlog = registry.history.replay();
     drop(registry);
 
-    let handle = SEATS.insert(Seat::new(number, interest, profiler))?;
-    let seat = SEATS.pin(handle)?;
+    let handle = SUBSCRIBERS.insert(Subscriber::new(number, interest, profiler))?;
+    let subscriber = SUBSCRIBERS.pin(handle)?;
     loop {
+        backlog
+            .iter()
+            .for_each(|record| subscriber.record(&record.get()));
         let mut registry = lock();
-        let backlog = match &mut registry.places[number] {
-            Place::CatchingUp(backlog) if !backlog.is_empty() => std::mem::take(backlog),
+        backlog = match &mut registry.places[number] {
+            Place::CatchingUp(next) if !next.is_empty() => std::mem::take(next),
+            Place::Leaving => break,
             place => {
                 *place = Place::Listening(handle, interest);
                 registry.publish();
                 return Ok(ProfilerHandle(handle));
             }
         };
-        drop(registry);
-        backlog.iter().for_each(|record| seat.record(&record.get()));
     }
+    SUBSCRIBERS.remove(handle)?;
+    bail!(
+        Exhausted,
+        "the new profiler fell {MAX_BACKLOG} records behind"
+    );
 }
 
 pub fn vacate(number: usize) {
@@ -198,41 +209,47 @@ impl ProfilerHandle {
     /// for a callback that is itself detaching a profiler, its own caller included; `detached`
     /// is then called when the last of those returns.
     pub fn detach(self) -> Result<()> {
-        SEATS.pin(self.0)?.origin.check("profiler")?;
-        super::collect(Flush::Finished);
-        self.detach_now()
+        SUBSCRIBERS.pin(self.0)?;
+        super::collect(Flush::Finished, true);
+        self.detach_by(|is_alone| poll_until(is_alone)).map(drop)
     }
 
-    pub(super) fn detach_now(self) -> Result<()> {
-        let seat = SEATS.remove(self.0)?;
+    /// A callback that never returns must not keep the process from ending.
+    pub(super) fn detach_at_exit(self) {
+        let is_interrupted = process::is_interrupted();
+        if !is_interrupted {
+            super::collect(Flush::AtExit, false);
+        }
+        let removed = self.detach_by(|is_alone| _ = poll_within_grace(is_alone));
+        if is_interrupted {
+            std::mem::forget(removed);
+        }
+    }
+
+    fn detach_by(self, wait: fn(&mut dyn FnMut() -> bool)) -> Result<Removed<'static, Subscriber>> {
+        let removed = SUBSCRIBERS.remove(self.0)?;
+        let subscriber = removed.get();
+        let count_this_thread = |mut registry: MutexGuard<Registry>, step| {
+            for number in members(subscriber::entered()) {
+                registry.detaching[number] = registry.detaching[number].wrapping_add_signed(step);
+            }
+        };
         let mut registry = lock();
-        registry.places[seat.number] = Place::Leaving;
+        registry.places[subscriber.number] = Place::Leaving;
         registry.publish();
-        drop(registry);
-        if await_callbacks(&seat) == 0 {
-            seat.flush();
-            seat.leave();
+        count_this_thread(registry, 1);
+        let mut readers = 0;
+        wait(&mut || {
+            // Under the lock, no detaching thread can move on between the two counts.
+            let registry = lock();
+            readers = removed.readers();
+            readers <= registry.detaching[subscriber.number]
+        });
+        count_this_thread(lock(), -1);
+        if readers == 0 {
+            subscriber.flush();
+            subscriber.leave();
         }
-        Ok(())
+        Ok(removed)
     }
-}
-
-/// Waits until only detaching threads are in the seat's callbacks, and returns their number.
-fn await_callbacks(seat: &Pinned<Seat>) -> usize {
-    let count_this_thread = |step| {
-        let mut registry = lock();
-        for number in members(seat::seats_entered()) {
-            registry.detaching[number] = registry.detaching[number].wrapping_add_signed(step);
-        }
-    };
-    let mut detaching = 0;
-    count_this_thread(1);
-    poll_until(|| {
-        // Under the lock, no detaching thread can move on between the two counts.
-        let registry = lock();
-        detaching = registry.detaching[seat.number];
-        seat.count() <= 1 + detaching
-    });
-    count_this_thread(-1);
-    detaching
 }

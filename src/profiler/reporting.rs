@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::*};
 
 use super::registry::{self, IMPLICIT_SHIFT, SUMMARY, UNRESOLVED};
-use super::{Kind, Kinds, Record, Timing, default, now, seat};
+use super::{Kind, Kinds, Record, Timing, default, now, subscriber};
 use crate::Result;
 use crate::error::bail;
 use crate::process::thread_id;
@@ -25,10 +25,11 @@ pub fn wanted_implicit(kind: Kind, is_implicit: bool) -> bool {
     wants_bits(bit_of(kind, is_implicit))
 }
 
-/// As [`wanted_implicit`] with no call in it, and so also true until the default is resolved.
+/// True only if no profiler wants this kind. It makes no call, for a fast path's sake, and so is
+/// false until the default profiler is resolved.
 #[inline(always)]
-pub fn may_want(kind: Kind, is_implicit: bool) -> bool {
-    is_listening(bit_of(kind, is_implicit))
+pub fn is_unwatched(kind: Kind, is_implicit: bool) -> bool {
+    !is_listening(bit_of(kind, is_implicit))
 }
 
 #[inline(always)]
@@ -64,29 +65,13 @@ pub fn is_heard(bits: u32) -> bool {
 /// does nothing and reads no clock.
 #[inline(always)]
 pub fn begin(record: &mut Record) {
-    if stamp_beginning(record) {
-        let seats = SUMMARY.beginning.load(Acquire);
-        registry::for_each(seats, |seat| seat.begin(record));
-    }
-}
-
-/// All that [`begin`] does if no profiler wants beginnings. False if none wants the record.
-#[inline(always)]
-pub fn stamp_beginning(record: &mut Record) -> bool {
-    let is_wanted = wanted_implicit(record.kind, record.is_implicit);
-    if is_wanted {
+    if wanted_implicit(record.kind, record.is_implicit) {
         identify(record);
         record.start_ns = now();
         record.queued_ns = record.start_ns;
+        let subscribers = SUMMARY.beginning.load(Acquire);
+        registry::for_each(subscribers, |subscriber| subscriber.begin(record));
     }
-    is_wanted
-}
-
-/// False if no profiler wants beginnings, not even a default one that is yet to be attached.
-#[cfg(feature = "capi")]
-#[inline(always)]
-pub fn may_want_beginnings() -> bool {
-    SUMMARY.wanted.load(Acquire) == UNRESOLVED || SUMMARY.beginning.load(Relaxed) != 0
 }
 
 /// Ends, at the present time, an operation that was given to [`begin`].
@@ -101,24 +86,36 @@ pub fn end(record: &mut Record) {
     }
 }
 
-/// The usual case of [`end`] when only the recorder listens, with no call in it: to build the
-/// record and reach a seat costs more than the recording. False if it takes [`end`] after all.
-#[cfg(feature = "capi")]
-#[inline(always)]
-pub fn end_in_recorder(mut record: Record, now: u64) -> bool {
-    record.end_ns = now.max(record.start_ns);
-    record.correlation != 0
-        && record.timing == Timing::Host
-        && !record.is_implicit
-        && !Kinds::REMEMBERED.contains(record.kind)
-        && super::trace::record_if_room(&record)
+/// Runs an operation that is over when it returns, between [`begin`] and [`end`].
+#[inline(never)]
+pub fn observe<T>(
+    mut record: Record,
+    operation: impl FnOnce(&mut Record) -> Result<T>,
+) -> Result<T> {
+    begin(&mut record);
+    let result = operation(&mut record);
+    record.failure = result.as_ref().err().map(crate::Error::status);
+    end(&mut record);
+    result
 }
 
-#[cfg(feature = "capi")]
+/// As [`observe`], where the record is worth making only for a profiler.
 #[inline(always)]
-pub fn is_recorder_alone() -> bool {
-    // It is attached first, and for good.
-    super::trace::is_buffering() && SUMMARY.listening.load(Acquire) == 1
+pub fn observe_if_wanted<'a, T>(
+    kind: Kind,
+    is_implicit: bool,
+    record: impl FnOnce() -> Record<'a>,
+    operation: impl FnOnce(Option<&mut Record>) -> Result<T>,
+) -> Result<T> {
+    match wanted_implicit(kind, is_implicit) {
+        true => observe(record(), |record| operation(Some(record))),
+        false => operation(None),
+    }
+}
+
+/// Whether any profiler is to hear the end of an operation that was given to [`begin`].
+pub fn is_owed(record: &Record) -> bool {
+    record.correlation != 0 && SUMMARY.listening.load(Acquire) & !record.hidden_from != 0
 }
 
 /// Reports an operation that is over, with its own times, or an event with none. It need not
@@ -186,8 +183,8 @@ pub fn deliver(record: &Record) {
         default::resolve();
         return registry::announce(record);
     }
-    let seats = SUMMARY.listening.load(Acquire) & !record.hidden_from;
-    registry::for_each(seats, |seat| seat.record(record));
+    let subscribers = SUMMARY.listening.load(Acquire) & !record.hidden_from;
+    registry::for_each(subscribers, |subscriber| subscriber.record(record));
 }
 
 /// Fills in a record of one instant. Its time stays 0 if nobody wants it.
@@ -210,7 +207,7 @@ fn identify(record: &mut Record) {
         _ => RUNS_TAKEN.fetch_add(1, Relaxed) * CORRELATION_RUN + 1,
     };
     NEXT.set(record.correlation + 1);
-    record.hidden_from = seat::seats_entered();
+    record.hidden_from = subscriber::entered();
     if record.thread == 0 {
         record.thread = thread_id();
     }

@@ -1,57 +1,65 @@
 //! What an open device's streams, events and modules share.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::ffi::CString;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 
 use super::cache::Cache;
 use super::device_clock::DeviceClock;
-use super::owned::Driver;
+use super::driver::Driver;
 use super::progress::BusyStreams;
-use super::{Device, DeviceInfo, Flags, Module, Stream, stream};
 use crate::Result;
-use crate::backend::Backend;
-use crate::lockfree::sync::Mutex;
-use crate::profiler::{self, Flush, Kind, Record};
+use crate::backend::{Backend, Properties};
+use crate::lockfree::Handle;
+use crate::pool::PoolHandle;
+use crate::profiler::{Kind, Record};
+use crate::sync::Mutex;
+
+/// What a device is.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// Its number in profilers' records.
+    pub number: i32,
+    /// What its backend says of it.
+    pub properties: Properties,
+    /// `OFFLOAD_SYNCHRONOUS` is on, so each operation is over when its call returns.
+    pub is_synchronous: bool,
+    /// The backend, name, triple and arch, for C.
+    pub(crate) c_strings: [CString; 4],
+}
 
 pub struct Context {
-    device: Device,
     pub driver: Arc<Driver>,
     pub info: Arc<DeviceInfo>,
-    pub is_synchronous: bool,
-    pub streams: Mutex<Vec<Stream>>,
-    pub busy: Arc<BusyStreams>,
-    pub modules: Mutex<Vec<Module>>,
     pub cache: Cache,
     pub clock: DeviceClock,
-    is_announced: AtomicBool,
+    pub busy: Arc<BusyStreams>,
+    pub streams: Members,
+    pub streams_made: AtomicU64,
+    pub modules: Members,
+    /// A pool for work that names no stream. No caller ever holds one of these, so they are idle.
+    pub spare_streams: OnceLock<PoolHandle>,
 }
 
 impl Context {
     pub fn open(
-        device: Device,
+        device: Handle,
         backend: Arc<dyn Backend>,
         info: Arc<DeviceInfo>,
     ) -> Result<Arc<Self>> {
-        let driver = Driver::open(backend)?;
-        let busy = Arc::<BusyStreams>::default();
+        let (driver, busy) = (Driver::open(backend)?, Arc::<BusyStreams>::default());
         Ok(Arc::new(Self {
-            device,
-            is_synchronous: info.is_synchronous,
-            streams: Mutex::default(),
-            modules: Mutex::default(),
-            cache: Cache::new(device, driver.clone(), busy.clone()),
-            busy,
+            cache: Cache::new(device, &info.properties, driver.clone(), busy.clone()),
             clock: DeviceClock::new(driver.clone(), info.number),
-            is_announced: AtomicBool::new(false),
+            streams: Members::default(),
+            streams_made: AtomicU64::new(0),
+            modules: Members::default(),
+            spare_streams: OnceLock::new(),
             driver,
             info,
+            busy,
         }))
-    }
-
-    /// Introduces the device to profilers, which are then owed word of its end.
-    pub fn announce(&self, record: &Record) {
-        self.is_announced.store(true, Relaxed);
-        profiler::publish(record);
     }
 
     #[inline]
@@ -59,86 +67,36 @@ impl Context {
         Record::new(kind, self.info.number)
     }
 
-    /// Runs an operation that is over when it returns, between a profiler's two hooks.
-    #[inline]
-    pub fn observe<T>(
-        record: &mut Record,
-        operation: impl FnOnce(&mut Record) -> Result<T>,
-    ) -> Result<T> {
-        profiler::begin(record);
-        let result = operation(record);
-        record.failure = result.as_ref().err().map(crate::Error::status);
-        profiler::end(record);
-        result
-    }
-
-    /// Whether the calling thread may itself do work that names no stream.
+    /// Calls the backend for a caller, and again with the cache emptied if memory runs out.
     #[inline(always)]
-    pub fn works_in_place(&self, kind: Kind, flags: Flags) -> bool {
-        stream::is_plain(kind, flags.is_implicit) && self.driver.is_host && self.driver.takes_work()
+    pub fn call<T>(&self, call: impl Fn(&dyn Backend) -> Result<T>) -> Result<T> {
+        self.cache.retrying(|| self.driver.call(&call))
     }
 
-    /// For all other such work, which so gets its errors, times and records as queued work does.
-    /// `operation` is given an idle stream, and the flags that make it wait.
-    pub fn on_borrowed_stream(
-        &self,
-        flags: Flags,
-        operation: impl FnOnce(Stream, Flags) -> Result<()>,
-    ) -> Result<()> {
-        stream::refuse_in_host_function()?;
-        let stream = self.device.stream()?;
-        // Behind work that its last holder left, a host kernel could run on the stream's thread.
-        stream.pin()?.drain();
-        operation(*stream, flags | Flags::BLOCKING)
-    }
-
-    fn streams(&self) -> Vec<Stream> {
-        self.streams.lock().clone()
-    }
-
-    pub fn synchronize(&self) -> Result<()> {
-        self.driver.check_process()?;
-        stream::refuse_in_host_function()?;
-        Self::observe(&mut self.record(Kind::Synchronize), |_| {
-            let streams = self
-                .streams()
-                .into_iter()
-                .filter_map(|stream| stream.pin().ok());
-            let results = streams.map(|stream| stream.finish());
-            results.fold(self.driver.check(), Result::and)
-        })
-    }
-
-    pub fn collect_records(&self, which: Flush) {
-        if which == Flush::AtExit && !self.driver.quirks.callable_at_exit
-            || stream::refuse_in_host_function().is_err()
-        {
-            return;
-        }
-        for stream in self
-            .streams()
-            .into_iter()
-            .filter_map(|stream| stream.pin().ok())
-        {
-            if which == Flush::All && stream.timings.has_pending() {
-                stream.drain();
-            }
-            stream.timings.collect(&stream);
-        }
-    }
-
-    pub fn unload_modules(&self) {
-        let modules = self.modules.lock().clone();
-        for module in modules.into_iter().rev() {
-            let _ = module.unload();
-        }
+    pub fn has_same_backend(&self, other: &Self) -> bool {
+        self.info.properties.backend == other.info.properties.backend
     }
 }
 
-impl Drop for Context {
-    fn drop(&mut self) {
-        if self.is_announced.load(Relaxed) {
-            profiler::end(&mut self.record(Kind::DeviceDeinit));
-        }
+/// The handles of a device's objects of one kind, oldest first.
+#[derive(Default)]
+pub struct Members(Mutex<Vec<Handle>>);
+
+impl Members {
+    pub fn add(&self, member: Handle) {
+        self.0.lock().push(member);
     }
+
+    pub fn remove(&self, member: Handle) {
+        self.0.lock().retain(|&other| other != member);
+    }
+
+    pub fn all(&self) -> Vec<Handle> {
+        self.0.lock().clone()
+    }
+}
+
+/// Text for C, cut at a NUL if it has one.
+pub fn c_string(text: &str) -> CString {
+    CString::new(text.split('\0').next().unwrap_or_default()).unwrap_or_default()
 }

@@ -1,22 +1,27 @@
-//! A device: listed at the start, and opened at its first use.
+//! A device: listed at the start, opened at its first use, and closed by the last stop.
 
-use std::ffi::CString;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::*};
 
 use once_cell::sync::OnceCell;
 
-use super::context::Context;
-use super::pools::{Lease, Pools};
-use super::{Event, Stream};
-use crate::Result;
+use super::call;
+use super::context::{Context, DeviceInfo, c_string};
+use super::driver::OwnedModule;
+use super::event::Event;
+use super::lease::Lease;
+use super::module::Module;
+use super::pools::Pools;
+use super::progress::Mark;
+use super::stream::Stream;
 use crate::backend::{Backend, Properties};
-use crate::lockfree::sync::{global, poll_until};
+use crate::binary::{Target, with_loadable_image};
 use crate::lockfree::{Handle, HandleKind, Pinned, Table};
 use crate::pool::PoolHandle;
-use crate::process::Origin;
 use crate::profiler::{self, Flush, Kind, Record};
 use crate::settings::settings;
+use crate::sync::{global, poll_until, poll_within_grace};
+use crate::{Result, Status};
 
 global! { static DEVICES: Table<DeviceState> = Table::new(HandleKind::Device); }
 
@@ -24,35 +29,18 @@ global! { static DEVICES: Table<DeviceState> = Table::new(HandleKind::Device); }
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Device(pub(crate) Handle);
 
-/// What a device is.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct DeviceInfo {
-    /// Its number in profilers' records.
-    pub number: i32,
-    /// What its backend says of it.
-    pub properties: Properties,
-    /// `OFFLOAD_SYNCHRONOUS` is on, so each operation is over when its call returns.
-    pub is_synchronous: bool,
-    /// The backend, name, triple and arch, for C.
-    pub(crate) c_strings: [CString; 4],
-}
-
 pub(super) struct DeviceState {
-    handle: Device,
-    pub info: Arc<DeviceInfo>,
+    handle: Handle,
+    info: Arc<DeviceInfo>,
     backend: Arc<dyn Backend>,
-    origin: Origin,
     opened: OnceCell<Opened>,
-    is_announcing: AtomicBool,
+    /// Profilers have been told of the device, or other threads have stopped waiting for that.
     is_announced: AtomicBool,
 }
 
 pub(super) struct Opened {
     pub context: Arc<Context>,
-    pub pools: Pools,
-    /// When the opening began and ended, if a profiler was there to ask.
-    times: (u64, u64),
+    pools: Pools,
 }
 
 impl Device {
@@ -72,24 +60,46 @@ impl Device {
             properties,
         };
         let state = |handle| DeviceState {
-            handle: Self(handle),
+            handle,
             info: Arc::new(info),
             backend: backend.into(),
-            origin: Origin::here(),
             opened: OnceCell::new(),
-            is_announcing: AtomicBool::new(false),
             is_announced: AtomicBool::new(false),
         };
         DEVICES.insert_with(state).map(Self)
     }
 
-    /// Its teardown runs when the last call that is using it returns.
-    pub(super) fn destroy(self) {
-        if let Ok(device) = DEVICES.remove(self.0)
-            && let Some(opened) = device.opened.get()
-        {
-            opened.context.cache.close();
-        }
+    /// Each step is done for all devices before the next, since one's work may use another's memory.
+    pub(super) fn destroy_all(devices: impl Iterator<Item = Self>) {
+        let removed: Vec<_> = devices
+            .filter_map(|device| DEVICES.remove(device.0).ok())
+            .collect();
+        let opened = removed
+            .iter()
+            .filter_map(|device| device.get().opened.get());
+        opened.for_each(|opened| opened.context.cache.disable_fast_path());
+        call::defer(|| {
+            let opened = removed
+                .into_iter()
+                .filter_map(|device| device.take().opened.into_inner());
+            let opened: Vec<_> = opened.collect();
+            opened.iter().for_each(|opened| opened.pools.destroy());
+            let modules = opened
+                .iter()
+                .flat_map(|opened| opened.context.modules.all());
+            modules
+                .rev()
+                .for_each(|module| _ = Module(module).destroy());
+            call::defer(|| {
+                // Other threads may still be destroying streams or modules.
+                poll_until(|| {
+                    opened
+                        .iter()
+                        .all(|opened| Arc::strong_count(&opened.context) == 1)
+                });
+                opened.into_iter().for_each(Opened::close);
+            });
+        });
     }
 
     #[inline(always)]
@@ -97,9 +107,10 @@ impl Device {
         DEVICES.pin(self.0)
     }
 
+    /// Runs the body of a call on the device, which is opened first if need be.
     #[inline(always)]
-    pub(super) fn try_pin(self) -> Option<Pinned<'static, DeviceState>> {
-        DEVICES.try_pin(self.0)
+    pub(super) fn enter<T>(self, body: impl FnOnce(&Arc<Context>) -> Result<T>) -> Result<T> {
+        call::enter(|| body(&self.pin()?.open()?.context))
     }
 
     /// What it is. This does not open it.
@@ -109,15 +120,16 @@ impl Device {
 
     /// Its pool of streams and its pool of events, whose resources are their handles.
     pub fn pools(self) -> Result<(PoolHandle, PoolHandle)> {
-        let device = self.pin()?;
-        let pools = &device.open()?.pools;
-        Ok((pools.streams, pools.events))
+        call::enter(|| {
+            self.pin()?
+                .open()
+                .map(|Opened { pools, .. }| (pools.streams, pools.events))
+        })
     }
 
     /// The driver's own handle: a `CUcontext`, HIP's device number, or else 0.
     pub fn native(self) -> Result<usize> {
-        let device = self.pin()?;
-        device.open().map(|_| device.backend.native())
+        self.enter(|context| Ok(context.driver.backend.native()))
     }
 
     /// A stream from its pool.
@@ -130,16 +142,69 @@ impl Device {
         Lease::new(self.pools()?.1, Event)
     }
 
-    /// Waits for all its streams, and returns the first error of their work.
-    pub fn synchronize(self) -> Result<()> {
-        self.pin()?.open()?.context.synchronize()
+    /// Loads a bare image, or the best one from any container. `bytes` are not kept.
+    ///
+    /// # Safety
+    ///
+    /// The image is code that will run: on the host, its constructors do so at once.
+    pub unsafe fn load(self, bytes: &[u8]) -> Result<Module> {
+        call::enter(|| {
+            // The device is not pinned meanwhile, so that the last stop need not wait for the loader.
+            let (driver, info) =
+                self.enter(|context| Ok((context.driver.clone(), context.info.clone())))?;
+            let target = Target::new(&info.properties.triple, &info.properties.arch);
+            let (mut record, mut device) = (Record::new(Kind::Load, info.number), None);
+            record.size = bytes.len() as u64;
+            profiler::observe(record, |record| {
+                let owned = with_loadable_image(bytes, &target, |image| {
+                    record.size = image.len() as u64;
+                    // SAFETY: passed on to the caller; the headers have just been checked.
+                    let load = || unsafe { OwnedModule::load(&driver, image) };
+                    match load() {
+                        Err(error) if error.status() == Status::OutOfMemory => {
+                            self.enter(|context| context.cache.retry(error, &load))
+                        }
+                        loaded => loaded,
+                    }
+                })?;
+                let context = &device.insert(self.pin()?).open()?.context;
+                Module::create(context, owned)
+                    .inspect(|module| record.address = module.0.0 as usize)
+            })
+        })
     }
 
-    pub(super) fn collect_records(self, which: Flush) {
-        if let Ok(device) = self.pin()
-            && let Some(opened) = device.opened.get()
+    /// Waits for all its streams, and returns the first error of their work.
+    pub fn synchronize(self) -> Result<()> {
+        self.enter(|context| {
+            call::refuse_in_host_function()?;
+            profiler::observe(context.record(Kind::Synchronize), |_| {
+                let (queued, streams) = (context.busy.fence(), context.streams.all().into_iter());
+                let results =
+                    streams.filter_map(|stream| Some(Stream(stream).pin().ok()?.finish(true)));
+                let result = results.fold(context.driver.check(), Result::and);
+                // A stream that is being trimmed has lost its handle, but not its work.
+                queued.iter().for_each(Mark::wait);
+                result
+            })
+        })
+    }
+
+    pub(super) fn collect_records(self, which: Flush, waits_for_callbacks: bool) {
+        let Ok(device) = self.pin() else { return };
+        let context = device.opened.get().map(|opened| &opened.context);
+        let context = context
+            .filter(|context| which != Flush::AtExit || context.driver.quirks.callable_at_exit);
+        for stream in context
+            .map(|context| context.streams.all())
+            .unwrap_or_default()
         {
-            opened.context.collect_records(which);
+            if let Ok(stream) = Stream(stream).pin() {
+                if which == Flush::All && stream.has_records() {
+                    stream.drain();
+                }
+                stream.collect(waits_for_callbacks);
+            }
         }
     }
 }
@@ -147,62 +212,51 @@ impl Device {
 impl DeviceState {
     #[inline(always)]
     pub fn open(&self) -> Result<&Opened> {
-        self.origin.check("device")?;
-        match self.announced() {
-            Some(opened) => Ok(opened),
-            None => self.open_first(),
+        match self.opened.get() {
+            Some(opened) if self.is_announced.load(Acquire) => Ok(opened),
+            _ => self.open_first(),
         }
     }
 
-    #[inline(always)]
-    pub fn announced(&self) -> Option<&Opened> {
-        self.opened
-            .get()
-            .filter(|_| self.is_announced.load(Acquire))
-    }
-
-    /// Profilers are called with no lock held, since they may use the device.
     #[cold]
     fn open_first(&self) -> Result<&Opened> {
+        let (mut record, mut is_opener) = (Record::new(Kind::DeviceInit, self.info.number), false);
+        record.name = &self.info.c_strings[1];
         let is_timed = profiler::wanted(Kind::DeviceInit);
         let now = || if is_timed { profiler::now() } else { 0 };
-        let start = now();
+        record.start_ns = now();
         let opened = self.opened.get_or_try_init(|| {
+            is_opener = true;
             let context = Context::open(self.handle, self.backend.clone(), self.info.clone())?;
-            let pools = Pools::new(&context)?;
-            Ok::<_, crate::Error>(Opened {
-                context,
-                pools,
-                times: (start, now()),
-            })
+            Pools::new(&context).map(|pools| Opened { context, pools })
         });
-        let mut record = Record::new(Kind::DeviceInit, self.info.number);
-        record.name = &self.info.c_strings[1];
+        if is_opener {
+            (record.end_ns, record.failure) =
+                (now(), opened.as_ref().err().map(crate::Error::status));
+            profiler::publish(&record);
+        }
         let opened = opened.map_err(|error| {
-            record.failure = Some(error.status());
-            profiler::end(&mut record);
             error.context(format_args!("opening {}", self.info.properties.name))
         })?;
-        if !self.is_announcing.swap(true, AcqRel) {
-            (record.start_ns, record.end_ns) = opened.times;
-            opened.context.announce(&record);
+        // No record of the device should come before the one that introduces it.
+        if is_opener || !profiler::in_callback() {
+            poll_within_grace(|| is_opener || self.is_announced.load(Acquire));
             self.is_announced.store(true, Release);
-        } else if !profiler::in_callback() {
-            // No record of the device may come before the one that introduces it.
-            poll_until(|| self.is_announced.load(Acquire));
         }
         Ok(opened)
     }
 }
 
-impl Drop for Opened {
-    fn drop(&mut self) {
-        self.pools.destroy();
-        self.context.unload_modules();
+impl Opened {
+    fn close(self) {
+        let (mut record, driver) = (
+            self.context.record(Kind::DeviceDeinit),
+            self.context.driver.clone(),
+        );
+        drop(self);
+        // Another thread may be loading or unloading a module. If that takes the loader, whose lock
+        // this thread may hold, that thread is left to close the device.
+        poll_until(|| Arc::strong_count(&driver) == 1 || driver.backend.uses_system_loader());
+        profiler::end(&mut record);
     }
-}
-
-/// Text for C, cut at a NUL if it has one.
-pub(super) fn c_string(text: &str) -> CString {
-    CString::new(text.split('\0').next().unwrap_or_default()).unwrap_or_default()
 }

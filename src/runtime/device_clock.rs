@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use super::owned::{Driver, OwnedEvent, OwnedStream};
-use crate::lockfree::sync::Mutex;
+use super::driver::{Driver, OwnedEvent, OwnedStream};
 use crate::profiler::{self, ClockFactors, Kind, Record, now};
+use crate::sync::Mutex;
 
 const MILLISECOND: u64 = 1_000_000;
 /// Until the slope is known, 100 ppm of drift over this period is 2 us.
@@ -18,7 +18,7 @@ const SHORTEST_BASELINE: u64 = 100 * MILLISECOND;
 /// A slope further from 1 comes from a suspend or a reset, not from drift.
 const MAX_DRIFT: f64 = 0.01;
 /// The clock's stream may share a hardware queue with a long kernel. We do not wait for that.
-const PATIENCE: u64 = 2 * MILLISECOND;
+const READING_TIMEOUT: u64 = 2 * MILLISECOND;
 const READINGS: usize = 3;
 
 /// One instant on both clocks.
@@ -46,10 +46,16 @@ pub struct Anchor {
 #[derive(Default)]
 struct State {
     anchor: Option<Arc<Anchor>>,
+    renew_at: u64,
+    /// The thread that is renewing the anchor has taken it, so that it needs no lock.
+    tools: Option<Tools>,
+}
+
+#[derive(Default)]
+struct Tools {
+    stream: Option<OwnedStream>,
     /// The slope is measured from here.
     baseline: Option<Instant>,
-    renew_at: u64,
-    stream: Option<OwnedStream>,
 }
 
 pub struct DeviceClock {
@@ -60,7 +66,10 @@ pub struct DeviceClock {
 
 impl DeviceClock {
     pub fn new(driver: Arc<Driver>, device: i32) -> Self {
-        let state = Mutex::default();
+        let state = Mutex::new(State {
+            tools: Some(Tools::default()),
+            ..State::default()
+        });
         Self {
             state,
             driver,
@@ -70,48 +79,56 @@ impl DeviceClock {
 
     /// The latest anchor, renewed first if it is due.
     pub fn anchor(&self) -> Option<Arc<Anchor>> {
-        let mut state = self.state.lock();
-        let renewed = (now() >= state.renew_at)
-            .then(|| self.renew(&mut state))
-            .flatten();
-        let anchor = state.anchor.clone();
+        let (now, mut state) = (now(), self.state.lock());
+        let (old, is_due) = (state.anchor.clone(), now >= state.renew_at);
+        let Some(mut tools) = state.tools.take_if(|_| is_due) else {
+            return old;
+        };
         drop(state);
-        if let Some(clock) = renewed {
-            let mut record = Record::new(Kind::Clock, self.device);
-            record.clock = clock;
+        let renewed = self.renew(&mut tools, old.as_deref());
+        let (anchor, period) = renewed.clone().unzip();
+        let (anchor, renew_at) = (anchor.or(old.clone()), now + period.unwrap_or(FIRST_PERIOD));
+        *self.state.lock() = State {
+            anchor: anchor.clone(),
+            renew_at,
+            tools: Some(tools),
+        };
+        if let Some((anchor, _)) = renewed {
+            let (mut record, Anchor { at, slope, .. }) =
+                (Record::new(Kind::Clock, self.device), &*anchor);
+            record.clock = ClockFactors {
+                slope: *slope,
+                offset: at.host_ns as f64 - slope * at.device_ns,
+            };
             profiler::publish(&record);
         }
         anchor
     }
 
-    fn renew(&self, state: &mut State) -> Option<ClockFactors> {
-        state.renew_at = now() + FIRST_PERIOD;
-        if state.stream.is_none() {
-            state.stream = OwnedStream::new(&self.driver).ok();
+    /// A new anchor, and how long it holds.
+    fn renew(&self, tools: &mut Tools, old: Option<&Anchor>) -> Option<(Arc<Anchor>, u64)> {
+        if tools.stream.is_none() {
+            tools.stream = OwnedStream::new(&self.driver).ok();
         }
-        let stream = state.stream.as_ref()?;
+        let stream = tools.stream.as_ref()?;
         let readings = (0..READINGS).map_while(|_| self.read_both_clocks(stream));
         let (event, host_ns, _) = readings.min_by_key(|&(_, _, uncertainty)| uncertainty)?;
-        let (device_ns, old_slope) = match &state.anchor {
+        let (device_ns, old_slope) = match old {
             Some(old) => (old.at.device_ns + event.since(&old.event).ok()?, old.slope),
             None => (0.0, 1.0),
         };
         let at = Instant { host_ns, device_ns };
-        let baseline = *state.baseline.get_or_insert(at);
+        let baseline = *tools.baseline.get_or_insert(at);
         let (measured, span) = (
             baseline.slope_to(at),
             host_ns.saturating_sub(baseline.host_ns),
         );
-        if measured.is_some() {
-            state.renew_at = host_ns + span.min(LONGEST_PERIOD);
-        }
         if span >= LONGEST_PERIOD {
-            state.baseline = Some(at);
+            tools.baseline = Some(at);
         }
+        let period = measured.map_or(FIRST_PERIOD, |_| span.min(LONGEST_PERIOD));
         let slope = measured.unwrap_or(old_slope);
-        state.anchor = Some(Arc::new(Anchor { event, at, slope }));
-        let offset = host_ns as f64 - slope * device_ns;
-        Some(ClockFactors { slope, offset })
+        Some((Arc::new(Anchor { event, at, slope }), period))
     }
 
     /// An event, the host time at which it was reached, and how far off that may be.
@@ -123,32 +140,39 @@ impl DeviceClock {
             let (is_reached, after) = (event.query().ok()?, now());
             if is_reached {
                 return Some((event, before.midpoint(after), after - before));
-            } else if after - before > PATIENCE {
+            } else if after - before > READING_TIMEOUT {
                 return None;
             }
         }
     }
 
-    /// The host times of two finished events that were queued under the anchor `earlier`.
-    pub fn host_times(
+    /// The host time of `start`, if there is an anchor, and the time from there to `end`. Both are
+    /// finished events that were queued under the anchor `earlier`.
+    pub fn span(
         &self,
-        earlier: &Anchor,
+        earlier: Option<&Anchor>,
         start: &OwnedEvent,
         end: &OwnedEvent,
-    ) -> Option<(u64, u64)> {
-        let later = self.anchor()?;
+    ) -> Option<(Option<u64>, u64)> {
+        let duration = end.since(start).ok()?;
+        let Some(later) = self.anchor() else {
+            return Some((None, duration as u64));
+        };
+        let earlier = earlier.unwrap_or(&later);
         let slope = earlier.at.slope_to(later.at).unwrap_or(later.slope);
-        let (mut from, mut since) = (earlier, start.since(&earlier.event).ok()?);
-        // The driver's float is the finer, the nearer the anchor.
-        let between = later.at.device_ns - earlier.at.device_ns;
-        if since > between / 2.0 && between > 0.0 {
-            (from, since) = (&later, start.since(&later.event).ok()?);
-        }
-        let start_ns = from
-            .at
-            .host_ns
-            .saturating_add_signed((since * slope) as i64);
-        let duration = end.since(start).ok()? * slope;
-        Some((start_ns, start_ns.saturating_add(duration as u64)))
+        let place = || {
+            let (mut from, mut since) = (earlier, start.since(&earlier.event).ok()?);
+            // The driver's float is the finer, the nearer the anchor.
+            let between = later.at.device_ns - earlier.at.device_ns;
+            if since > between / 2.0 && between > 0.0 {
+                (from, since) = (&later, start.since(&later.event).ok()?);
+            }
+            Some(
+                from.at
+                    .host_ns
+                    .saturating_add_signed((since * slope) as i64),
+            )
+        };
+        Some((place(), (duration * slope) as u64))
     }
 }

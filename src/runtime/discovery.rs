@@ -4,10 +4,12 @@ use std::ffi::CString;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::device::{Device, c_string};
+use super::context::c_string;
+use super::device::Device;
 use crate::Result;
 use crate::backend::{self, Devices};
 use crate::error::{bail, error};
+use crate::process::call_loader;
 use crate::settings::{self, settings};
 
 type Finder = fn() -> Result<Devices>;
@@ -49,7 +51,9 @@ pub struct Inventory {
 
 impl Inventory {
     pub fn discover() -> Self {
-        let backends = BUILT_IN.map(|(name, find)| admit(name, find)).into();
+        let backends = BUILT_IN
+            .map(|(name, find)| admit(name, || call_loader(find)))
+            .into();
         let inventory = Self {
             backends,
             registered: 0,
@@ -58,28 +62,16 @@ impl Inventory {
         inventory
     }
 
-    pub fn register(&mut self, name: &str, devices: Devices) -> Result<()> {
-        if !settings::is_backend_name(name) {
-            bail!(
-                InvalidArgument,
-                "a backend's name is letters, digits and _, not {name:?}"
-            );
-        }
-        let has_name =
-            |known: &Arc<BackendInfo>| known.name.as_bytes().eq_ignore_ascii_case(name.as_bytes());
-        if self.backends.iter().any(has_name) {
+    pub fn register(&mut self, backend: Arc<BackendInfo>) -> Result<()> {
+        let name = backend.name.to_string_lossy();
+        if self
+            .backends
+            .iter()
+            .any(|known| known.name.as_bytes().eq_ignore_ascii_case(name.as_bytes()))
+        {
             bail!(Duplicate, "there is a backend called {name} already");
         }
-        for properties in devices.iter().map(|device| device.properties()) {
-            if properties.backend != name || !properties.alignment.is_power_of_two() {
-                bail!(
-                    InvalidArgument,
-                    "each device must name its backend, {name}, and have a power of two as its alignment"
-                );
-            }
-        }
-        self.backends
-            .insert(self.registered, admit(name, || Ok(devices)));
+        self.backends.insert(self.registered, backend);
         self.registered += 1;
         Ok(())
     }
@@ -94,6 +86,25 @@ impl Inventory {
             .flat_map(|backend| &backend.devices)
             .copied()
     }
+}
+
+/// Checks a third party's backend, and gives its devices their handles.
+pub fn admit_registered(name: &str, devices: Devices) -> Result<Arc<BackendInfo>> {
+    if !settings::is_backend_name(name) {
+        bail!(
+            InvalidArgument,
+            "a backend's name is letters, digits and _, not {name:?}"
+        );
+    }
+    for properties in devices.iter().map(|device| device.properties()) {
+        if properties.backend != name || !properties.alignment.is_power_of_two() {
+            bail!(
+                InvalidArgument,
+                "each device must name its backend, {name}, and have a power of two as its alignment"
+            );
+        }
+    }
+    Ok(admit(name, || Ok(devices)))
 }
 
 fn admit(name: &str, find: impl FnOnce() -> Result<Devices>) -> Arc<BackendInfo> {

@@ -3,14 +3,16 @@
 use std::ffi::{CStr, CString, c_void};
 use std::sync::Arc;
 
-use super::module::Code;
-use super::owned::OwnedStream;
-use super::{Flags, Stream};
-use crate::backend::{Backend, KernelDescription, Launch, host};
+use super::call;
+use super::context::Context;
+use super::flags::Flags;
+use super::stream::Stream;
+use super::submit::submit;
+use crate::backend::{Backend, KernelDescription, Launch, RawStream};
 use crate::error::bail;
-use crate::lockfree::sync::global;
 use crate::lockfree::{Handle, HandleKind, Table};
 use crate::profiler::{Kind, Record};
+use crate::sync::global;
 use crate::{Error, Result};
 
 global! { static KERNELS: Table<KernelState> = Table::new(HandleKind::Kernel); }
@@ -49,27 +51,28 @@ pub struct LaunchOptions<'a> {
 struct KernelState {
     description: KernelDescription,
     name: CString,
-    code: Arc<Code>,
+    context: Arc<Context>,
 }
 
 impl Kernel {
     pub(super) fn create(
-        code: Arc<Code>,
+        context: &Arc<Context>,
         name: &CStr,
         description: KernelDescription,
     ) -> Result<Self> {
-        let name = name.into();
+        let (name, context) = (name.into(), context.clone());
         KERNELS
             .insert(KernelState {
                 description,
                 name,
-                code,
+                context,
             })
             .map(Self)
     }
 
+    /// Waits for its launches on other threads, so it is for a deferred teardown.
     pub(super) fn destroy(self) {
-        let _ = KERNELS.remove(self.0);
+        let _ = KERNELS.remove(self.0).map(|removed| removed.take());
     }
 
     /// Its own limits.
@@ -89,28 +92,8 @@ impl Kernel {
     /// is over.
     #[inline]
     pub unsafe fn launch(self, stream: Stream, options: &LaunchOptions) -> Result<()> {
-        let (kernel, stream) = (KERNELS.pin(self.0)?, stream.pin()?);
-        if !Arc::ptr_eq(&kernel.code.context, &stream.context) {
-            bail!(
-                InvalidArgument,
-                "the kernel and the stream are of different devices"
-            );
-        }
-        let launch = options.launch(options.flags.is_blocking || stream.context.is_synchronous);
-        let kernel = &*kernel;
-        let queue = |owned: &OwnedStream| {
-            let code = &kernel.description;
-            // SAFETY: both handles are pinned and of one device; the rest is the caller's word.
-            let call = |to: &dyn Backend| unsafe { to.launch(owned.raw, code, &launch) };
-            let queued = kernel.check(&launch).and_then(|()| owned.driver.call(call));
-            queued.map_err(|error| kernel.blame(error))
-        };
-        stream.submit(
-            Kind::Kernel,
-            options.flags,
-            |record| kernel.describe(record, &launch),
-            queue,
-        )
+        // SAFETY: passed on to the caller.
+        unsafe { self.submit(Some(stream), options) }
     }
 
     /// Runs it and waits for it, unordered with any stream. On the host it runs on this thread.
@@ -118,60 +101,44 @@ impl Kernel {
     /// # Safety
     ///
     /// The arguments are those that the kernel takes, and what it touches is valid.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn run(self, options: &LaunchOptions) -> Result<()> {
-        if options.is_one_thread()
-            && options.argument_sizes.is_none()
-            && let Some(kernel) = KERNELS.try_pin(self.0)
-            && kernel.code.context.works_in_place(Kind::Kernel, options.flags)
-            // SAFETY: the kernel is pinned and the host's; the rest is the caller's word.
-            && unsafe { host::run_if_simple(kernel.description.raw, options.arguments) }
-        {
-            return Ok(());
-        }
         // SAFETY: passed on to the caller.
-        unsafe { self.run_in_full(*options) }
+        unsafe { self.submit(None, options) }
     }
 
-    #[cold]
-    #[inline(never)]
-    unsafe fn run_in_full(self, options: LaunchOptions) -> Result<()> {
-        let kernel = KERNELS.pin(self.0)?;
-        let context = &kernel.code.context;
-        if context.works_in_place(Kind::Kernel, options.flags) {
-            let launch = options.launch(true);
-            // SAFETY: the kernel is pinned and the host's; the rest is the caller's word.
-            let run = |()| unsafe { host::run(kernel.description.raw, &launch) };
-            return kernel
-                .check(&launch)
-                .and_then(run)
-                .map_err(|error| kernel.blame(error));
-        }
-        // SAFETY: passed on to the caller.
-        context.on_borrowed_stream(options.flags, |stream, flags| unsafe {
-            self.launch(stream, &LaunchOptions { flags, ..options })
+    #[inline(always)]
+    unsafe fn submit(self, stream: Option<Stream>, options: &LaunchOptions) -> Result<()> {
+        call::enter(|| {
+            let (kernel, stream) = (KERNELS.pin(self.0)?, stream.map(Stream::pin).transpose()?);
+            let (kernel, context) = (&*kernel, &kernel.context);
+            let launch = Launch {
+                grid: options.grid.map(|side| side.max(1)),
+                block: options.block.map(|side| side.max(1)),
+                shared_memory: options.shared_memory,
+                arguments: options.arguments,
+                argument_sizes: options.argument_sizes,
+                blocking: options.flags.is_blocking
+                    || stream.is_none()
+                    || context.info.is_synchronous,
+            };
+            // SAFETY: both handles are pinned and of one device; the rest is the caller's word.
+            let queue = |backend: &dyn Backend, stream: Option<RawStream>| unsafe {
+                let launched = kernel.check(&launch).and_then(|()| match stream {
+                    Some(stream) => backend.launch(stream, &kernel.description, &launch),
+                    None => backend.launch_in_place(&kernel.description, &launch),
+                });
+                launched.map_err(|error| kernel.blame(error))
+            };
+            let describe = |record: &mut _| kernel.describe(record, &launch);
+            submit(
+                context,
+                stream.as_deref(),
+                (Kind::Kernel, options.flags),
+                describe,
+                queue,
+            )
         })
-    }
-}
-
-impl<'a> LaunchOptions<'a> {
-    /// Whether each block is one thread with no shared memory, which is within the host's limits.
-    #[inline(always)]
-    fn is_one_thread(&self) -> bool {
-        let [x, y, z] = self.block;
-        x | y | z <= 1 && self.shared_memory == 0
-    }
-
-    #[inline(always)]
-    fn launch(&self, blocking: bool) -> Launch<'a> {
-        Launch {
-            grid: self.grid.map(|side| side.max(1)),
-            block: self.block.map(|side| side.max(1)),
-            shared_memory: self.shared_memory,
-            arguments: self.arguments,
-            argument_sizes: self.argument_sizes,
-            blocking,
-        }
     }
 }
 
@@ -189,7 +156,7 @@ impl KernelState {
 
     #[inline]
     fn check(&self, launch: &Launch) -> Result<()> {
-        let (device, kernel) = (&self.code.context.info.properties, &self.description);
+        let (device, kernel) = (&self.context.info.properties, &self.description);
         let exceeds = |sides: [u32; 3], most: [u32; 3]| (0..3).any(|at| sides[at] > most[at]);
         let Launch { grid, block, .. } = *launch;
         if exceeds(grid, device.max_grid) {

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use super::call;
 use super::device::Device;
-use super::discovery::{BackendInfo, Inventory};
+use super::discovery::{self, BackendInfo, Inventory};
 use crate::backend::Devices;
 use crate::binary::{Binary, Target};
 use crate::error::{bail, error};
-use crate::lockfree::sync::{Mutex, global};
 use crate::process::{Origin, PerProcess};
 use crate::profiler::{self, Flush};
+use crate::sync::{Mutex, global};
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -77,12 +78,19 @@ impl Drop for Runtime {
 }
 
 pub fn start() {
-    profiler::set_collector(collect);
-    let mut state = STATE.get().lock();
-    if state.starts == 0 {
-        state.inventory = Inventory::discover();
+    profiler::set_collector(&(collect as _));
+    let mut found = None;
+    loop {
+        let mut state = STATE.get().lock();
+        if state.starts > 0 || found.take().map(|found| state.inventory = found).is_some() {
+            state.starts += 1;
+            break;
+        }
+        drop(state);
+        // Looking takes the loader, so no thread waits for another's: each looks, and one wins.
+        found = Some(Inventory::discover());
     }
-    state.starts += 1;
+    found.inspect(|unused| destroy(unused.devices()));
 }
 
 pub fn stop() -> Result<()> {
@@ -90,11 +98,14 @@ pub fn stop() -> Result<()> {
     state.starts = state.starts.checked_sub(1).ok_or_else(not_started)?;
     if state.starts == 0 {
         let inventory = std::mem::take(&mut state.inventory);
-        // Teardown calls profilers, which may call back in.
         drop(state);
-        inventory.devices().for_each(Device::destroy);
+        destroy(inventory.devices());
     }
     Ok(())
+}
+
+fn destroy(devices: impl Iterator<Item = Device>) {
+    call::enter(|| Device::destroy_all(devices));
 }
 
 fn with_inventory<T>(read: impl FnOnce(&mut Inventory) -> T) -> Result<T> {
@@ -118,7 +129,12 @@ pub fn backends() -> Result<Vec<Arc<BackendInfo>>> {
 }
 
 pub fn register(name: &str, devices: Devices) -> Result<()> {
-    with_inventory(|inventory| inventory.register(name, devices))?
+    with_inventory(|_| ())?;
+    let backend = discovery::admit_registered(name, devices)?;
+    let registered = with_inventory(|inventory| inventory.register(backend.clone()));
+    registered
+        .and_then(|result| result)
+        .inspect_err(|_| destroy(backend.devices.iter().copied()))
 }
 
 pub fn select(binary: &Binary) -> Result<(Device, usize)> {
@@ -137,8 +153,12 @@ pub fn select(binary: &Binary) -> Result<(Device, usize)> {
     }
 }
 
-fn collect(which: Flush) {
-    for device in devices().unwrap_or_default() {
-        device.collect_records(which);
+fn collect(which: Flush, waits_for_callbacks: bool) {
+    for device in devices()
+        .into_iter()
+        .flatten()
+        .filter(|_| !call::in_host_function())
+    {
+        call::enter(|| device.collect_records(which, waits_for_callbacks));
     }
 }

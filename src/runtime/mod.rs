@@ -23,33 +23,42 @@
 //! ```
 
 mod cache;
+mod call;
 mod context;
 mod device;
 mod device_clock;
 mod discovery;
+mod driver;
 mod event;
+mod faults;
+mod flags;
 mod kernel;
+mod lease;
 mod lifetime;
 mod memory;
+#[cfg(all(test, loom))]
+mod models;
 mod module;
-mod owned;
 mod pools;
 mod progress;
 mod stream;
+mod submit;
 mod timing;
 mod transfer;
 
 pub use cache::MemoryStats;
-pub use device::{Device, DeviceInfo};
+pub use context::DeviceInfo;
+pub use device::Device;
 pub use discovery::BackendInfo;
 pub use event::Event;
+pub use flags::Flags;
 pub use kernel::{Kernel, KernelInfo, LaunchOptions};
+pub use lease::Lease;
 pub use lifetime::Runtime;
 #[cfg(feature = "capi")]
 pub(crate) use lifetime::{backends, devices, register, select, start, stop};
 pub use memory::AllocOptions;
 pub use module::Module;
-pub use pools::Lease;
-pub use stream::{Flags, Stream};
+pub use stream::Stream;
 
 pub use crate::backend::{Address, Direction, MemoryKind, Properties};

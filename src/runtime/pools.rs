@@ -1,13 +1,14 @@
 //! A device's streams and events, as resources of the ordinary pool.
 
 use std::ffi::CStr;
-use std::ops::Deref;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
+use super::call;
 use super::context::Context;
-use super::{Event, Stream};
+use super::event::Event;
+use super::stream::Stream;
 use crate::Result;
+use crate::error::error;
 use crate::lockfree::Handle;
 use crate::pool::{Allocator, PoolHandle, Sizes};
 use crate::profiler::{self, Kind};
@@ -16,64 +17,84 @@ use crate::settings::settings;
 pub struct Pools {
     pub streams: PoolHandle,
     pub events: PoolHandle,
+    spare_streams: PoolHandle,
 }
 
 impl Pools {
+    /// Only the first pool can fail for the driver's sake, and then nothing has been made.
     pub fn new(context: &Arc<Context>) -> Result<Self> {
-        let streams = pool(context, Stock::Streams, settings().initial_streams)?;
-        let events = pool(context, Stock::Events, settings().initial_events);
-        let events = events.inspect_err(|_| drop(streams.destroy_as_owner()))?;
-        Ok(Self { streams, events })
+        let pool = |stock, initial| {
+            let (context, pool) = (Arc::downgrade(context), Arc::new(OnceLock::new()));
+            let allocator = Box::new(DeviceAllocator {
+                context,
+                stock,
+                pool: pool.clone(),
+            });
+            let made =
+                PoolHandle::owned_by(Some("its device"), allocator, Sizes { initial, max: None });
+            made.inspect(|&made| _ = pool.set(made))
+        };
+        Ok(Self {
+            streams: pool(Stock::Streams, settings().initial_streams)?,
+            events: pool(Stock::Events, settings().initial_events)
+                .or_else(|_| pool(Stock::Events, 0))?,
+            spare_streams: pool(Stock::SpareStreams, 0)
+                .inspect(|&spare| _ = context.spare_streams.set(spare))?,
+        })
     }
 
     pub fn destroy(&self) {
-        let _ = self.streams.destroy_as_owner();
-        let _ = self.events.destroy_as_owner();
-    }
-}
-
-fn pool(context: &Arc<Context>, stock: Stock, initial: usize) -> Result<PoolHandle> {
-    let own_pool = Arc::new(OnceLock::new());
-    let allocator = Box::new(DeviceAllocator {
-        context: context.clone(),
-        stock,
-        made: AtomicU64::new(0),
-        pool: own_pool.clone(),
-    });
-    let pool = PoolHandle::owned_by(Some("its device"), allocator, Sizes { initial, max: None })?;
-    Ok(*own_pool.get_or_init(|| pool))
-}
-
-#[derive(Clone, Copy)]
-enum Stock {
-    Streams,
-    Events,
-}
-
-impl Stock {
-    fn name(self) -> &'static CStr {
-        match self {
-            Self::Streams => c"streams",
-            Self::Events => c"events",
+        for pool in [self.streams, self.spare_streams, self.events] {
+            pool.destroy_as_owner();
         }
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Stock {
+    Streams,
+    SpareStreams,
+    Events,
+}
+
 struct DeviceAllocator {
-    context: Arc<Context>,
+    /// Weak, since the pool may outlive the device by the length of another thread's call.
+    context: Weak<Context>,
     stock: Stock,
-    made: AtomicU64,
     pool: Arc<OnceLock<PoolHandle>>,
 }
 
 impl DeviceAllocator {
+    #[inline(always)]
+    fn change_holder(&self, resource: usize, is_acquired: bool) -> Result<()> {
+        let handle = Handle(resource as u64);
+        let report = |context: &Context, name| {
+            if is_acquired {
+                context.driver.check()?;
+            }
+            if self.stock != Stock::SpareStreams && profiler::wanted(Kind::Pool) {
+                self.report_use(context, name, usize::from(!is_acquired));
+            }
+            Ok(())
+        };
+        match self.stock {
+            Stock::Events => Event(handle).enter(|event| {
+                event.forget_holder();
+                report(&event.context, c"events")
+            }),
+            _ => Stream(handle).enter(|stream| {
+                stream.change_holder(is_acquired);
+                report(&stream.context, c"streams")
+            }),
+        }
+    }
+
     /// `leaving` resources still count as out, and are about to be free.
     #[cold]
-    fn report_use(&self, leaving: usize) {
+    fn report_use(&self, context: &Context, name: &CStr, leaving: usize) {
         if let Some(Ok(stats)) = self.pool.get().map(|pool| pool.stats()) {
-            let mut record = self.context.record(Kind::Pool);
-            record.name = self.stock.name();
-            record.size = stats.in_use.saturating_sub(leaving) as u64;
+            let mut record = context.record(Kind::Pool);
+            (record.name, record.size) = (name, stats.in_use.saturating_sub(leaving) as u64);
             profiler::publish(&record);
         }
     }
@@ -81,77 +102,43 @@ impl DeviceAllocator {
 
 impl Allocator for DeviceAllocator {
     fn create(&self) -> Result<usize> {
-        let handle = match self.stock {
-            Stock::Streams => Stream::create(&self.context, self.made.fetch_add(1, Relaxed) + 1)?.0,
-            Stock::Events => Event::create(&self.context)?.0,
-        };
-        Ok(handle.0 as usize)
+        call::enter(|| {
+            let context = self
+                .context
+                .upgrade()
+                .ok_or_else(|| error!(InvalidHandle, "the device has been destroyed"))?;
+            Ok(match self.stock {
+                Stock::Events => Event::create(context)?.0.0 as usize,
+                _ => Stream::create(context)?.0.0 as usize,
+            })
+        })
     }
 
     fn destroy(&self, resource: usize) -> Result<()> {
-        match self.stock {
-            Stock::Streams => Stream(Handle(resource as u64)).destroy(),
+        call::enter(|| match self.stock {
             Stock::Events => Event(Handle(resource as u64)).destroy(),
-        }
+            _ => Stream(Handle(resource as u64)).destroy(),
+        })
     }
 
     fn follows_loans(&self) -> bool {
         true
     }
 
-    fn lend(&self, _resource: usize) -> Result<()> {
-        self.context.driver.check()?;
-        if profiler::wanted(Kind::Pool) {
-            self.report_use(0);
+    fn cost(&self, resource: usize) -> u32 {
+        match self.stock {
+            Stock::Events => 0,
+            _ => Stream(Handle(resource as u64))
+                .enter(|stream| Ok(stream.cost()))
+                .unwrap_or(u32::MAX),
         }
-        Ok(())
+    }
+
+    fn lend(&self, resource: usize) -> Result<()> {
+        self.change_holder(resource, true)
     }
 
     fn take_back(&self, resource: usize) {
-        if self.context.driver.check_process().is_err() {
-            return;
-        }
-        match self.stock {
-            Stock::Streams => Stream(Handle(resource as u64)).forget_holder(),
-            Stock::Events => Event(Handle(resource as u64)).forget_holder(),
-        }
-        if profiler::wanted(Kind::Pool) {
-            self.report_use(1);
-        }
-    }
-}
-
-/// A stream or event that goes back to its pool when this is dropped.
-#[derive(Debug)]
-pub struct Lease<T> {
-    pool: PoolHandle,
-    resource: usize,
-    typed: T,
-}
-
-impl<T> Lease<T> {
-    pub(super) fn new(pool: PoolHandle, typed: fn(Handle) -> T) -> Result<Self> {
-        let resource = pool.acquire()?;
-        let typed = typed(Handle(resource as u64));
-        Ok(Self {
-            pool,
-            resource,
-            typed,
-        })
-    }
-}
-
-impl<T> Deref for Lease<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.typed
-    }
-}
-
-impl<T> Drop for Lease<T> {
-    fn drop(&mut self) {
-        // If the pool is gone, it has destroyed the resource.
-        let _ = self.pool.release(self.resource);
+        let _ = self.change_holder(resource, false);
     }
 }

@@ -1,234 +1,159 @@
 //! Streams: queues of work that runs in order.
 
-use std::cell::Cell;
-use std::ops::BitOr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::call;
 use super::context::Context;
-use super::owned::OwnedStream;
-use super::progress::Progress;
-use super::timing::Timings;
-use crate::error::{bail, error};
-use crate::lockfree::sync::{Mutex, global};
+use super::driver::OwnedStream;
+use super::flags::Flags;
+use super::progress::{Progress, Queue};
+use super::timing::{Timed, Timings};
+use crate::backend::{Backend, RawStream};
+use crate::error::error;
 use crate::lockfree::{Handle, HandleKind, Pinned, Table};
 use crate::profiler::{self, Kind, Record};
-use crate::{Error, Result, Status};
+use crate::sync::{Mutex, global};
+use crate::{Result, Status};
 
 global! { static STREAMS: Table<StreamState> = Table::new(HandleKind::Stream); }
-thread_local! { static IN_HOST_FUNCTION: Cell<bool> = const { Cell::new(false) }; }
 
 /// A stream, from [`Device::stream`](super::Device::stream).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stream(pub(crate) Handle);
 
-/// How an operation is run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Flags {
-    pub(crate) is_blocking: bool,
-    pub(crate) is_implicit: bool,
-}
-
-impl Flags {
-    /// Queued, and shown to profilers.
-    pub const NONE: Self = Self {
-        is_blocking: false,
-        is_implicit: false,
-    };
-    /// The stream is synchronised before the call returns.
-    pub const BLOCKING: Self = Self {
-        is_blocking: true,
-        ..Self::NONE
-    };
-    /// A runtime does this for itself, so it is hidden from profilers unless they ask.
-    pub const IMPLICIT: Self = Self {
-        is_implicit: true,
-        ..Self::NONE
-    };
-}
-
-impl BitOr for Flags {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self {
-            is_blocking: self.is_blocking | other.is_blocking,
-            is_implicit: self.is_implicit | other.is_implicit,
-        }
-    }
-}
-
 #[repr(align(128))]
 pub(super) struct StreamState {
-    pub handle: Stream,
-    pub number: u64,
-    pub progress: Progress,
-    /// The last ticket whose errors the driver has reported.
-    settled: AtomicU64,
-    faults: Arc<Faults>,
-    pub timings: Timings,
-    pub owned: OwnedStream,
+    number: u64,
+    pub progress: Arc<Progress>,
+    timings: Timings,
+    queue: Arc<Queue>,
     pub context: Arc<Context>,
 }
 
-/// The first error of queued work, kept for the holder who queued it.
-#[derive(Default)]
-struct Faults {
-    holder: AtomicU64,
-    has_error: AtomicBool,
-    error: Mutex<Option<(u64, Error)>>,
-}
-
-impl Faults {
-    fn keep(&self, holder: u64, error: Error) {
-        let mut kept = self.error.lock();
-        if kept.as_ref().is_none_or(|(earlier, _)| *earlier < holder) {
-            *kept = Some((holder, error));
-            self.has_error.store(true, Release);
-        }
-    }
-
-    #[inline]
-    fn take(&self) -> Result<()> {
-        if !self.has_error.load(Acquire) {
-            return Ok(());
-        }
-        let mut kept = self.error.lock();
-        self.has_error.store(false, Relaxed);
-        let own = kept
-            .take()
-            .filter(|(holder, _)| *holder == self.holder.load(Relaxed));
-        own.map_or(Ok(()), |(_, error)| Err(error))
-    }
-}
-
 impl Stream {
-    pub(super) fn create(context: &Arc<Context>, number: u64) -> Result<Self> {
-        let owned = OwnedStream::new(&context.driver)?;
-        let handle = STREAMS.insert_with(|handle| StreamState {
-            handle: Self(handle),
-            number,
-            progress: Progress::default(),
-            settled: AtomicU64::new(0),
-            faults: Arc::default(),
+    pub(super) fn create(context: Arc<Context>) -> Result<Self> {
+        let (queue, progress) = Progress::of(
+            context
+                .cache
+                .retrying(|| OwnedStream::new(&context.driver))?,
+        );
+        let handle = STREAMS.insert(StreamState {
+            number: context.streams_made.fetch_add(1, Relaxed) + 1,
             timings: Timings::default(),
-            owned,
             context: context.clone(),
+            progress,
+            queue,
         })?;
-        context.streams.lock().push(Self(handle));
+        context.streams.add(handle);
         Ok(Self(handle))
     }
 
     pub(super) fn destroy(self) -> Result<()> {
-        let stream = self.pin()?;
-        stream.drain();
-        stream.context.busy.retire(&stream);
-        let mut streams = stream.context.streams.lock();
-        if let Some(place) = streams.iter().position(|&other| other == self) {
-            streams.swap_remove(place);
-        }
-        drop(streams);
-        STREAMS.remove(self.0).map(drop)
-    }
-
-    /// Whatever goes wrong in the work queued so far is not the next holder's business.
-    pub(super) fn forget_holder(self) {
-        if let Some(stream) = self.try_pin() {
-            if stream.owned.driver.quirks.streams_hold_errors && !IN_HOST_FUNCTION.get() {
-                stream.drain();
-            }
-            let holder = &stream.faults.holder;
-            holder.store(holder.load(Relaxed) + 1, Relaxed);
-        }
+        let removed = STREAMS.remove(self.0)?;
+        call::defer(move || {
+            let stream = removed.take();
+            stream.drain();
+            stream.timings.deliver(stream.timed(), true);
+            stream.context.streams.remove(self.0);
+            stream.progress.retire(stream.queue, &stream.context.busy);
+        });
+        Ok(())
     }
 
     #[inline(always)]
     pub(super) fn pin(self) -> Result<Pinned<'static, StreamState>> {
-        let stream = STREAMS.pin(self.0)?;
-        stream.owned.driver.check_process()?;
-        Ok(stream)
+        STREAMS.pin(self.0)
     }
 
+    /// Runs the body of a call on the stream.
     #[inline(always)]
-    pub(super) fn try_pin(self) -> Option<Pinned<'static, StreamState>> {
-        STREAMS.try_pin(self.0)
+    pub(super) fn enter<T>(self, body: impl FnOnce(&StreamState) -> Result<T>) -> Result<T> {
+        call::enter(|| body(&*self.pin()?))
     }
 
     /// Waits for the work queued so far, and returns its first error.
     #[inline]
     pub fn synchronize(self) -> Result<()> {
-        let stream = self.pin()?;
-        refuse_in_host_function()?;
-        if !profiler::wanted(Kind::Synchronize) {
-            return stream.finish();
-        }
-        Context::observe(&mut stream.record(Kind::Synchronize), |_| stream.finish())
+        self.enter(|stream| {
+            call::refuse_in_host_function()?;
+            let record = || stream.record(Kind::Synchronize);
+            profiler::observe_if_wanted(Kind::Synchronize, false, record, |_| stream.finish(true))
+        })
     }
 
     /// Whether the work queued so far is over. If it is, this returns its first error.
     pub fn query(self) -> Result<bool> {
-        let stream = self.pin()?;
-        let ticket = stream.last_ticket();
-        let is_done = stream.owned.query();
-        if let Ok(true) = is_done {
-            stream.progress.mark_done(ticket);
-            return stream.finish().map(|()| true);
-        }
-        stream.timings.collect(&stream);
-        is_done
+        self.enter(
+            |stream| match stream.retrying(|| stream.progress.query(stream.owned())) {
+                Ok(true) => stream.finish(false).map(|()| true),
+                busy_or_failed => {
+                    stream.collect(false);
+                    busy_or_failed
+                }
+            },
+        )
     }
 
     /// Queues a host function. Its error comes out at the next synchronise.
     ///
     /// It must not use a device, and may never run if the device is lost.
     pub fn call(self, function: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
-        let stream = self.pin()?;
-        let faults = stream.faults.clone();
-        let holder = faults.holder.load(Relaxed);
-        let guarded = move || {
-            let was_inside = IN_HOST_FUNCTION.replace(true);
-            let result = catch_unwind(AssertUnwindSafe(function));
-            IN_HOST_FUNCTION.set(was_inside);
-            let panicked = |_| Err(error!(Callback, "a queued host function panicked"));
-            if let Err(error) = result.unwrap_or_else(panicked) {
-                faults.keep(holder, error);
-            }
-        };
-        stream.enqueue(Flags::NONE, |owned| owned.call(Box::new(guarded)))
+        // Shared, since a driver that refuses it may be asked again.
+        let function = Arc::new(Mutex::<_>::new(Some(function)));
+        self.enter(|stream| {
+            let holder = stream.progress.faults.holder();
+            stream.enqueue(Flags::NONE, |backend, raw| {
+                let (function, progress) = (function.clone(), stream.progress.clone());
+                let guarded = move || {
+                    let function = function.lock().take();
+                    let run = || call::as_host_function(|| function.map_or(Ok(()), |run| run()));
+                    let panicked = |_| Err(error!(Callback, "a queued host function panicked"));
+                    if let Err(error) = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(panicked)
+                    {
+                        progress.faults.keep(holder, error);
+                    }
+                };
+                // SAFETY: the stream is pinned.
+                unsafe { backend.stream_call(raw, Box::new(guarded)) }
+            })
+        })
     }
 
     /// The driver's own handle: a `CUstream` or a `hipStream_t`.
     pub fn native(self) -> Result<usize> {
         let stream = self.pin()?;
-        stream.share_with_native_code();
-        Ok(stream.owned.raw.0)
+        stream.progress.was_shared.store(true, Relaxed);
+        stream.take_ticket();
+        Ok(stream.owned().raw.0)
     }
-}
-
-/// Whether a call may take a shortcut: no profiler wants it, and no host function makes it.
-#[inline(always)]
-pub(super) fn is_plain(kind: Kind, is_implicit: bool) -> bool {
-    !IN_HOST_FUNCTION.get() && !profiler::may_want(kind, is_implicit)
-}
-
-/// A host function holds up its stream, so a wait from within one may never end.
-#[inline]
-pub(super) fn refuse_in_host_function() -> Result<()> {
-    if IN_HOST_FUNCTION.get() {
-        bail!(
-            InvalidArgument,
-            "a queued host function must not use a device"
-        );
-    }
-    Ok(())
 }
 
 impl StreamState {
+    #[inline(always)]
+    pub fn owned(&self) -> &OwnedStream {
+        &self.queue.stream
+    }
+
+    fn timed(&self) -> Timed<'_> {
+        let (stream, progress, context) = (self.owned(), &self.progress, &*self.context);
+        Timed {
+            stream,
+            progress,
+            context,
+        }
+    }
+
     pub fn record(&self, kind: Kind) -> Record<'static> {
         let mut record = self.context.record(kind);
         record.stream = self.number;
         record
+    }
+
+    #[inline]
+    pub fn take_ticket(&self) -> u64 {
+        self.progress.take_ticket(&self.context.busy)
     }
 
     /// Queues an operation that profilers can hear of.
@@ -238,16 +163,20 @@ impl StreamState {
         kind: Kind,
         flags: Flags,
         describe: impl FnOnce(&mut Record<'name>),
-        operation: impl Fn(&OwnedStream) -> Result<()>,
+        operation: impl Fn(&dyn Backend, RawStream) -> Result<()>,
     ) -> Result<()> {
         if !profiler::wanted_implicit(kind, flags.is_implicit) {
             return self.enqueue(flags, operation);
         }
-        refuse_in_host_function()?;
+        call::refuse_in_host_function()?;
         let mut record = self.record(kind);
         record.is_implicit = flags.is_implicit;
         describe(&mut record);
-        self.timings.submit(self, record, &operation)?;
+        let queue = || {
+            self.context
+                .call(|backend| operation(backend, self.owned().raw))
+        };
+        self.timings.submit(self.timed(), record, &queue)?;
         self.finish_if_blocking(flags)
     }
 
@@ -255,74 +184,87 @@ impl StreamState {
     pub fn enqueue(
         &self,
         flags: Flags,
-        operation: impl FnOnce(&OwnedStream) -> Result<()>,
+        operation: impl Fn(&dyn Backend, RawStream) -> Result<()>,
     ) -> Result<()> {
-        refuse_in_host_function()?;
-        operation(&self.owned)?;
-        // Work that is over when its call returns needs no ticket, for nobody can ask after it.
-        let is_over = flags.is_blocking
-            && self.owned.driver.quirks.runs_work_in_place
-            && self.owned.synchronize().is_ok();
-        if !is_over {
-            self.take_ticket();
-        }
+        call::refuse_in_host_function()?;
+        self.context
+            .call(|backend| operation(backend, self.owned().raw))?;
+        self.take_ticket();
         self.finish_if_blocking(flags)
     }
 
     #[inline(always)]
     fn finish_if_blocking(&self, flags: Flags) -> Result<()> {
-        match flags.is_blocking || self.context.is_synchronous {
-            true => self.finish(),
+        match flags.is_blocking || self.context.info.is_synchronous {
+            true => self.finish(true),
             false => Ok(()),
         }
     }
 
-    /// Waits for the stream on its holder's behalf.
+    /// Waits for the stream on its holder's behalf, and delivers its records.
     #[inline(always)]
-    pub fn finish(&self) -> Result<()> {
-        let waited = self.wait();
-        if self.timings.has_pending() {
-            if let Err(error) = &waited {
-                self.timings.fail(error.status());
+    pub fn finish(&self, waits_for_callbacks: bool) -> Result<()> {
+        let waited = self.retrying(|| self.progress.wait(self.owned()));
+        self.collect(waits_for_callbacks);
+        match waited {
+            // The work was abandoned, and its errors reach nobody.
+            Err(error)
+                if self.holds_errors()
+                    && !self.progress.faults.has_holder()
+                    && error.status() != Status::DeviceLost =>
+            {
+                Ok(())
             }
-            self.timings.collect(self);
+            waited => waited.and_then(|()| self.progress.faults.take()),
         }
-        waited.and_then(|()| self.faults.take())
+    }
+
+    /// An error that a stream holds is its work's, and a second try would lose it.
+    #[inline(always)]
+    fn retrying<T>(&self, ask: impl Fn() -> Result<T>) -> Result<T> {
+        match self.holds_errors() {
+            true => ask(),
+            false => self.context.cache.retrying(ask),
+        }
     }
 
     #[inline(always)]
-    fn wait(&self) -> Result<()> {
-        let ticket = self.last_ticket();
-        let driver = &self.owned.driver;
-        let is_settled = !driver.quirks.streams_hold_errors || self.settled.load(Relaxed) >= ticket;
-        if is_settled && self.progress.has_done(ticket) {
-            return driver.check();
-        }
-        self.owned.synchronize()?;
-        self.settled.store(ticket, Relaxed);
-        self.progress.mark_done(ticket);
-        Ok(())
+    fn holds_errors(&self) -> bool {
+        self.context.driver.quirks.streams_hold_errors
     }
 
-    /// Waits for the stream on the runtime's own behalf, and keeps any error for its holder.
     pub fn drain(&self) {
-        const TRIES: usize = 3;
-        for _ in 0..TRIES {
-            let Err(error) = self.wait() else { return };
-            if error.status() == Status::DeviceLost {
-                return;
-            }
-            if self.owned.driver.quirks.streams_hold_errors {
-                self.timings.fail(error.status());
-                self.faults.keep(self.faults.holder.load(Relaxed), error);
-            }
+        self.progress.drain(self.owned());
+    }
+
+    pub fn has_records(&self) -> bool {
+        self.timings.has_pending()
+    }
+
+    #[inline(always)]
+    pub fn collect(&self, waits_for_callbacks: bool) {
+        if self.has_records() {
+            self.timings.collect(self.timed(), waits_for_callbacks);
         }
     }
-}
 
-impl Drop for StreamState {
-    fn drop(&mut self) {
-        self.drain();
-        self.timings.deliver_all(self);
+    /// A busy stream would hold its next holder up, and one whose native handle is known costs the
+    /// cache a query at each free.
+    pub fn cost(&self) -> u32 {
+        let is_idle = self.progress.has_done(self.progress.last_ticket())
+            || !call::in_host_function() && self.progress.query(self.owned()).unwrap_or(false);
+        2 * u32::from(!is_idle) + u32::from(self.progress.was_shared.load(Relaxed))
+    }
+
+    /// The stream is being acquired, or else released.
+    pub fn change_holder(&self, is_acquired: bool) {
+        // Whatever goes wrong in the work queued so far is not the new holder's business.
+        if is_acquired && self.holds_errors() && !call::in_host_function() {
+            self.drain();
+        }
+        self.progress.faults.change_holder(is_acquired);
+        if self.progress.was_shared.load(Relaxed) {
+            self.take_ticket();
+        }
     }
 }

@@ -6,23 +6,35 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::*};
 
+use super::context::Context;
 use super::device_clock::Anchor;
-use super::owned::{OwnedEvent, OwnedStream};
-use super::stream::StreamState;
+use super::driver::{OwnedEvent, OwnedStream};
+use super::progress::Progress;
 use crate::backend::EventTimes;
-use crate::lockfree::sync::{Mutex, poll_until};
+use crate::error::bail;
 use crate::profiler::{self, KeptRecord, Record, Timing};
+use crate::sync::{Finally, Mutex, poll_until};
 use crate::{Result, Status};
 
 /// A stream that is never synchronised has its finished records delivered from this backlog on.
 const BACKLOG: usize = 64;
+/// At this backlog the caller waits. Drivers hold less, so it would have waited untraced too.
+const MAX_BACKLOG: usize = 1 << 15;
 const MAX_SPARE_EVENTS: usize = 4 * BACKLOG;
+
+/// The stream that the records are of.
+#[derive(Clone, Copy)]
+pub struct Timed<'a> {
+    pub stream: &'a OwnedStream,
+    pub progress: &'a Arc<Progress>,
+    pub context: &'a Context,
+}
 
 struct Pending {
     record: KeptRecord,
     ticket: u64,
-    start: Option<OwnedEvent>,
-    end: Option<OwnedEvent>,
+    start: Option<Arc<OwnedEvent>>,
+    end: Option<Arc<OwnedEvent>>,
     /// The device clock's anchor when the work was queued.
     anchor: Option<Arc<Anchor>>,
 }
@@ -33,7 +45,7 @@ pub struct Timings {
     /// Records that are pending or on their way to the profilers.
     undelivered: AtomicUsize,
     in_delivery: AtomicUsize,
-    spare_events: Mutex<Vec<OwnedEvent>>,
+    spare_events: Mutex<Vec<Arc<OwnedEvent>>>,
 }
 
 impl Timings {
@@ -45,152 +57,146 @@ impl Timings {
     /// Queues an operation between two events. If those fail, it goes on with rougher times.
     pub fn submit(
         &self,
-        stream: &StreamState,
+        on: Timed,
         mut record: Record,
-        operation: &dyn Fn(&OwnedStream) -> Result<()>,
+        queue: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
-        if self.undelivered.load(Relaxed) >= BACKLOG {
-            self.deliver_finished(stream, profiler::in_callback());
-        }
-        let (owned, times) = (&stream.owned, stream.owned.driver.quirks.event_times);
-        let anchor = (times == EventTimes::Device).then(|| stream.context.clock.anchor());
-        let anchor = anchor.flatten();
+        self.make_room(on)?;
+        let (stream, times) = (on.stream, on.stream.driver.quirks.event_times);
+        let anchor = (times == EventTimes::Device)
+            .then(|| on.context.clock.anchor())
+            .flatten();
         profiler::begin(&mut record);
-        if record.correlation == 0 {
-            // The last profiler has just left.
-            return operation(owned).map(|()| _ = stream.take_ticket());
+        let take_ticket = || on.progress.take_ticket(&on.context.busy);
+        if !profiler::is_owed(&record) {
+            return queue().map(|()| _ = take_ticket());
         }
-        let is_timed = anchor.is_some() || times == EventTimes::Host;
-        let start = is_timed.then(|| self.event(stream)).flatten();
-        let start = start.filter(|event| owned.record_start(event).is_ok());
-        if let Err(error) = operation(owned) {
+        let event = || {
+            let spare = self.spare_events.lock().pop();
+            spare.or_else(|| {
+                OwnedEvent::new(&stream.driver, times != EventTimes::None)
+                    .ok()
+                    .map(Arc::new)
+            })
+        };
+        let start = (times != EventTimes::None).then(event).flatten();
+        let start = start.filter(|event| stream.record_start(event).is_ok());
+        if let Err(error) = queue() {
             record.failure = Some(error.status());
             profiler::end(&mut record);
             return Err(error);
         }
-        let end = self
-            .event(stream)
-            .filter(|event| owned.record(event).is_ok());
-        let (record, ticket) = (KeptRecord::new(&record), stream.take_ticket());
+        let end = event().filter(|event| stream.record(event).is_ok());
+        let (record, ticket) = (KeptRecord::new(&record), take_ticket());
         self.undelivered.fetch_add(1, Release);
-        let pending = Pending {
+        self.pending.lock().push_back(Pending {
             record,
             ticket,
             start,
             end,
             anchor,
-        };
-        self.pending.lock().push_back(pending);
+        });
         Ok(())
     }
 
-    fn event(&self, stream: &StreamState) -> Option<OwnedEvent> {
-        let driver = &stream.owned.driver;
-        let is_timed = driver.quirks.event_times != EventTimes::None;
-        let spare = self.spare_events.lock().pop();
-        spare.or_else(|| OwnedEvent::new(driver, is_timed).ok())
-    }
-
-    /// The stream has reported an error. No driver says whose it is, so it goes on all.
-    pub fn fail(&self, status: Status) {
-        for pending in &mut *self.pending.lock() {
-            pending.record.fields.failure.get_or_insert(status);
+    fn make_room(&self, on: Timed) -> Result<()> {
+        if self.undelivered.load(Relaxed) >= MAX_BACKLOG {
+            if profiler::in_callback() {
+                bail!(
+                    Exhausted,
+                    "{MAX_BACKLOG} records of the stream wait for a callback to return"
+                );
+            }
+            on.progress.drain(on.stream);
         }
+        if self.undelivered.load(Relaxed) >= BACKLOG {
+            self.collect(on, false);
+        }
+        Ok(())
     }
 
-    /// Delivers the records of finished work, and waits for threads that are doing the same.
-    pub fn collect(&self, stream: &StreamState) {
+    /// Delivers the records of finished work, and may wait for threads that are doing the same.
+    pub fn collect(&self, on: Timed, waits_for_others: bool) {
         // In a callback, that profiler could not be given them. They keep.
         if self.has_pending() && !profiler::in_callback() {
-            self.deliver_finished(stream, false);
-            poll_until(|| self.in_delivery.load(Acquire) == 0);
+            self.deliver(on, false);
+            poll_until(|| !waits_for_others || self.in_delivery.load(Acquire) == 0);
         }
     }
 
-    pub fn deliver_all(&self, stream: &StreamState) {
-        self.deliver_while(stream, |_| true);
-    }
-
-    fn deliver_finished(&self, stream: &StreamState, is_in_callback: bool) {
-        let driver = &stream.owned.driver;
-        let is_over = |pending: &Pending| {
-            stream.progress.has_done(pending.ticket)
-                || pending.record.fields.failure.is_some()
-                || (pending.end.as_ref()).is_some_and(|end| end.query().unwrap_or(false))
-                || driver.check().is_err()
+    /// Delivers the records of finished work, or with `is_drained` all of them.
+    pub fn deliver(&self, on: Timed, is_drained: bool) {
+        let failed = on.progress.faults.failure();
+        let failure = |ticket| {
+            failed
+                .filter(|&(last, _)| ticket <= last)
+                .map(|(_, status)| status)
         };
-        if !is_in_callback {
-            self.deliver_while(stream, is_over);
-        }
-    }
-
-    fn deliver_while(&self, stream: &StreamState, is_over: impl Fn(&Pending) -> bool) {
-        // A callback may queue more, so there must be a bound.
-        for _ in 0..self.undelivered.load(Acquire) {
-            let mut all = self.pending.lock();
-            let Some(mut pending) = all
+        let first = || {
+            self.pending
+                .lock()
                 .front()
-                .is_some_and(&is_over)
-                .then(|| all.pop_front())
-                .flatten()
-            else {
+                .map(|first| (first.ticket, first.end.clone()))
+        };
+        // A callback may queue more, so there must be a bound.
+        for (ticket, end) in std::iter::from_fn(first).take(self.undelivered.load(Acquire)) {
+            let is_over = is_drained
+                || on.progress.has_done(ticket)
+                || failure(ticket).is_some()
+                || end.is_some_and(|end| end.query().unwrap_or(false))
+                || on.stream.driver.is_lost();
+            if !is_over {
                 return;
+            }
+            let mut all = self.pending.lock();
+            let is_still_first = all.front().is_some_and(|first| first.ticket == ticket);
+            let Some(mut pending) = is_still_first.then(|| all.pop_front()).flatten() else {
+                continue;
             };
-            let _delivering = Delivery::new(self);
+            self.in_delivery.fetch_add(1, Relaxed);
             drop(all);
-            pending.complete(stream);
+            let _delivering = Finally(|| {
+                self.undelivered.fetch_sub(1, Release);
+                self.in_delivery.fetch_sub(1, Release);
+            });
+            pending.complete(on, failure(ticket));
             profiler::deliver(&pending.record.get());
             // After a failure they may be pending still, and then must not be recorded again.
             let mut spare = self.spare_events.lock();
             if pending.record.fields.failure.is_none() && spare.len() < MAX_SPARE_EVENTS {
-                spare.extend(pending.start.into_iter().chain(pending.end));
+                spare.extend(pending.start.take().into_iter().chain(pending.end.take()));
             }
         }
     }
 }
 
-struct Delivery<'a>(&'a Timings);
-
-impl<'a> Delivery<'a> {
-    fn new(timings: &'a Timings) -> Self {
-        timings.in_delivery.fetch_add(1, Relaxed);
-        Self(timings)
-    }
-}
-
-impl Drop for Delivery<'_> {
-    fn drop(&mut self) {
-        self.0.undelivered.fetch_sub(1, Release);
-        self.0.in_delivery.fetch_sub(1, Release);
-    }
-}
-
 impl Pending {
-    fn complete(&mut self, stream: &StreamState) {
-        let measured = self.measure(stream);
-        let (record, now) = (&mut self.record.fields, profiler::now());
-        if measured.is_none() && !stream.progress.has_done(self.ticket) {
-            let fault = stream.owned.driver.check().err();
-            record.failure = record.failure.or(fault.map(|fault| fault.status()));
-        }
-        let (start, end) = measured.unwrap_or((record.queued_ns, now));
-        record.timing = if measured.is_some() {
-            Timing::Device
-        } else {
-            Timing::Bounds
-        };
-        // The work cannot have run before it was queued, or after now.
-        let latest = now.max(record.queued_ns);
-        record.start_ns = start.clamp(record.queued_ns, latest);
-        record.end_ns = end.clamp(record.start_ns, latest);
+    fn complete(&mut self, on: Timed, failure: Option<Status>) {
+        let measured = failure
+            .is_none()
+            .then(|| self.measure(on.context))
+            .flatten();
+        let is_lost =
+            measured.is_none() && !on.progress.has_done(self.ticket) && on.stream.driver.is_lost();
+        let record = &mut self.record.fields;
+        record.failure = failure.or(is_lost.then_some(Status::DeviceLost));
+        record.timing = measured.map_or(Timing::Bounds, |_| Timing::Device);
+        // The work cannot have run before it was queued, or after now. A span that seems to is
+        // shifted, since its length is surer than its place.
+        let latest = profiler::now().max(record.queued_ns);
+        let (start, duration) = measured.unwrap_or((None, latest - record.queued_ns));
+        let latest_start = latest.saturating_sub(duration);
+        record.start_ns = start.unwrap_or(0).min(latest_start).max(record.queued_ns);
+        record.end_ns = record.start_ns.saturating_add(duration);
     }
 
-    fn measure(&self, stream: &StreamState) -> Option<(u64, u64)> {
+    /// The start, if the device's clock has an anchor, and the duration.
+    fn measure(&self, context: &Context) -> Option<(Option<u64>, u64)> {
         let (start, end) = (self.start.as_ref()?, self.end.as_ref()?);
-        match &self.anchor {
-            _ if self.record.fields.failure.is_some() => None,
-            Some(anchor) => stream.context.clock.host_times(anchor, start, end),
-            None => start.host_time().zip(end.host_time()),
+        if context.driver.quirks.event_times == EventTimes::Device {
+            return context.clock.span(self.anchor.as_deref(), start, end);
         }
+        let start = start.host_time()?;
+        Some((Some(start), end.host_time()?.saturating_sub(start)))
     }
 }

@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
+use super::call;
 use super::context::Context;
-use super::device::Opened;
-use super::owned::OwnedStream;
-use super::{Address, AllocOptions, Device, Direction, Flags, MemoryKind, Stream};
+use super::device::Device;
+use super::flags::Flags;
+use super::memory::AllocOptions;
+use super::stream::{Stream, StreamState};
+use super::submit::submit;
 use crate::Result;
-use crate::backend::{CopySpan, Pattern, host};
+use crate::backend::{Address, CopySpan, Direction, MemoryKind, Pattern};
 use crate::error::bail;
-use crate::profiler::{Kind, Record};
+use crate::profiler::{self, Kind, Record};
 
 /// A copy through the host goes in pieces of this size.
 const STAGING_SIZE: usize = 16 << 20;
@@ -29,18 +32,9 @@ impl Stream {
         direction: Direction,
         flags: Flags,
     ) -> Result<()> {
-        let (stream, span) = (self.pin()?, CopySpan { to, from, size });
-        if size == 0 {
-            return stream.enqueue(flags, |owned| owned.driver.check());
-        }
-        let describe = move |record: &mut Record| describe_copy(record, span, direction);
-        stream.submit(Kind::Transfer, flags, describe, move |owned| {
-            check_span(span)?;
-            // SAFETY: the stream is pinned, and the addresses are the caller's word.
-            owned
-                .driver
-                .call(|backend| unsafe { backend.copy(owned.raw, span, direction) })
-        })
+        let span = CopySpan { to, from, size };
+        // SAFETY: passed on to the caller.
+        self.enter(|stream| unsafe { copy(&stream.context, Some(stream), span, direction, flags) })
     }
 
     /// Queues a copy to this stream's device from the memory of `source`.
@@ -57,41 +51,37 @@ impl Stream {
         from: Address,
         size: usize,
     ) -> Result<()> {
-        let (stream, device) = (self.pin()?, source.pin()?);
-        let (peer, span) = (&device.open()?.context, CopySpan { to, from, size });
-        if size == 0 || Arc::ptr_eq(peer, &stream.context) {
-            // SAFETY: passed on to the caller.
-            return unsafe { self.copy(to, from, size, Direction::OnDevice, Flags::NONE) };
-        }
-        let describe = |record: &mut Record| {
-            describe_copy(record, span, Direction::OnDevice);
-            record.peer_device = Some(peer.info.number);
-        };
-        let driver = &stream.context.driver;
-        if driver.has_same_backend(&peer.driver) && !driver.quirks.no_peer_copies {
-            return stream.submit(
-                Kind::Transfer,
-                Flags::NONE,
-                describe,
-                |owned: &OwnedStream| {
-                    // SAFETY: passed on to the caller.
-                    check_span(span).and_then(|()| unsafe { owned.copy_peer(span, &peer.driver) })
-                },
-            );
-        }
-        let mut record = stream.record(Kind::Transfer);
-        describe(&mut record);
-        // SAFETY: passed on to the caller.
-        Context::observe(&mut record, |_| unsafe {
-            self.copy_through_host(source, span)
+        self.enter(|stream| {
+            let (device, span) = (source.pin()?, CopySpan { to, from, size });
+            let (own, peer) = (&stream.context, &device.open()?.context);
+            let describe = |record: &mut Record| {
+                describe_copy(record, span, Direction::OnDevice);
+                record.peer_device = Some(peer.info.number);
+            };
+            // SAFETY: the stream and both devices are pinned, and the rest is the caller's word.
+            unsafe {
+                if size == 0 || Arc::ptr_eq(peer, own) {
+                    copy(own, Some(stream), span, Direction::OnDevice, Flags::NONE)
+                } else if own.has_same_backend(peer) && !own.driver.quirks.no_peer_copies {
+                    peer.driver.check()?;
+                    stream.submit(Kind::Transfer, Flags::NONE, describe, |backend, raw| {
+                        check_span(span)
+                            .and_then(|()| backend.copy_peer(raw, span, &*peer.driver.backend))
+                    })
+                } else {
+                    let mut record = stream.record(Kind::Transfer);
+                    describe(&mut record);
+                    profiler::observe(record, |_| self.copy_through_host(source, span))
+                }
+            }
         })
     }
 
     unsafe fn copy_through_host(self, source: Device, span: CopySpan) -> Result<()> {
         check_span(span)?;
         // The source may be written by work that this stream waits for.
-        self.pin()?.enqueue(Flags::BLOCKING, |_| Ok(()))?;
-        let (reader, flags) = (source.stream()?, Flags::IMPLICIT | Flags::BLOCKING);
+        self.pin()?.enqueue(Flags::BLOCKING, |_, _| Ok(()))?;
+        let flags = Flags::IMPLICIT | Flags::BLOCKING;
         let options = AllocOptions {
             kind: MemoryKind::Pinned,
             is_implicit: true,
@@ -102,7 +92,7 @@ impl Stream {
             let size = STAGING_SIZE.min(span.size - done);
             // SAFETY: the staging block has this size, and the ends are the caller's word.
             unsafe {
-                reader.copy(staging, span.from + done, size, Direction::ToHost, flags)?;
+                source.copy(staging, span.from + done, size, Direction::ToHost, flags)?;
                 self.copy(span.to + done, staging, size, Direction::ToDevice, flags)
             }
         });
@@ -110,7 +100,7 @@ impl Stream {
             // The other device's cache cannot know of this stream's work on the block.
             let _ = self.pin().map(|stream| stream.drain());
         }
-        let freed = source.free(staging, Some(*reader));
+        let freed = source.free(staging, None);
         copied.and(freed)
     }
 
@@ -120,7 +110,8 @@ impl Stream {
     ///
     /// The bytes are the device's, and stay valid until it is over.
     pub unsafe fn fill(self, to: Address, pattern: &[u8], size: usize) -> Result<()> {
-        let (stream, width) = (self.pin()?, pattern.len());
+        self.pin()?;
+        let width = pattern.len();
         let pattern = match *pattern {
             [a] => Pattern::U8(a),
             [a, b] => Pattern::U16(u16::from_ne_bytes([a, b])),
@@ -130,22 +121,20 @@ impl Stream {
                 "a pattern has 1, 2 or 4 bytes, not {width}"
             ),
         };
-        if size == 0 {
-            return stream.context.driver.check();
-        }
         let describe = |record: &mut Record| (record.address, record.size) = (to, size as u64);
-        stream.submit(Kind::Fill, Flags::NONE, describe, |owned| {
-            check_range("destination", to, size)?;
-            if !(to | size).is_multiple_of(width) {
-                bail!(
-                    InvalidArgument,
-                    "a fill's address and size must be multiples of {width}"
-                );
-            }
-            // SAFETY: the stream is pinned, and the address is the caller's word.
-            owned
-                .driver
-                .call(|backend| unsafe { backend.fill(owned.raw, to, pattern, size / width) })
+        self.enter(|stream| match size {
+            0 => stream.context.driver.check(),
+            _ => stream.submit(Kind::Fill, Flags::NONE, describe, |backend, raw| {
+                check_range("destination", to, size)?;
+                if !(to | size).is_multiple_of(width) {
+                    bail!(
+                        InvalidArgument,
+                        "a fill's address and size must be multiples of {width}"
+                    );
+                }
+                // SAFETY: the stream is pinned, and the address is the caller's word.
+                unsafe { backend.fill(raw, to, pattern, size / width) }
+            }),
         })
     }
 }
@@ -156,7 +145,7 @@ impl Device {
     /// # Safety
     ///
     /// Both ends are valid, and where `direction` says.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn copy(
         self,
         to: Address,
@@ -166,36 +155,40 @@ impl Device {
         flags: Flags,
     ) -> Result<()> {
         let span = CopySpan { to, from, size };
-        if is_plainly_valid(span)
-            && let Some(device) = self.try_pin()
-            && let Some(Opened { context, .. }) = device.announced()
-            && context.works_in_place(Kind::Transfer, flags)
-        {
-            // SAFETY: the device is pinned and the host, and the addresses are the caller's word.
-            unsafe { host::copy_bytes(span) };
-            return Ok(());
-        }
         // SAFETY: passed on to the caller.
-        unsafe { self.copy_on_stream(to, from, size, direction, flags) }
+        self.enter(|context| unsafe { copy(context, None, span, direction, flags) })
     }
+}
 
-    #[cold]
-    #[inline(never)]
-    unsafe fn copy_on_stream(
-        self,
-        to: Address,
-        from: Address,
-        size: usize,
-        direction: Direction,
-        flags: Flags,
-    ) -> Result<()> {
-        let device = self.pin()?;
-        let context = &device.open()?.context;
-        // SAFETY: passed on to the caller.
-        context.on_borrowed_stream(flags, |stream, flags| unsafe {
-            stream.copy(to, from, size, direction, flags)
-        })
+#[inline(always)]
+unsafe fn copy(
+    context: &Arc<Context>,
+    stream: Option<&StreamState>,
+    span: CopySpan,
+    direction: Direction,
+    flags: Flags,
+) -> Result<()> {
+    if span.size == 0 {
+        call::refuse_in_host_function()?;
+        return stream.map_or(context.driver.check(), |stream| {
+            stream.enqueue(flags, |_, _| Ok(()))
+        });
     }
+    let describe = |record: &mut Record| describe_copy(record, span, direction);
+    // SAFETY: the stream or device is pinned, and the addresses are the caller's word.
+    submit(
+        context,
+        stream,
+        (Kind::Transfer, flags),
+        describe,
+        |backend, stream| unsafe {
+            check_span(span)?;
+            match stream {
+                Some(stream) => backend.copy(stream, span, direction),
+                None => backend.copy_in_place(span, direction),
+            }
+        },
+    )
 }
 
 fn describe_copy(record: &mut Record, span: CopySpan, direction: Direction) {
@@ -207,12 +200,6 @@ fn describe_copy(record: &mut Record, span: CopySpan, direction: Direction) {
 fn check_span(span: CopySpan) -> Result<()> {
     check_range("destination", span.to, span.size)?;
     check_range("source", span.from, span.size)
-}
-
-/// A quick test that implies [`check_span`]: neither end is null, and nothing is near overflow.
-#[inline(always)]
-fn is_plainly_valid(CopySpan { to, from, size }: CopySpan) -> bool {
-    to.wrapping_sub(1) | from.wrapping_sub(1) | size <= isize::MAX as usize
 }
 
 #[inline]

@@ -20,12 +20,12 @@ pub struct Function<F> {
 }
 
 /// A driver library. It is never closed, since drivers leave threads and exit handlers behind.
-pub struct Driver {
+pub struct DriverLibrary {
     library: std::mem::ManuallyDrop<Library>,
     pub file: &'static str,
 }
 
-impl Driver {
+impl DriverLibrary {
     /// Opens the first of `files` that is there.
     pub fn open(files: &[&'static str]) -> Result<Self> {
         for &file in files {
@@ -79,7 +79,7 @@ macro_rules! functions {
         }
 
         impl $table {
-            pub fn resolve(driver: &Driver, vendor: usize) -> Result<Self> {
+            pub fn resolve(driver: &DriverLibrary, vendor: usize) -> Result<Self> {
                 // SAFETY: these are the types in the vendors' headers, which the simulated
                 // driver of the tests is compiled against.
                 unsafe {

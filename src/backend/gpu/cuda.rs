@@ -8,7 +8,7 @@ use cudarc::driver::sys::{
 };
 
 use super::Gpu;
-use super::api::{Code, Common, Driver, Function, Raw, functions};
+use super::api::{Code, Common, DriverLibrary, Function, Raw, functions};
 use super::devices::{self, FirstUser};
 use super::vendor::{Numbers, SUCCESS, Vendor, call, get};
 use crate::Result;
@@ -44,7 +44,7 @@ struct Cuda {
 
 pub fn devices() -> Result<Devices> {
     static FIRST_USER: FirstUser = FirstUser::new();
-    let driver = Driver::open(&FILES)?;
+    let driver = DriverLibrary::open(&FILES)?;
     FIRST_USER.claim()?;
     let (common, own) = (Common::resolve(&driver, 0)?, Own::resolve(&driver, 0)?);
     let cuda = Cuda { common, own };

@@ -8,7 +8,7 @@ use hip_sys::hiprt::{
 };
 
 use super::Gpu;
-use super::api::{Code, Common, Driver, Function, Raw, functions};
+use super::api::{Code, Common, DriverLibrary, Function, Raw, functions};
 use super::devices::{self, FirstUser};
 use super::vendor::{Numbers, SUCCESS, Vendor, call, get};
 use crate::Result;
@@ -48,7 +48,7 @@ pub fn devices() -> Result<Devices> {
     const NO_DEVICE: [Code; 2] = [hipErrorNoDevice as Code, hipErrorInvalidDevice as Code];
     const TOO_OLD: Code = hipErrorInsufficientDriver as Code;
     static FIRST_USER: FirstUser = FirstUser::new();
-    let driver = Driver::open(&FILES)?;
+    let driver = DriverLibrary::open(&FILES)?;
     FIRST_USER.claim()?;
     let hip = Hip {
         common: Common::resolve(&driver, 1)?,

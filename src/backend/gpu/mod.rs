@@ -13,12 +13,13 @@ mod devices;
 pub mod hip;
 mod vendor;
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::*;
-use crate::lockfree::sync::Mutex;
+use crate::sync::Mutex;
 use api::{Code, Raw};
 use vendor::{SUCCESS, Vendor, call, get};
 
@@ -30,7 +31,7 @@ pub struct Gpu<V> {
     device: c_int,
     context: AtomicUsize,
     /// The devices whose memory we have asked to reach.
-    peers: Mutex<Vec<c_int>>,
+    peers: Mutex<BTreeSet<c_int>>,
 }
 
 /// A module, with its image: aligned, ended by a NUL, and kept for a driver that loads lazily.
@@ -56,9 +57,9 @@ impl<V: Vendor> Gpu<V> {
 
     /// Copies work without it, through the host, so a refusal is no error.
     fn ask_for_peer_access(&self, peer: &Self) {
-        let (vendor, mut asked) = (&*self.vendor, self.peers.lock());
-        if !asked.contains(&peer.device) {
-            asked.push(peer.device);
+        let vendor = &*self.vendor;
+        let is_first = self.peers.lock().insert(peer.device);
+        if is_first {
             let can = unsafe {
                 get!(
                     vendor,

@@ -3,7 +3,6 @@
 //! The C calling conventions of 64-bit Linux let a function ignore trailing integer arguments, and
 //! pass variadic ones like any others. So a few sizes of call serve every kernel.
 
-use std::ffi::c_void;
 use std::ptr;
 
 use smallvec::SmallVec;
@@ -20,39 +19,6 @@ const FEW: usize = 8;
 pub type Words = SmallVec<[usize; FEW]>;
 
 type Function = unsafe extern "C" fn(usize, ...);
-
-/// Runs a kernel on this thread.
-///
-/// # Safety
-///
-/// The launch's pointers are valid, and suit a function that stays loaded until it returns.
-pub unsafe fn run(kernel: RawKernel, launch: &Launch) -> Result<()> {
-    // SAFETY: passed on to the caller.
-    unsafe { words_of(launch).map(|words| with_words(kernel, &words)) }
-}
-
-/// The usual case of [`run`]. False, with nothing run, for many arguments or a null pointer to one.
-///
-/// # Safety
-///
-/// As for [`run`], and each value is the size of a pointer.
-#[inline(always)]
-pub unsafe fn run_if_simple(kernel: RawKernel, arguments: &[*const c_void]) -> bool {
-    if arguments.len() > FEW {
-        return false;
-    }
-    let mut words = [0; FEW];
-    for (word, value) in words.iter_mut().zip(arguments) {
-        if value.is_null() {
-            return false;
-        }
-        // SAFETY: passed on to the caller.
-        *word = unsafe { value.cast::<usize>().read_unaligned() };
-    }
-    // SAFETY: passed on to the caller.
-    unsafe { with_words(kernel, &words) };
-    true
-}
 
 /// # Safety
 ///

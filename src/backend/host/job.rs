@@ -80,6 +80,11 @@ impl Job {
         )
     }
 
+    /// Whether only a profiler is the reason for it.
+    pub fn is_stamp(&self) -> bool {
+        matches!(self.0, Work::Stamp(_))
+    }
+
     pub fn is_quicker_than_a_handover(&self) -> bool {
         match self.0 {
             Work::Copy(span) => span.size <= QUICK_BYTES,
@@ -94,7 +99,9 @@ impl Job {
         // SAFETY: each constructor's caller vouched for the addresses until now.
         unsafe {
             match self.0 {
-                Work::Copy(span) => copy_bytes(span),
+                Work::Copy(span) => {
+                    ptr::copy(span.from as *const u8, span.to as *mut u8, span.size)
+                }
                 Work::Fill(to, Pattern::U8(value), count) => fill(to, value, count),
                 Work::Fill(to, Pattern::U16(value), count) => fill(to, value, count),
                 Work::Fill(to, Pattern::U32(value), count) => fill(to, value, count),
@@ -114,13 +121,4 @@ impl Job {
 unsafe fn fill<T: Copy>(to: Address, value: T, count: usize) {
     // SAFETY: passed on to the caller.
     (0..count).for_each(|index| unsafe { (to as *mut T).add(index).write(value) });
-}
-
-/// # Safety
-///
-/// Both ends are valid.
-#[inline(always)]
-pub unsafe fn copy_bytes(span: CopySpan) {
-    // SAFETY: passed on to the caller.
-    unsafe { ptr::copy(span.from as *const u8, span.to as *mut u8, span.size) }
 }

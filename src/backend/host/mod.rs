@@ -7,7 +7,6 @@ mod job;
 mod module;
 mod queue;
 
-use std::any::Any;
 use std::ffi::{CStr, c_void};
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -15,12 +14,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::*;
 use crate::error::{bail, error};
-use crate::lockfree::sync::Mutex;
+use crate::process::call_loader;
 use crate::settings::{MAX_HOST_DEVICES, settings};
-pub use call::{run, run_if_simple};
+use crate::sync::Mutex;
 use job::Job;
-pub use job::copy_bytes;
 use module::Module;
+pub use queue::is_worker;
 use queue::{Queue, Stamp};
 
 /// As on a GPU, so that a program which relies on it runs on both.
@@ -46,11 +45,6 @@ pub fn devices() -> Result<Devices> {
     Ok(ordinals
         .map(|ordinal| Box::new(Host(properties(ordinal))) as _)
         .collect())
-}
-
-/// Whether this is one of [`devices`], whose kernels and memory any thread can use directly.
-pub fn owns(backend: &dyn Backend) -> bool {
-    (backend as &dyn Any).is::<Host>()
 }
 
 fn properties(ordinal: u32) -> Properties {
@@ -161,14 +155,13 @@ impl Backend for Host {
 
     unsafe fn stream_wait(&self, stream: RawStream, event: RawEvent) -> Result<()> {
         if let Some((other, position)) = unsafe { unbox::<Event>(event.0) }.pending() {
-            unsafe { queue(stream) }.push(Job::wait_for(other, position));
+            unsafe { queue(stream) }.push(Job::wait_for(other, position))?;
         }
         Ok(())
     }
 
     unsafe fn stream_call(&self, stream: RawStream, function: HostFunction) -> Result<()> {
-        unsafe { queue(stream) }.push(Job::call(function));
-        Ok(())
+        unsafe { queue(stream) }.push(Job::call(function)).map(drop)
     }
 
     unsafe fn event_create(&self, timed: bool) -> Result<RawEvent> {
@@ -184,7 +177,7 @@ impl Backend for Host {
     unsafe fn event_record(&self, event: RawEvent, stream: RawStream) -> Result<()> {
         let (event, queue) = unsafe { (unbox::<Event>(event.0), queue(stream)) };
         let position = match &event.stamp {
-            Some(stamp) => queue.push(Job::stamp(stamp.clone())),
+            Some(stamp) => queue.push(Job::stamp(stamp.clone()))?,
             None => queue.end(),
         };
         *event.mark.lock() = (!queue.has_reached(position)).then(|| (Arc::clone(&queue), position));
@@ -230,8 +223,7 @@ impl Backend for Host {
     }
 
     unsafe fn copy(&self, stream: RawStream, span: CopySpan, _: Direction) -> Result<()> {
-        unsafe { queue(stream).push(Job::copy(span)) };
-        Ok(())
+        unsafe { queue(stream).push(Job::copy(span)) }.map(drop)
     }
 
     unsafe fn copy_peer(&self, stream: RawStream, span: CopySpan, _: &dyn Backend) -> Result<()> {
@@ -245,16 +237,17 @@ impl Backend for Host {
         pattern: Pattern,
         count: usize,
     ) -> Result<()> {
-        unsafe { queue(stream).push(Job::fill(to, pattern, count)) };
-        Ok(())
+        unsafe { queue(stream).push(Job::fill(to, pattern, count)) }.map(drop)
     }
 
     unsafe fn module_load(&self, image: &[u8]) -> Result<RawModule> {
-        Ok(RawModule(boxed(unsafe { Module::load(image) }?)))
+        Ok(RawModule(boxed(call_loader(|| unsafe {
+            Module::load(image)
+        })?)))
     }
 
     unsafe fn module_unload(&self, module: RawModule) -> Result<()> {
-        drop(unsafe { Box::from_raw(module.0 as *mut Module) });
+        call_loader(|| drop(unsafe { Box::from_raw(module.0 as *mut Module) }));
         Ok(())
     }
 
@@ -277,7 +270,19 @@ impl Backend for Host {
         kernel: &KernelDescription,
         launch: &Launch,
     ) -> Result<()> {
-        unsafe { queue(stream).push(Job::kernel(kernel.raw, launch)?) };
+        unsafe { queue(stream).push(Job::kernel(kernel.raw, launch)?) }.map(drop)
+    }
+
+    fn uses_system_loader(&self) -> bool {
+        true
+    }
+
+    unsafe fn launch_in_place(&self, kernel: &KernelDescription, launch: &Launch) -> Result<()> {
+        unsafe { call::words_of(launch).map(|words| call::with_words(kernel.raw, &words)) }
+    }
+
+    unsafe fn copy_in_place(&self, span: CopySpan, _: Direction) -> Result<()> {
+        unsafe { Job::copy(span) }.run();
         Ok(())
     }
 }

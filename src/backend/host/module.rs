@@ -8,25 +8,27 @@ use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
 
 use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL, RTLD_NOW};
 use object::LittleEndian as Le;
-use object::elf::{FileHeader64, SHT_DYNSYM, STT_FUNC, STT_GNU_IFUNC, STT_OBJECT};
+use object::elf::{FileHeader64, SHT_DYNSYM, STT_FUNC, STT_GNU_IFUNC, STT_OBJECT, Sym64};
 use object::read::elf::{FileHeader, Sym};
 use rustc_hash::FxHashMap;
 
-use crate::Result;
 use crate::backend::Address;
 use crate::error::{bail, cause, error};
+use crate::{Error, Result, Status};
 
 #[derive(Clone, Copy)]
-enum Export {
-    Function,
-    Variable { size: usize },
+struct Export {
+    address: Address,
+    /// `None` for a function.
+    size: Option<usize>,
 }
 
 pub struct Module {
     library: ManuallyDrop<Library>,
     /// The loader knows the library by this file's path, so the descriptor stays open with it.
     file: ManuallyDrop<File>,
-    /// `dlsym` alone would also find the symbols of libraries that the image depends on.
+    /// Resolved at the load. A `dlsym` for each lookup would take the loader's lock, and would also
+    /// find the symbols of libraries that the image depends on.
     exports: FxHashMap<Box<[u8]>, Export>,
 }
 
@@ -35,47 +37,64 @@ impl Module {
     ///
     /// The image's constructors run.
     pub unsafe fn load(image: &[u8]) -> Result<Self> {
-        let exports = exports(image);
-        let exports =
-            exports.map_err(|why| error!(InvalidBinary, "the image is damaged: {why}"))?;
-        let file = memory_file(image);
-        let file = file.map_err(|why| error!(Driver, "cannot make a file for the image: {why}"))?;
+        let symbols =
+            symbols(image).map_err(|why| error!(InvalidBinary, "the image is damaged: {why}"))?;
+        let file = memory_file(image).map_err(no_file)?;
         // SAFETY: passed on to the caller.
         let library = unsafe { Library::open(Some(path_of(&file)), RTLD_NOW | RTLD_LOCAL) };
-        let library = library.map_err(|why| {
+        let library = library.or_else(|why| {
+            // The loader needs a descriptor too, and tells of that only in words.
+            file.try_clone().map_err(no_file)?;
             let why = cause(&why).replace(&format!("{}: ", path_of(&file)), "");
-            error!(
+            bail!(
                 InvalidBinary,
                 "the system's loader refused the image: {why}"
             )
         })?;
+        let exports = symbols.into_iter().filter_map(|(name, size)| {
+            // SAFETY: only the symbol's address is taken.
+            let address = unsafe { library.get::<*const ()>(name) }.ok()?.into_raw() as Address;
+            Some((name.into(), Export { address, size }))
+        });
+        let (exports, file) = (exports.collect(), ManuallyDrop::new(file));
         Ok(Self {
             library: ManuallyDrop::new(library),
-            file: ManuallyDrop::new(file),
+            file,
             exports,
         })
     }
 
     pub fn function(&self, name: &CStr) -> Result<Address> {
         match self.exports.get(name.to_bytes()) {
-            Some(Export::Function) => self.address_of(name),
+            Some(&Export {
+                address,
+                size: None,
+            }) => Ok(address),
             _ => bail!(NotFound, "the image exports no such function"),
         }
     }
 
     pub fn variable(&self, name: &CStr) -> Result<(Address, usize)> {
         match self.exports.get(name.to_bytes()) {
-            Some(&Export::Variable { size }) => Ok((self.address_of(name)?, size)),
+            Some(&Export {
+                address,
+                size: Some(size),
+            }) => Ok((address, size)),
             _ => bail!(NotFound, "the image exports no such variable"),
         }
     }
+}
 
-    fn address_of(&self, name: &CStr) -> Result<Address> {
-        // SAFETY: only the symbol's address is taken.
-        let symbol = unsafe { self.library.get::<*const ()>(name) };
-        let symbol = symbol.map_err(|why| error!(NotFound, "{}", cause(&why)))?;
-        Ok(symbol.into_raw() as Address)
-    }
+fn no_file(why: io::Error) -> Error {
+    let status = match why.raw_os_error() {
+        Some(libc::EMFILE | libc::ENFILE) => Status::Exhausted,
+        Some(libc::ENOMEM | libc::ENOSPC) => Status::OutOfMemory,
+        _ => Status::Driver,
+    };
+    Error::new(
+        status,
+        format_args!("cannot make a file for the image: {why}"),
+    )
 }
 
 impl Drop for Module {
@@ -92,21 +111,19 @@ impl Drop for Module {
     }
 }
 
-fn exports(image: &[u8]) -> object::Result<FxHashMap<Box<[u8]>, Export>> {
+/// The functions and variables that the image defines, the variables with their sizes.
+fn symbols(image: &[u8]) -> object::Result<Vec<(&[u8], Option<usize>)>> {
     let sections = FileHeader64::<Le>::parse(image)?.sections(Le, image)?;
-    let symbols = sections.symbols(Le, image, SHT_DYNSYM)?;
-    let mut exports = FxHashMap::default();
-    for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(Le)) {
-        let export = match symbol.st_type() {
-            STT_FUNC | STT_GNU_IFUNC => Export::Function,
-            STT_OBJECT => Export::Variable {
-                size: symbol.st_size(Le) as usize,
-            },
-            _ => continue,
-        };
-        exports.insert(symbols.symbol_name(Le, symbol)?.into(), export);
-    }
-    Ok(exports)
+    let table = sections.symbols(Le, image, SHT_DYNSYM)?;
+    let defined = table.iter().filter(|symbol| {
+        !symbol.is_undefined(Le)
+            && matches!(symbol.st_type(), STT_FUNC | STT_GNU_IFUNC | STT_OBJECT)
+    });
+    let size =
+        |symbol: &Sym64<Le>| (symbol.st_type() == STT_OBJECT).then(|| symbol.st_size(Le) as usize);
+    defined
+        .map(|symbol| Ok((table.symbol_name(Le, symbol)?, size(symbol))))
+        .collect()
 }
 
 fn memory_file(contents: &[u8]) -> io::Result<File> {

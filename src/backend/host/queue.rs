@@ -1,23 +1,36 @@
 //! A stream of the host backend: jobs that run one at a time, in order.
 //!
-//! A worker thread starts with the first job. A thread that waits for the queue runs its jobs
-//! itself, so the usual launch-then-wait never crosses threads.
+//! A worker thread starts with the first job, and ends when the stream goes quiet. A thread that
+//! waits for the queue runs its jobs itself, so the usual launch-then-wait never crosses threads.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::*};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::job::Job;
-use crate::{clock, process};
+use crate::error::bail;
+use crate::process::{self, thread_id};
+use crate::sync::{Condvar, Mutex, MutexGuard};
+use crate::{Result, clock};
 
 /// An idle worker looks for jobs this often, so that a busy stream pays for no wake-up call.
 const NAP: Duration = Duration::from_micros(100);
 /// After this many naps with no new job, it sleeps until it is woken.
 const NAPS_BEFORE_SLEEP: u32 = 20;
-/// Kernels expect the stack of a main thread.
-const WORKER_STACK: usize = 16 << 20;
+/// If nobody wakes it in this time it ends, or it would keep a process alive whose main thread has
+/// called `pthread_exit`.
+const SLEEP: Duration = Duration::from_millis(100);
+/// With this many jobs waiting, the caller waits too. A profiler's own are not counted.
+const MAX_JOBS: usize = 1 << 14;
+
+thread_local! { static IS_WORKER: Cell<bool> = const { Cell::new(false) }; }
+
+/// Whether this thread is a stream's worker.
+pub fn is_worker() -> bool {
+    IS_WORKER.get()
+}
 
 /// When a timed event was reached; 0 until then.
 pub type Stamp = Arc<AtomicU64>;
@@ -37,9 +50,11 @@ struct State {
     jobs: VecDeque<(Job, Option<Stamp>)>,
     /// Gets the time at which the next job starts.
     opening: Option<Stamp>,
-    is_running_job: bool,
+    counted_jobs: usize,
+    /// The thread that is running a job.
+    runner: Option<u32>,
     waiters: usize,
-    worker: Option<JoinHandle<()>>,
+    has_worker: bool,
     is_worker_asleep: bool,
     is_closing: bool,
 }
@@ -47,10 +62,6 @@ struct State {
 type Locked<'a> = MutexGuard<'a, State>;
 
 impl Queue {
-    fn lock(&self) -> Locked<'_> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The position after the last job added so far.
     pub fn end(&self) -> u64 {
         self.added.load(Acquire)
@@ -61,14 +72,23 @@ impl Queue {
     }
 
     pub fn stamp_next_start(&self, stamp: Stamp) {
-        self.lock().opening = Some(stamp);
+        self.state.lock().opening = Some(stamp);
     }
 
     /// Adds a job, and returns the position after it.
     #[inline(always)]
-    pub fn push(self: &Arc<Self>, job: Job) -> u64 {
-        let mut state = self.lock();
-        let is_idle = state.jobs.is_empty() && !state.is_running_job;
+    pub fn push(self: &Arc<Self>, job: Job) -> Result<u64> {
+        let mut state = self.state.lock();
+        while state.counted_jobs >= MAX_JOBS && !job.is_stamp() {
+            if state.runner == Some(thread_id()) {
+                bail!(
+                    Exhausted,
+                    "{MAX_JOBS} operations wait behind the one that makes this call"
+                );
+            }
+            state = self.run_until(state, self.ended.load(Relaxed) + 1);
+        }
+        let is_idle = state.jobs.is_empty() && state.runner.is_none();
         let (opening, position) = (state.opening.take(), self.end() + 1);
         self.added.store(position, Release);
         if is_idle && job.is_quicker_than_a_handover() {
@@ -78,36 +98,38 @@ impl Queue {
         } else if is_idle && job.is_awaited() {
             drop(self.run(state, job, opening));
         } else {
-            self.defer(state, job, opening);
+            let is_awaited = job.is_awaited();
+            state.counted_jobs += usize::from(!job.is_stamp());
+            state.jobs.push_back((job, opening));
+            match is_awaited {
+                true => drop(self.run_until(state, position)),
+                false => self.wake_worker(state),
+            }
         }
-        position
+        Ok(position)
     }
 
     #[inline(never)]
-    fn defer(self: &Arc<Self>, mut state: Locked, job: Job, opening: Option<Stamp>) {
-        let is_awaited = job.is_awaited();
-        state.jobs.push_back((job, opening));
-        // With no thread to be had, the stream is merely synchronous.
-        if is_awaited || !self.has_worker(&mut state) {
-            self.run_until(state, self.end());
-        }
-    }
-
-    fn has_worker(self: &Arc<Self>, state: &mut State) -> bool {
-        if state.worker.is_none() {
-            let builder = thread::Builder::new().name("offload stream".into());
-            let queue = self.clone();
-            state.worker =
-                process::spawn(builder.stack_size(WORKER_STACK), move || queue.work()).ok();
-        } else if std::mem::take(&mut state.is_worker_asleep) {
+    fn wake_worker(self: &Arc<Self>, mut state: Locked) {
+        if std::mem::take(&mut state.is_worker_asleep) {
             self.job_added.notify_one();
         }
-        state.worker.is_some()
+        if std::mem::replace(&mut state.has_worker, true) {
+            return;
+        }
+        drop(state);
+        let queue = self.clone();
+        if !process::spawn(c"offload stream", move || queue.work()) {
+            let mut state = self.state.lock();
+            state.has_worker = false;
+            // With no thread to be had, the stream is merely synchronous.
+            drop(self.run_until(state, self.end()));
+        }
     }
 
     pub fn wait_until(&self, position: u64) {
         if !self.has_reached(position) {
-            self.run_until(self.lock(), position);
+            drop(self.run_until(self.state.lock(), position));
         }
     }
 
@@ -115,25 +137,26 @@ impl Queue {
         self.wait_until(self.end());
     }
 
-    fn run_until<'a>(&'a self, mut state: Locked<'a>, position: u64) {
+    fn run_until<'a>(&'a self, mut state: Locked<'a>, position: u64) -> Locked<'a> {
         while !self.has_reached(position) {
             if let Some((job, opening)) = state.next_job() {
                 state = self.run(state, job, opening);
             } else {
                 state.waiters += 1;
-                state = (self.job_ended.wait(state)).unwrap_or_else(PoisonError::into_inner);
+                state = state.wait(&self.job_ended, None);
                 state.waiters -= 1;
             }
         }
+        state
     }
 
     #[inline(always)]
     fn run<'a>(&'a self, mut state: Locked<'a>, job: Job, opening: Option<Stamp>) -> Locked<'a> {
-        state.is_running_job = true;
+        state.runner = Some(thread_id());
         drop(state);
         stamp_and_run(job, opening);
-        let mut state = self.lock();
-        state.is_running_job = false;
+        let mut state = self.state.lock();
+        state.runner = None;
         self.ended.store(self.ended.load(Relaxed) + 1, Release);
         if state.waiters != 0 {
             self.job_ended.notify_all();
@@ -142,8 +165,9 @@ impl Queue {
     }
 
     fn work(&self) {
-        let (mut state, mut naps, mut seen) = (self.lock(), 0, 0);
-        while !(state.is_closing && state.jobs.is_empty()) {
+        IS_WORKER.set(true);
+        let (mut state, mut naps, mut seen) = (self.state.lock(), 0, 0);
+        while !state.jobs.is_empty() || !(state.is_closing || state.is_worker_asleep) {
             if let Some((job, opening)) = state.next_job() {
                 state = self.run(state, job, opening);
                 continue;
@@ -151,28 +175,16 @@ impl Queue {
             let is_active = !state.jobs.is_empty() || self.end() != seen;
             (naps, seen) = (if is_active { 0 } else { naps + 1 }, self.end());
             state.is_worker_asleep = naps > NAPS_BEFORE_SLEEP;
-            let rest = if state.is_worker_asleep {
-                Duration::MAX
-            } else {
-                NAP
-            };
-            let woken = self.job_added.wait_timeout(state, rest);
-            state = woken.unwrap_or_else(PoisonError::into_inner).0;
+            let rest = if state.is_worker_asleep { SLEEP } else { NAP };
+            state = state.wait(&self.job_added, Some(rest));
         }
+        (state.has_worker, state.is_worker_asleep) = (false, false);
     }
 
-    /// Ends the worker, once it has run what is left.
+    /// Ends the worker of a stream that is idle.
     pub fn close(&self) {
-        let mut state = self.lock();
-        state.is_closing = true;
-        let worker = state.worker.take();
-        drop(state);
-        if let Some(worker) = worker {
-            self.job_added.notify_one();
-            if worker.thread().id() != thread::current().id() {
-                let _ = worker.join();
-            }
-        }
+        self.state.lock().is_closing = true;
+        self.job_added.notify_one();
     }
 }
 
@@ -186,9 +198,8 @@ fn stamp_and_run(job: Job, opening: Option<Stamp>) {
 
 impl State {
     fn next_job(&mut self) -> Option<(Job, Option<Stamp>)> {
-        match self.is_running_job {
-            true => None,
-            false => self.jobs.pop_front(),
-        }
+        let next = self.runner.is_none().then(|| self.jobs.pop_front())??;
+        self.counted_jobs -= usize::from(!next.0.is_stamp());
+        Some(next)
     }
 }

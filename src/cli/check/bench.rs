@@ -13,6 +13,9 @@ use offload::{Error, Status};
 /// A gate opens by itself after this long, so that a check fails where it would have hung.
 const GATE_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// How long work that must not run yet is given to show that it would.
+pub const GRACE: Duration = Duration::from_millis(20);
+
 pub enum Problem {
     Failed(String),
     Skipped(String),
@@ -37,6 +40,14 @@ macro_rules! ensure {
 }
 
 pub(super) use ensure;
+
+/// For a call that a device may lack: UNSUPPORTED skips the check, where it would fail it.
+pub fn optional<T>(result: offload::Result<T>) -> Verdict<T> {
+    result.map_err(|error| match error.status() {
+        Status::Unsupported => Problem::Skipped(error.to_string()),
+        _ => error.into(),
+    })
+}
 
 pub fn refused<T>(result: offload::Result<T>, status: Status, what: &str) -> Verdict {
     match result {
@@ -98,13 +109,14 @@ pub struct Block(Device, Span);
 
 impl Block {
     pub fn new(device: Device, size: usize, kind: MemoryKind) -> Verdict<Self> {
-        let address = device.alloc(
-            size,
-            &AllocOptions {
-                kind,
-                ..AllocOptions::default()
-            },
-        )?;
+        let options = AllocOptions {
+            kind,
+            ..AllocOptions::default()
+        };
+        let address = match kind {
+            MemoryKind::Device => device.alloc(size, &options)?,
+            _ => optional(device.alloc(size, &options))?,
+        };
         Ok(Self(device, Span { address, size }))
     }
 }
@@ -231,6 +243,14 @@ impl Run<'_> {
 pub struct Gate(#[expect(dead_code, reason = "its drop opens the gate")] Sender<()>);
 
 impl Gate {
+    /// Closes one where the device allows it, for a check that is only the sharper for it.
+    pub fn try_close(bench: &Bench, stream: Stream) -> Verdict<Option<Self>> {
+        match Self::close(bench, stream) {
+            Err(Problem::Skipped(_)) => Ok(None),
+            gate => gate.map(Some),
+        }
+    }
+
     pub fn close(bench: &Bench, stream: Stream) -> Verdict<Self> {
         let synchronous = || Problem::Skipped("the streams are synchronous".into());
         if bench.info.is_synchronous {
@@ -243,13 +263,13 @@ impl Gate {
         );
         let ran_in_call = Arc::new(AtomicBool::new(false));
         let (returned, ran) = (has_returned.clone(), ran_in_call.clone());
-        stream.call(move || {
+        optional(stream.call(move || {
             match std::thread::current().id() == caller && !returned.load(SeqCst) {
                 true => ran.store(true, SeqCst),
                 false => _ = opened.recv_timeout(GATE_TIMEOUT),
             }
             Ok(())
-        })?;
+        }))?;
         has_returned.store(true, SeqCst);
         match ran_in_call.load(SeqCst) {
             true => Err(synchronous()),

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use offload::binary::{PackedImage, pack};
 use offload::runtime::Properties;
 
 pub const PTX: &str = include_str!("kernels.ptx");
@@ -18,10 +19,24 @@ const AMD_COMPILERS: &[&str] = &[
     "clang",
 ];
 
-pub fn is_gpu(device: &Properties) -> bool {
-    ["nvptx", "amdgcn"]
-        .iter()
-        .any(|family| device.triple.starts_with(family))
+/// On a CPU a kernel is one call, whatever the grid.
+pub fn is_cpu(device: &Properties) -> bool {
+    device.triple.split('-').next() == Some(std::env::consts::ARCH)
+}
+
+/// Whether the library knows the device's images, and so refuses other bytes by itself.
+pub fn is_known(device: &Properties) -> bool {
+    let is_of = |family| device.triple.starts_with(family);
+    is_cpu(device) || is_of("nvptx") || is_of("amdgcn")
+}
+
+/// Bytes that name no target, in a container that names the device's.
+pub fn labelled_for(device: &Properties, data: &[u8]) -> offload::Result<Vec<u8>> {
+    pack(&[PackedImage {
+        data,
+        triple: device.triple.clone(),
+        ..PackedImage::default()
+    }])
 }
 
 /// An image, or why there is none.
@@ -35,6 +50,9 @@ pub fn for_device(device: &Properties) -> Result<Vec<u8>, String> {
         &arch,
     ];
     let compiled = match device.triple.split('-').next() {
+        _ if device.triple.ends_with("-opencl") => {
+            labelled_for(device, SOURCE.as_bytes()).map_err(|error| error.to_string())
+        }
         Some("nvptx64") => return Ok(PTX.into()),
         Some("amdgcn") => compile(AMD_COMPILERS, &amd),
         Some(std::env::consts::ARCH) => compile(HOST_COMPILERS, &["-shared", "-fPIC"]),

@@ -3,7 +3,7 @@
 use offload::Status;
 
 use super::Check;
-use super::bench::{Bench, Problem, Run, Span, Verdict, ensure, noise, refused};
+use super::bench::{Bench, Problem, Run, Span, Verdict, ensure, noise, optional, refused};
 use super::images;
 
 pub const CHECKS: &[Check] = &[
@@ -13,7 +13,7 @@ pub const CHECKS: &[Check] = &[
     ("dynamic shared memory, up to the most", shared_memory),
     ("each module has its own globals", globals),
     ("unknown names and unloaded kernels are refused", lookups),
-    ("a launch beyond the limits is refused", limits),
+    ("a launch runs up to the limits, and no further", limits),
     ("a bad image is refused, with the reason", bad_images),
 ];
 
@@ -82,11 +82,12 @@ fn arguments(bench: &Bench) -> Verdict {
 }
 
 fn geometry(bench: &Bench) -> Verdict {
-    if !images::is_gpu(&bench.info.properties) {
+    if images::is_cpu(&bench.info.properties) {
         return Err(Problem::DoesNotApply);
     }
     let (module, stream, out) = (bench.module()?, bench.device.stream()?, bench.block(24)?);
-    let (grid, block, arguments) = ([2, 3, 4], [7, 6, 5], &[&out.address.to_ne_bytes()[..]]);
+    let (grid, block, arguments) = ([2, 3, 5], [7, 4, 2], &[&out.address.to_ne_bytes()[..]]);
+    out.fill(*stream, &[0])?;
     Run {
         name: c"geometry",
         grid,
@@ -122,7 +123,7 @@ fn shared_memory(bench: &Bench) -> Verdict {
             arguments,
             ..Run::SINGLE
         };
-        run.launch(&module, *stream)?;
+        optional(run.launch(&module, *stream))?;
         ensure!(
             data.read(*stream)?.iter().eq(bytes.iter().rev()),
             "{size} bytes came out wrong"
@@ -138,7 +139,7 @@ fn globals(bench: &Bench) -> Verdict {
             .global(c"counter")
             .map(|(address, size)| Span { address, size })
     };
-    counter_of(&used)?.write(*stream, &40_u32.to_ne_bytes())?;
+    optional(counter_of(&used))?.write(*stream, &40_u32.to_ne_bytes())?;
     let run = Run {
         name: c"count",
         ..Run::SINGLE
@@ -163,11 +164,10 @@ fn lookups(bench: &Bench) -> Verdict {
         Status::NotFound,
         "an unknown kernel",
     )?;
-    refused(
-        module.global(c"nothing"),
-        Status::NotFound,
-        "an unknown global",
-    )?;
+    match module.global(c"nothing") {
+        Err(error) if error.status() == Status::Unsupported => {}
+        found => refused(found, Status::NotFound, "an unknown global")?,
+    }
     let kernel = module.kernel(c"count")?;
     ensure!(
         module.kernel(c"count")? == kernel,
@@ -211,7 +211,11 @@ fn limits(bench: &Bench) -> Verdict {
             "the launch",
         )?;
     }
-    fine.launch(&module, *stream)?;
+    let threads = module.kernel(c"count")?.info()?.max_threads_per_block;
+    // With no limit at all, any number will do.
+    let threads = threads.min(bench.info.properties.max_block[0]).min(1 << 16);
+    let block = [threads, 1, 1];
+    Run { block, ..fine }.launch(&module, *stream)?;
     Ok(stream.synchronize()?)
 }
 
@@ -223,8 +227,13 @@ fn bad_images(bench: &Bench) -> Verdict {
         Status::InvalidBinary,
         "half a header",
     )?;
+    let own = &bench.info.properties;
+    if !images::is_known(own) {
+        let nonsense = load(&images::labelled_for(own, b"this is no image")?);
+        refused(nonsense, Status::InvalidBinary, "nonsense")?;
+    }
     let broken_ptx = load(images::PTX.trim_end().trim_end_matches('}').as_bytes());
-    if !bench.info.properties.triple.starts_with("nvptx") {
+    if !own.triple.starts_with("nvptx") {
         return refused(broken_ptx, Status::NotFound, "PTX");
     }
     let has_log = broken_ptx

@@ -4,11 +4,11 @@ use offload::Status;
 use offload::runtime::{AllocOptions, Direction, MemoryKind};
 
 use super::Check;
-use super::bench::{Bench, Block, Gate, Problem, Span, Verdict, ensure, noise, refused};
+use super::bench::{Bench, Block, Gate, Problem, Span, Verdict, ensure, noise, optional, refused};
 
 pub const CHECKS: &[Check] = &[
     ("copies go each way, at any offset", copies),
-    ("fills of 1, 2 and 4 bytes", fills),
+    ("fills of each width", fills),
     ("pinned memory", |bench| {
         shared_with_host(bench, MemoryKind::Pinned)
     }),
@@ -63,16 +63,6 @@ fn fills(bench: &Bench) -> Verdict {
 
 fn shared_with_host(bench: &Bench, kind: MemoryKind) -> Verdict {
     const SIZE: usize = 200_000;
-    let options = AllocOptions {
-        kind,
-        ..AllocOptions::default()
-    };
-    match bench.device.alloc(1, &options) {
-        Err(error) if error.status() == Status::Unsupported => {
-            return Err(Problem::Skipped(error.to_string()));
-        }
-        probe => bench.device.free(probe?, None)?,
-    }
     let (stream, middle) = (bench.device.stream()?, bench.block(SIZE)?);
     let (from, to) = (
         Block::new(bench.device, SIZE, kind)?,
@@ -172,8 +162,9 @@ fn reuse(bench: &Bench) -> Verdict {
     }
     .fill(*stream, &[1])?;
     device.free(busy, Some(*stream))?;
+    let others = [bench.block(SIZE)?, bench.block(SIZE)?];
     ensure!(
-        device.alloc(SIZE, &anywhere)? == spare,
+        others.iter().all(|other| other.address != busy),
         "a block in use went to another stream"
     );
     ensure!(
@@ -187,7 +178,7 @@ fn reuse(bench: &Bench) -> Verdict {
         device.alloc(SIZE, &anywhere)? == busy,
         "it was not reused after its work"
     );
-    Ok(device.free(busy, None).and(device.free(spare, None))?)
+    Ok(device.free(busy, None)?)
 }
 
 fn peers(bench: &Bench) -> Verdict {
@@ -210,7 +201,7 @@ fn peers(bench: &Bench) -> Verdict {
         from.part(0, 4096).fill(*writer, &[number as u8])?;
         written.record(*writer)?;
         stream.wait(*written)?;
-        to.copy_from_peer(*stream, peer, *from)?;
+        optional(to.copy_from_peer(*stream, peer, *from))?;
         let seen = to.read(*stream)?;
         let is_whole = seen[..4096] == [number as u8; 4096] && seen[4096..] == bytes[4096..];
         ensure!(is_whole, "the bytes from device {number} came changed");

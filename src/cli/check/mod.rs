@@ -7,6 +7,7 @@ mod memory;
 mod profiling;
 mod streams;
 
+use std::ffi::CStr;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -19,11 +20,17 @@ use bench::{Bench, Problem, Verdict};
 
 const EXAMPLES: &str = "\
 The kernels are built in for NVIDIA, and compiled on the spot for the host (cc) and AMD (clang).
+A device whose triple ends in -opencl gets them as OpenCL C.
+
+A check is skipped if it needs something that a device may lack, and the device says UNSUPPORTED.
+A backend of your own that has no device counts as one skipped check.
 
 Examples:
   offload check                            every device
-  offload check --device 0
+  offload check --device 0 --only fills
   offload check --backend ./libmine.so --kernels mine.bin";
+
+const BUILT_IN_BACKENDS: [&CStr; 3] = [c"cuda", c"hip", c"host"];
 
 type Check = (&'static str, fn(&Bench) -> Verdict);
 
@@ -34,6 +41,9 @@ pub struct Args {
     /// Only the device with this number in `offload devices`
     #[arg(long, value_name = "NUMBER")]
     device: Option<i32>,
+    /// Only the checks whose names hold this text
+    #[arg(long, value_name = "TEXT")]
+    only: Option<String>,
     /// Take the kernels from this binary, in place of compiling them
     #[arg(long, value_name = "FILE")]
     kernels: Option<PathBuf>,
@@ -61,16 +71,30 @@ impl Args {
             out.write_all(images::SOURCE.as_bytes())?;
             return Ok(out.flush().map(|()| ExitCode::SUCCESS)?);
         }
+        let only = self.only.as_deref().unwrap_or_default();
+        let checks = Vec::from_iter(all_checks().filter(|(name, _)| name.contains(only)));
+        if checks.is_empty() {
+            return Err(Failure::new(format!("no check's name holds {only:?}")));
+        }
         let read =
             |path: &PathBuf| std::fs::read(path).map_err(|error| Failure::about(path, error));
         let given = self.kernels.as_ref().map(read).transpose()?;
         let runtime = self.backends.start()?;
-        let mut score = Score::default();
+        let (mut score, mut has_device) = (Score::default(), false);
+        for backend in runtime.backends() {
+            let is_added = !BUILT_IN_BACKENDS.contains(&&*backend.name);
+            if let Some(reason) = backend.reason.as_ref().filter(|_| is_added) {
+                let (name, reason) = (backend.name.to_string_lossy(), reason.to_string_lossy());
+                writeln!(out, "backend {name}: SKIPPED: {}", Escaped(&reason))?;
+                score.skipped += 1;
+            }
+        }
         for device in runtime.devices() {
             let info = device.info()?;
             if self.device.is_some_and(|number| number != info.number) {
                 continue;
             }
+            has_device = true;
             let (number, own) = (info.number, &info.properties);
             writeln!(
                 out,
@@ -87,14 +111,15 @@ impl Args {
                 info,
                 image,
             };
-            run_checks(&bench, &mut score).print(&mut out)?;
+            run_checks(&checks, &bench, &mut score).print(&mut out)?;
         }
         let Score {
             passed,
             failed,
             skipped,
         } = score;
-        if passed + failed + skipped == 0 {
+        if !has_device {
+            out.flush()?;
             return Err(Failure::new(
                 "there is no such device; see `offload devices`",
             ));
@@ -107,15 +132,19 @@ impl Args {
     }
 }
 
-fn run_checks(bench: &Bench, score: &mut Score) -> Table<3> {
-    let mut table = Table::new(["check", "result", "why"]);
+fn all_checks() -> impl Iterator<Item = &'static Check> {
     let groups = [
         streams::CHECKS,
         memory::CHECKS,
         kernels::CHECKS,
         profiling::CHECKS,
     ];
-    for (name, check) in groups.into_iter().flatten() {
+    groups.into_iter().flatten()
+}
+
+fn run_checks(checks: &[&Check], bench: &Bench, score: &mut Score) -> Table<3> {
+    let mut table = Table::new(["check", "result", "why"]);
+    for (name, check) in checks {
         let (count, result, why) = match check(bench) {
             Ok(()) => (&mut score.passed, "ok", String::new()),
             Err(Problem::DoesNotApply) => continue,

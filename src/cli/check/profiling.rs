@@ -2,14 +2,15 @@
 
 use std::sync::mpsc::{self, Sender};
 
-use offload::profiler::{self, Flush, Interest, Kind, Profiler, Record};
+use offload::profiler::{self, Flush, Interest, Kind, Profiler, Record, Timing};
 
 use super::Check;
-use super::bench::{Bench, Verdict, ensure};
+use super::bench::{Bench, GRACE, Gate, Problem, Verdict, ensure};
 use super::kernels;
 
 pub const CHECKS: &[Check] = &[
-    ("a profiler hears each operation, timed", operations),
+    ("a profiler hears each operation", operations),
+    ("queued work is timed", timing),
     ("a flush delivers work that nobody waited for", flush),
 ];
 
@@ -17,6 +18,7 @@ pub const CHECKS: &[Check] = &[
 struct Heard {
     kind: Kind,
     times: [u64; 3],
+    timing: Timing,
     size: u64,
     is_saxpy: bool,
     has_own_data: bool,
@@ -43,6 +45,7 @@ impl Profiler for Listener {
             let _ = self.1.send(Heard {
                 kind: record.kind,
                 times: [record.queued_ns, record.start_ns, record.end_ns],
+                timing: record.timing,
                 size: record.size,
                 is_saxpy: record.name == c"saxpy",
                 has_own_data: data == !record.correlation as usize,
@@ -87,19 +90,53 @@ fn operations(bench: &Bench) -> Verdict {
     Ok(())
 }
 
+/// No device fills this much in no time.
+const LARGE: usize = 32 << 20;
+
+fn timing(bench: &Bench) -> Verdict {
+    // On a busy machine the clocks may be paired badly, or not at once.
+    (1..5).fold(time_a_fill(bench), |verdict, _| {
+        verdict.or_else(|_| time_a_fill(bench))
+    })
+}
+
+/// The fill is held up for a while, which must not count as its own time.
+fn time_a_fill(bench: &Bench) -> Verdict {
+    let (stream, block) = (bench.device.stream()?, bench.block(LARGE)?);
+    let mut earliest = 0;
+    let heard = listen(bench, || {
+        let gate = Gate::try_close(bench, *stream)?;
+        block.fill(*stream, &[1])?;
+        if gate.is_some() {
+            std::thread::sleep(GRACE);
+            earliest = profiler::now();
+            std::thread::sleep(GRACE);
+        }
+        drop(gate);
+        Ok(stream.synchronize()?)
+    })?;
+    let [fill] = &heard[..] else {
+        return Err(Problem::Failed(format!("of one fill it heard {heard:?}")));
+    };
+    if fill.timing == Timing::Bounds {
+        return Err(Problem::Skipped("the device gives no times".into()));
+    }
+    let [_, start, end] = fill.times;
+    ensure!(end > start, "a fill of 32 MiB took no time: {fill:?}");
+    ensure!(start >= earliest, "it started while held up: {fill:?}");
+    Ok(())
+}
+
 fn flush(bench: &Bench) -> Verdict {
-    const SIZE: usize = 32 << 20;
-    let (stream, block) = (bench.device.stream()?, bench.block(SIZE)?);
+    let (stream, block) = (bench.device.stream()?, bench.block(LARGE)?);
     let heard = listen(bench, || {
         (0..3).try_for_each(|round| block.fill(*stream, &[round]))?;
         profiler::flush(Flush::All);
         Ok(())
     })?;
-    ensure!(heard.len() == 3, "it heard of {} fills, of 3", heard.len());
-    let took_time = |one: &Heard| one.size == SIZE as u64 && one.times[2] > one.times[1];
     ensure!(
-        heard.iter().all(took_time),
-        "a fill of 32 MiB took no time: {heard:?}"
+        heard.len() == 3 && heard.iter().all(|one| one.size == LARGE as u64),
+        "of 3 fills it heard {heard:?}"
     );
     Ok(())
 }

@@ -1,18 +1,21 @@
 //! Streams, events and their pools.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc;
 
-use offload::runtime::Direction;
+use offload::runtime::{Direction, MemoryKind};
 use offload::{Error, Status};
 
 use super::Check;
-use super::bench::{Bench, Gate, Verdict, ensure, refused};
+use super::bench::{Bench, Block, GRACE, Gate, Verdict, ensure, optional, refused};
 
 pub const CHECKS: &[Check] = &[
     ("properties are sensible", properties),
     ("the pools grow, and refuse a second release", pools),
     ("a stream runs its work in order", order),
+    ("a host function runs between the work around it", between),
     ("a stream does not hold up its caller", asynchrony),
+    ("a synchronise waits for the work", waiting),
     ("an event orders two streams", events),
     ("a wait keeps to the record before it", recording_again),
     ("a queued error comes at the next synchronise", queued_error),
@@ -29,6 +32,10 @@ fn properties(bench: &Bench) -> Verdict {
     ensure!(
         ![counts, own.max_grid, own.max_block].concat().contains(&0),
         "a limit is 0: {own:?}"
+    );
+    ensure!(
+        own.warp_size <= own.max_threads_per_block,
+        "a warp does not fit in a block: {own:?}"
     );
     Ok(())
 }
@@ -60,7 +67,7 @@ fn order(bench: &Bench) -> Verdict {
     for step in 0..50 {
         block.fill(*stream, &[step])?;
         let sender = sender.clone();
-        stream.call(move || sender.send(step).or(Ok(())))?;
+        optional(stream.call(move || sender.send(step).or(Ok(()))))?;
     }
     stream.synchronize()?;
     ensure!(
@@ -71,6 +78,32 @@ fn order(bench: &Bench) -> Verdict {
         block.read(*stream)?.iter().all(|&byte| byte == 49),
         "the last fill was not last"
     );
+    Ok(())
+}
+
+fn between(bench: &Bench) -> Verdict {
+    const SIZE: usize = 4 << 20;
+    let (stream, block) = (bench.device.stream()?, bench.block(SIZE)?);
+    let seen = Block::new(bench.device, SIZE, MemoryKind::Pinned)?;
+    let last_byte = seen.part(SIZE - 1, 1).address;
+    // SAFETY: the host may touch pinned memory, and the block's free waits for the stream.
+    let peek = move || unsafe { (last_byte as *const u8).read_volatile() };
+    let send = |value| {
+        block.fill(*stream, &[value])?;
+        seen.copy_from(*stream, *block, Direction::ToHost)
+    };
+    send(1).and_then(|()| stream.synchronize())?;
+    let (sender, peeks) = mpsc::channel();
+    send(2)?;
+    optional(stream.call(move || {
+        let at_first = peek();
+        std::thread::sleep(GRACE);
+        sender.send((at_first, peek())).or(Ok(()))
+    }))?;
+    send(3).and_then(|()| stream.synchronize())?;
+    let (at_first, at_last) = peeks.try_recv().unwrap_or_default();
+    ensure!(at_first >= 2, "it did not run after the work before it");
+    ensure!(at_last == 2, "later work did not wait for it");
     Ok(())
 }
 
@@ -95,6 +128,29 @@ fn asynchrony(bench: &Bench) -> Verdict {
             "the work does not end unless it is waited for"
         );
         std::thread::yield_now();
+    }
+    Ok(())
+}
+
+fn waiting(bench: &Bench) -> Verdict {
+    let (device, stream, event) = (bench.device, bench.device.stream()?, bench.device.event()?);
+    let waits: [(_, &dyn Fn() -> offload::Result<()>); 3] = [
+        ("an event", &|| event.synchronize()),
+        ("a stream", &|| stream.synchronize()),
+        ("the device", &|| device.synchronize()),
+    ];
+    for (what, wait) in waits {
+        let (gate, is_open) = (Gate::close(bench, *stream)?, &AtomicBool::new(false));
+        event.record(*stream)?;
+        let was_open = std::thread::scope(|scope| {
+            scope.spawn(move || {
+                std::thread::sleep(GRACE);
+                is_open.store(true, SeqCst);
+                drop(gate);
+            });
+            wait().map(|()| is_open.load(SeqCst))
+        })?;
+        ensure!(was_open, "a wait for {what} ended before its work did");
     }
     Ok(())
 }
@@ -124,7 +180,7 @@ fn recording_again(bench: &Bench) -> Verdict {
     event.record(*idle)?;
     let (sender, has_run) = mpsc::channel();
     waiting.call(move || sender.send(()).or(Ok(())))?;
-    let early = has_run.recv_timeout(std::time::Duration::from_millis(20));
+    let early = has_run.recv_timeout(GRACE);
     ensure!(
         early.is_err() && !waiting.query()?,
         "the second record ended the wait"
@@ -139,6 +195,7 @@ fn fail() -> offload::Result<()> {
 
 fn queued_error(bench: &Bench) -> Verdict {
     let stream = bench.device.stream()?;
+    optional(stream.call(|| Ok(())))?;
     let outcome = stream.call(fail).and_then(|()| stream.synchronize());
     refused(
         outcome,
@@ -150,13 +207,17 @@ fn queued_error(bench: &Bench) -> Verdict {
 
 fn error_stays_behind(bench: &Bench) -> Verdict {
     let first = bench.device.stream()?;
+    optional(first.call(|| Ok(())))?;
     // With `OFFLOAD_SYNCHRONOUS` the error comes at once.
     let (same, _) = (*first, first.call(fail));
     drop(first);
-    let second = bench.device.stream()?;
+    // The pool prefers idle streams, so it is sure to give this one only when all are taken.
+    let count = bench.device.pools()?.0.stats()?.size;
+    let all = (0..count).map(|_| bench.device.stream());
+    let all = all.collect::<Result<Vec<_>, _>>()?;
     ensure!(
-        *second == same,
-        "the pool did not hand out the stream that it had just got"
+        all.iter().any(|stream| **stream == same),
+        "the pool did not hand the stream out again"
     );
-    Ok(second.synchronize()?)
+    Ok(all.iter().try_for_each(|stream| stream.synchronize())?)
 }

@@ -6,8 +6,8 @@
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
 
 use super::entry::{self, Entry};
-use crate::lockfree::sync::Mutex;
 use crate::profiler::Record;
+use crate::sync::Mutex;
 
 const CHUNK_BYTES: usize = 64 << 10;
 const CHUNK_WORDS: usize = CHUNK_BYTES / 8;

@@ -2,7 +2,7 @@
 
 use super::file::TraceFile;
 use super::json::Json;
-use super::memory::{Block, Ledger};
+use super::memory::{Allocation, LiveBlocks};
 use super::names::{self, Names};
 use super::tracks::{Track, Tracks};
 use crate::profiler::{Direction, Kind, MemoryKind, Record, Timing};
@@ -12,7 +12,7 @@ pub struct Events {
     pid: u32,
     tracks: Tracks,
     names: Names,
-    ledger: Ledger,
+    live_blocks: LiveBlocks,
     arrows: u64,
 }
 
@@ -45,7 +45,7 @@ impl Events {
             pid,
             tracks: Tracks::new(pid),
             names: Names::default(),
-            ledger: Ledger::default(),
+            live_blocks: LiveBlocks::default(),
             arrows: 0,
         }
     }
@@ -181,9 +181,9 @@ impl Events {
     fn add_memory(&mut self, record: &Record) {
         let (size, kind) = (record.size, record.memory_kind);
         let (word, block) = match (record.kind, record.failure) {
-            (Kind::Alloc, None) => ("alloc", Some(self.ledger.allocate(record))),
-            (Kind::Alloc, Some(_)) => ("alloc", Some(Block { size, kind })),
-            (_, None) => ("free", self.ledger.free(record)),
+            (Kind::Alloc, None) => ("alloc", Some(self.live_blocks.allocate(record))),
+            (Kind::Alloc, Some(_)) => ("alloc", Some(Allocation { size, kind })),
+            (_, None) => ("free", self.live_blocks.free(record)),
             (_, Some(_)) => ("free", None),
         };
         self.add_span(record, word, word, |json| {
@@ -194,8 +194,8 @@ impl Events {
                 json.raw("\"");
             }
         });
-        if let (Some(Block { kind, .. }), None) = (block, record.failure) {
-            let (device, in_use) = (record.device, self.ledger.in_use(record.device, kind));
+        if let (Some(Allocation { kind, .. }), None) = (block, record.failure) {
+            let (device, in_use) = (record.device, self.live_blocks.in_use(record.device, kind));
             let title = match kind {
                 MemoryKind::Device => format!("device {device} memory"),
                 _ => format!("device {device} {} memory", memory_word(kind)),

@@ -8,23 +8,23 @@ use crate::profiler::{MemoryKind, Record};
 type Place = (i32, usize);
 
 #[derive(Clone, Copy)]
-pub struct Block {
+pub struct Allocation {
     pub size: u64,
     pub kind: MemoryKind,
 }
 
 #[derive(Default)]
-pub struct Ledger {
-    live: FxHashMap<Place, Block>,
+pub struct LiveBlocks {
+    live: FxHashMap<Place, Allocation>,
     /// Blocks whose address was given out again before their free was reported.
-    displaced: FxHashMap<Place, Block>,
+    displaced: FxHashMap<Place, Allocation>,
     totals: FxHashMap<(i32, MemoryKind), u64>,
 }
 
-impl Ledger {
-    pub fn allocate(&mut self, record: &Record) -> Block {
+impl LiveBlocks {
+    pub fn allocate(&mut self, record: &Record) -> Allocation {
         let (size, kind) = (record.size, record.memory_kind);
-        let (place, block) = ((record.device, record.address), Block { size, kind });
+        let (place, block) = ((record.device, record.address), Allocation { size, kind });
         if let Some(earlier) = self.live.insert(place, block) {
             self.deduct(record.device, earlier);
             self.displaced.insert(place, earlier);
@@ -35,7 +35,7 @@ impl Ledger {
     }
 
     /// The block as it was allocated, since a free often comes with no size.
-    pub fn free(&mut self, record: &Record) -> Option<Block> {
+    pub fn free(&mut self, record: &Record) -> Option<Allocation> {
         let place = (record.device, record.address);
         self.displaced.remove(&place).or_else(|| {
             let block = self.live.remove(&place)?;
@@ -48,7 +48,7 @@ impl Ledger {
         self.totals.get(&(device, kind)).copied().unwrap_or(0)
     }
 
-    fn deduct(&mut self, device: i32, block: Block) {
+    fn deduct(&mut self, device: i32, block: Allocation) {
         let total = self.total(device, block.kind);
         *total = total.saturating_sub(block.size);
     }

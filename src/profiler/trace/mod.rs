@@ -21,16 +21,15 @@ use std::ffi::CStr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
-use std::thread::{self, Thread};
 use std::time::Duration;
 
 pub use identity::{FORMAT, FORMAT_VERSION, file_start};
 pub use run::{new_run, run_of};
 
 use super::{Flush, Interest, Kind, Kinds, Profiler, Record};
-use crate::lockfree::sync::{Mutex, global};
-use crate::process::{self, PerProcess, ThreadKey};
+use crate::process::{self, ForkHandlers, PerProcess, ThreadKey, uncancellable};
 use crate::settings;
+use crate::sync::{self, Condvar, Finally, Mutex, global, holds_lock, poll_within_grace, rank};
 use buffers::{Buffers, Chunk};
 use identity::Identity;
 use writer::{Reach, Writer};
@@ -39,60 +38,56 @@ const FILE: &CStr = c"OFFLOAD_TRACE";
 const DEFAULT_BUFFER_BYTES: usize = 16 << 20;
 /// How long a record may wait for the writer, and so what a crash loses.
 const WRITE_PERIOD: Duration = Duration::from_millis(100);
-const ROOM_POLL_PERIOD: Duration = Duration::from_micros(500);
+const ROOM_POLL_MICROSECONDS: i64 = 500;
 
 global! { static RECORDER: PerProcess<OnceLock<Recorder>> = PerProcess::new(); }
-static IS_BUFFERING: AtomicBool = AtomicBool::new(false);
 static THREAD_EXIT: ThreadKey = ThreadKey::new(end_thread);
 
 thread_local! {
     static OWN_CHUNK: Cell<Option<&'static Chunk>> = const { Cell::new(None) };
-    /// A signal handler may call `exit` while this thread holds one of our locks.
-    static MAY_HOLD_LOCK: Cell<bool> = const { Cell::new(false) };
+    static IS_WRITING: Cell<bool> = const { Cell::new(false) };
 }
 
 struct Recorder {
     buffers: Buffers,
-    writer: Mutex<Writer>,
-    writer_thread: Mutex<Option<Thread>>,
-    has_writer_run: AtomicBool,
+    writer: Mutex<Writer, { rank::TRACE_WRITER }>,
+    has_writer_thread: Mutex<bool, { rank::TRACE_WRITER }>,
+    wake_up: Condvar,
+    /// The process may be gone before the writer thread's next round.
+    is_exiting: AtomicBool,
+    has_written_exit: AtomicBool,
     drops_when_full: bool,
     dropped: AtomicU64,
 }
 
 /// The recorder, if the user asked for one and its file can be made.
 pub(super) fn from_settings() -> Option<Box<dyn Profiler>> {
+    extern "C" fn forget_parents_chunk() {
+        OWN_CHUNK.set(None);
+    }
+    static FORGET: ForkHandlers = ForkHandlers::in_child(forget_parents_chunk);
     let pattern = settings::variable(FILE)?;
-    let identity = Identity::of_this_process();
-    let opened = path::claim(pattern.as_ref(), &identity)
-        .and_then(|claimed| file::TraceFile::start(claimed, &identity));
-    let file = opened
-        .inspect_err(|error| settings::warn(FILE, format_args!("{error}; going on with no trace")))
-        .ok()?;
+    let (file, pid) = uncancellable(|| {
+        let identity = Identity::of_this_process();
+        let claimed = path::claim(pattern.as_ref(), &identity)?;
+        file::TraceFile::start(claimed, &identity).map(|file| (file, identity.pid))
+    })
+    .inspect_err(|error| settings::warn(FILE, format_args!("{error}; going on with no trace")))
+    .ok()?;
     let budget = settings::size(c"OFFLOAD_TRACE_BUFFER").unwrap_or(DEFAULT_BUFFER_BYTES);
     let recorder = RECORDER.get().get_or_init(|| Recorder {
         buffers: Buffers::new(budget),
-        writer: Mutex::new(Writer::new(file, identity.pid)),
-        writer_thread: Mutex::default(),
-        has_writer_run: AtomicBool::new(false),
-        drops_when_full: settings::switch(c"OFFLOAD_TRACE_DROP"),
+        writer: Mutex::new(Writer::new(file, pid)),
+        has_writer_thread: Mutex::new(false),
+        wake_up: Condvar::new(),
+        is_exiting: AtomicBool::new(false),
+        has_written_exit: AtomicBool::new(false),
+        drops_when_full: settings::switch(c"OFFLOAD_TRACE_DROP").unwrap_or(false),
         dropped: AtomicU64::new(0),
     });
-    IS_BUFFERING.store(true, Relaxed);
     process::at_exit(end_process);
-    process::in_forked_child(forget_parents_chunk);
+    FORGET.install();
     Some(Box::new(recorder))
-}
-
-/// Whether the recorder is on, and the writer will have another round.
-#[inline(always)]
-pub(super) fn is_buffering() -> bool {
-    IS_BUFFERING.load(Relaxed)
-}
-
-#[inline(always)]
-pub(super) fn record_if_room(record: &Record) -> bool {
-    OWN_CHUNK.get().is_some_and(|chunk| chunk.push(record))
 }
 
 impl Profiler for &'static Recorder {
@@ -104,21 +99,20 @@ impl Profiler for &'static Recorder {
     }
 
     fn record(&self, record: &Record, _data: usize) {
-        while !record_if_room(record) {
+        while !OWN_CHUNK.get().is_some_and(|chunk| chunk.push(record)) {
             if !self.renew_chunk() {
                 self.dropped.fetch_add(1, Relaxed);
                 break;
             }
         }
-        // Once it is exiting, the process may be gone before the writer's next round.
-        if !is_buffering() {
+        if self.is_exiting.load(Relaxed) {
             self.flush();
         }
     }
 
     #[inline(never)]
     fn flush(&self) {
-        with_locks(|| self.write(Reach::Everything));
+        self.write(Reach::Everything);
     }
 }
 
@@ -126,24 +120,22 @@ impl Recorder {
     /// Gives this thread an empty chunk. False if the record must be dropped instead.
     #[cold]
     fn renew_chunk(&'static self) -> bool {
+        // Only a signal handler can get here with a lock held.
+        if holds_lock() {
+            return false;
+        }
+        match OWN_CHUNK.take() {
+            Some(full) => self.buffers.close(full),
+            None => self.greet_thread(),
+        }
         loop {
-            let renewed = with_locks(|| {
-                match OWN_CHUNK.take() {
-                    Some(full) => self.buffers.close(full),
-                    None => self.greet_thread(),
-                }
-                OWN_CHUNK.set(self.buffers.open());
-                self.wake_writer();
-                // It may have failed to start, or be waiting for a `dlopen` that called us.
-                if OWN_CHUNK.get().is_none() && !self.has_writer_run.load(Relaxed) {
-                    self.write(Reach::Everything);
-                    OWN_CHUNK.set(self.buffers.open());
-                }
-                OWN_CHUNK.get().is_some()
-            });
-            match renewed {
-                Some(false) if !self.drops_when_full => thread::sleep(ROOM_POLL_PERIOD),
-                renewed => return renewed == Some(true),
+            OWN_CHUNK.set(self.buffers.open());
+            let has_writer_thread = self.wake_writer();
+            match OWN_CHUNK.get() {
+                Some(_) => return true,
+                None if !has_writer_thread => self.write(Reach::Everything),
+                None if self.drops_when_full => return false,
+                None => sync::sleep(ROOM_POLL_MICROSECONDS),
             }
         }
     }
@@ -158,53 +150,63 @@ impl Recorder {
         }
     }
 
-    fn wake_writer(&'static self) {
-        let mut running = self.writer_thread.lock();
-        match &*running {
-            Some(thread) if self.buffers.is_filling() => thread.unpark(),
-            Some(_) => {}
-            None => {
-                self.has_writer_run.store(false, Relaxed);
-                let builder = thread::Builder::new().name("offload trace".into());
-                let spawned = process::spawn(builder, || self.run_writer());
-                *running = spawned.ok().map(|handle| handle.thread().clone());
-            }
+    /// False if no thread is to be had.
+    fn wake_writer(&'static self) -> bool {
+        if self.buffers.is_filling() {
+            self.wake_up.notify_one();
         }
+        let is_running = std::mem::replace(&mut *self.has_writer_thread.lock(), true);
+        if !is_running && !process::spawn(c"offload trace", || self.run_writer()) {
+            *self.has_writer_thread.lock() = false;
+            return false;
+        }
+        true
     }
 
     /// Ends with the last thread that records, or it would keep a process alive whose main
     /// thread has called `pthread_exit`.
     fn run_writer(&self) {
-        self.has_writer_run.store(true, Relaxed);
         loop {
-            thread::park_timeout(WRITE_PERIOD);
+            if !self.buffers.is_filling() {
+                drop(
+                    self.has_writer_thread
+                        .lock()
+                        .wait(&self.wake_up, Some(WRITE_PERIOD)),
+                );
+            }
             self.write(Reach::Settled);
-            let mut running = self.writer_thread.lock();
+            let mut is_running = self.has_writer_thread.lock();
             if self.buffers.is_unused() {
-                *running = None;
-                return;
+                return *is_running = false;
             }
         }
     }
 
+    /// The first write after the process has begun to exit also marks that.
     fn write(&self, reach: Reach) {
-        (self.writer.lock()).write(&self.buffers, self.dropped.load(Relaxed), reach);
+        if holds_lock() {
+            return;
+        }
+        IS_WRITING.set(true);
+        let _done = Finally(|| IS_WRITING.set(false));
+        let mut writer = self.writer.lock();
+        let is_last = self.is_exiting.load(SeqCst) && !self.has_written_exit.load(Relaxed);
+        let (reach, dropped) = (
+            if is_last { Reach::Exit } else { reach },
+            self.dropped.load(Relaxed),
+        );
+        let _ = uncancellable(|| {
+            catch_unwind(AssertUnwindSafe(|| {
+                writer.write(&self.buffers, dropped, reach)
+            }))
+        });
+        self.has_written_exit.fetch_or(is_last, Release);
     }
-}
-
-/// Runs `work`, unless this thread was interrupted in other such work.
-fn with_locks<T>(work: impl FnOnce() -> T) -> Option<T> {
-    if MAY_HOLD_LOCK.replace(true) {
-        return None;
-    }
-    let result = catch_unwind(AssertUnwindSafe(work));
-    MAY_HOLD_LOCK.set(false);
-    result.ok()
 }
 
 extern "C" fn end_thread(_: *mut std::ffi::c_void) {
     if let (Some(chunk), Some(recorder)) = (OWN_CHUNK.take(), RECORDER.get().get()) {
-        with_locks(|| recorder.buffers.close(chunk));
+        recorder.buffers.close(chunk);
     }
 }
 
@@ -212,16 +214,21 @@ extern "C" fn end_thread(_: *mut std::ffi::c_void) {
 extern "C" fn end_process() {
     // A forked child inherits its parent's handler, and may have one of its own too.
     let recorder = RECORDER.get().get();
-    let Some(recorder) = recorder.filter(|_| is_buffering()) else {
+    let Some(recorder) = recorder.filter(|recorder| !recorder.is_exiting.load(Relaxed)) else {
         return;
     };
-    let _ = catch_unwind(|| super::collect(Flush::AtExit));
-    IS_BUFFERING.store(false, SeqCst);
-    if with_locks(|| recorder.write(Reach::Exit)).is_none() {
-        thread::sleep(3 * WRITE_PERIOD);
+    if process::is_interrupted() {
+        // This thread can take no lock and no memory, so the writer's thread must do it. That one
+        // cannot if this one was stopped in the middle of a write.
+        recorder.is_exiting.store(true, SeqCst);
+        let can_write = !IS_WRITING.get() && (holds_lock() || *recorder.has_writer_thread.lock());
+        poll_within_grace(|| {
+            recorder.wake_up.notify_one();
+            !can_write || recorder.has_written_exit.load(Acquire)
+        });
+    } else {
+        let _ = catch_unwind(|| super::collect(Flush::AtExit, false));
+        recorder.is_exiting.store(true, SeqCst);
+        recorder.write(Reach::Everything);
     }
-}
-
-extern "C" fn forget_parents_chunk() {
-    OWN_CHUNK.set(None);
 }

@@ -1,11 +1,21 @@
 //! Which freed blocks can serve a request.
 
-use super::Request;
 use crate::backend::MemoryKind;
 
 const SMALLEST: usize = 256;
 /// Up to here sizes are powers of two. Above, there are four to each doubling.
 const LARGEST_COARSE: usize = 4096;
+/// However large a block is, rounding adds less than this.
+const LARGEST_STEP: usize = 2 << 20;
+
+/// What a block's owner asked for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Request {
+    pub size: usize,
+    pub host_pointer: usize,
+    pub kind: MemoryKind,
+    pub is_implicit: bool,
+}
 
 /// Blocks of one class are interchangeable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,11 +27,6 @@ impl Class {
     fn of(kind: MemoryKind, size: usize, alignment: usize) -> Self {
         // Sizes are multiples of 256, which leaves a byte for the rest.
         Self(rounded(size) | (alignment.trailing_zeros() as usize) << 2 | kind as usize)
-    }
-
-    #[inline(always)]
-    pub fn bits(self) -> usize {
-        self.0
     }
 
     #[inline]
@@ -44,7 +49,10 @@ impl Classes {
     #[inline(always)]
     pub fn of(&self, request: &Request, alignment: usize) -> Option<Class> {
         // Managed memory keeps hints and a place of residence that the next owner did not choose.
-        if request.size > self.largest_cached || request.kind == MemoryKind::Managed {
+        if request.size > self.largest_cached
+            || request.kind == MemoryKind::Managed
+            || !is_alignment(alignment)
+        {
             return None;
         }
         Some(Class::of(
@@ -66,7 +74,7 @@ fn rounded(size: usize) -> usize {
     match size {
         ..=LARGEST_COARSE => 2 << (size.saturating_sub(1) | (SMALLEST - 1)).ilog2(),
         _ => {
-            let step = 1 << (size.ilog2() - 2);
+            let step = LARGEST_STEP.min(1 << (size.ilog2() - 2));
             (size + step - 1) & !(step - 1)
         }
     }
@@ -77,14 +85,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn rounding_wastes_at_most_a_quarter_above_4_kib() {
+    fn rounding_wastes_at_most_a_quarter_above_4_kib_and_at_most_2_mib() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..100_000 {
             let bits = random.u32(13..63);
             let size = random.usize(4097..1 << bits);
             let class = Class::of(MemoryKind::Managed, size, 1 << 62).size();
             assert!(
-                (size..=size + size / 4).contains(&class),
+                (size..=size + (size / 4).min(2 << 20)).contains(&class),
                 "{size} -> {class}"
             );
             assert_eq!(rounded(class), class);

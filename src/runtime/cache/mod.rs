@@ -6,37 +6,31 @@
 
 mod arena;
 mod class;
-mod in_use;
-mod latest;
-pub mod shortcut;
+pub mod fast_path;
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
 
-use super::owned::Driver;
-use super::progress::{BusyStreams, Fence, Mark};
-use super::{Device, Stream};
-use crate::backend::{Address, MemoryKind};
+pub use class::Request;
+
+use super::driver::Driver;
+use super::progress::{BusyStreams, Mark, Progress};
+use crate::backend::{Address, Properties};
 use crate::error::bail;
-use crate::lockfree::sync::Mutex;
-use crate::settings::settings;
-use crate::{Result, Status};
+use crate::lockfree::Handle;
+use crate::process::thread_id;
+use crate::settings::{self, settings};
+use crate::sync::{
+    AtomicU64, AtomicUsize, Finally, Mutex, Ordering::*, global, per_thread, poll_until, rank,
+};
+use crate::{Error, Result, Status};
 use arena::{Arena, Block};
 use class::{Class, Classes, is_alignment};
-use shortcut::{Arenas, Owner};
+use fast_path::{ARENAS, Owner, Shard, Shards};
 
-const ARENAS: usize = 16;
 const MAX_DEFAULT_BUDGET: u64 = 4 << 30;
-
-/// What a block's owner asked for.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Request {
-    pub size: usize,
-    pub host_pointer: usize,
-    pub kind: MemoryKind,
-    pub is_implicit: bool,
-}
+/// Other threads may fill the cache again between our emptying it and our next try.
+const MAX_RETRIES: usize = 4;
 
 /// A device's memory counters, over all kinds of memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,81 +50,127 @@ pub struct MemoryStats {
     pub misses: u64,
 }
 
-/// No driver call or wait happens under this lock, and it unlocks with a plain store.
 #[derive(Default)]
-#[repr(align(128))]
-pub struct Locked(spin::mutex::SpinMutex<Arena, spin::Yield>);
+struct Budget {
+    /// The part that is in no arena's allowance.
+    unallotted: usize,
+    /// The threads whose evicted blocks are on their way to the driver, each with its turn.
+    evictors: Vec<(u32, u64)>,
+    turns: u64,
+}
 
 pub struct Cache {
-    device: Device,
-    arenas: Arenas,
-    /// No arena from this index on has been used.
-    arenas_used: AtomicUsize,
-    /// The part of the budget that is in no arena's allowance. Taken before an arena's lock.
-    unallotted: Mutex<usize>,
-    budget: usize,
+    device: Handle,
+    shards: Shards,
+    /// No shard from this index on has been used.
+    shards_used: AtomicUsize,
+    budget: Mutex<Budget, { rank::CACHE_BUDGET }>,
+    max_cached: usize,
     classes: Classes,
     misses: AtomicU64,
     driver: Arc<Driver>,
 }
 
 #[inline(always)]
-fn own_arena() -> usize {
-    static THREADS: AtomicUsize = AtomicUsize::new(0);
-    thread_local! { static ARENA: Cell<usize> = const { Cell::new(ARENAS) }; }
-    if ARENA.get() == ARENAS {
-        ARENA.set(THREADS.fetch_add(1, Relaxed) % ARENAS);
-    }
-    ARENA.get() % ARENAS
+fn own_shard() -> usize {
+    global! { static THREADS: AtomicUsize = AtomicUsize::new(0); }
+    per_thread! { static SHARD: Cell<usize> = Cell::new(ARENAS); }
+    SHARD.with(|shard| {
+        if shard.get() == ARENAS {
+            shard.set(THREADS.fetch_add(1, Relaxed) % ARENAS);
+        }
+        shard.get() % ARENAS
+    })
 }
 
-/// Spreads keys over a table of `LENGTH` places, a power of two.
-#[inline(always)]
-fn place_of<const LENGTH: usize>(key: usize) -> usize {
-    key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - LENGTH.ilog2())
+impl Shard {
+    #[inline(always)]
+    fn with<T>(&self, work: impl FnOnce(&mut Arena) -> T) -> T {
+        work(&mut self.0.lock().0)
+    }
 }
 
 impl Cache {
-    pub fn new(device: Device, driver: Arc<Driver>, busy: Arc<BusyStreams>) -> Self {
-        let default_budget = match driver.properties().total_memory {
+    pub fn new(
+        device: Handle,
+        properties: &Properties,
+        driver: Arc<Driver>,
+        busy: Arc<BusyStreams>,
+    ) -> Self {
+        let default_budget = match properties.total_memory {
             0 => MAX_DEFAULT_BUDGET / 16,
             total => MAX_DEFAULT_BUDGET.min(total / 4),
         };
-        let budget = settings().cache_budget.unwrap_or(default_budget as usize);
+        let max_cached = settings().cache_budget.unwrap_or(default_budget as usize);
         let classes = Classes {
             largest_cached: settings()
                 .cache_threshold
-                .min(budget)
+                .min(max_cached)
                 .min(isize::MAX as usize),
-            alignment: driver.properties().alignment,
+            alignment: properties.alignment,
         };
-        let owner = Owner {
-            device,
-            driver,
-            busy,
-            classes,
-        };
+        let (shards, owner) = (
+            fast_path::take_spare(),
+            Owner {
+                device,
+                driver,
+                busy,
+                classes,
+            },
+        );
+        let enabled = Some(&owner).filter(|_| settings::fast_paths());
+        shards
+            .iter()
+            .for_each(|shard| shard.0.lock().1 = enabled.cloned());
         Self {
             device,
-            arenas: shortcut::take_arenas(&owner),
-            arenas_used: AtomicUsize::new(0),
-            unallotted: Mutex::new(budget),
-            budget,
+            shards,
+            shards_used: AtomicUsize::new(0),
+            budget: Mutex::new(Budget {
+                unallotted: max_cached,
+                ..Budget::default()
+            }),
+            max_cached,
             classes,
             misses: AtomicU64::new(0),
             driver: owner.driver,
         }
     }
 
-    fn arenas(&self) -> impl Iterator<Item = &Locked> {
-        self.arenas.iter().take(self.arenas_used.load(Acquire))
+    fn shards(&self) -> impl Iterator<Item = &Shard> {
+        self.shards.iter().take(self.shards_used.load(Acquire))
     }
 
-    /// Ends the shortcuts, which do not look if the device's handle is stale.
-    pub fn close(&self) {
-        for arena in self.arenas {
-            arena.0.lock().owner = None;
+    /// The fast path skips the handle check, so it must stop when the device's handle goes stale.
+    pub fn disable_fast_path(&self) {
+        self.shards.iter().for_each(|shard| shard.0.lock().1 = None);
+    }
+
+    /// Makes a driver call, and again with the cache emptied if memory runs out.
+    #[inline(always)]
+    pub fn retrying<T>(&self, call: impl Fn() -> Result<T>) -> Result<T> {
+        call().or_else(|error| self.retry(error, &call))
+    }
+
+    /// The rest of [`Self::retrying`], for a call that has failed with `error`.
+    #[cold]
+    pub fn retry<T>(&self, mut error: Error, call: &dyn Fn() -> Result<T>) -> Result<T> {
+        for round in 0..MAX_RETRIES {
+            let is_empty =
+                || self.stats().bytes_cached == 0 && self.budget.lock().evictors.is_empty();
+            if error.status() != Status::OutOfMemory || round > 0 && is_empty() {
+                break;
+            }
+            self.trim(0);
+            let (turn, me) = (self.budget.lock().turns, thread_id());
+            let is_ahead = |&(thread, theirs): &(u32, u64)| thread != me && theirs <= turn;
+            poll_until(|| !self.budget.lock().evictors.iter().any(is_ahead));
+            match call() {
+                Err(again) => error = again,
+                done => return done,
+            }
         }
+        Err(error)
     }
 
     #[inline(always)]
@@ -138,7 +178,7 @@ impl Cache {
         &self,
         request: Request,
         alignment: usize,
-        stream: Option<Stream>,
+        stream: Option<&Progress>,
     ) -> Result<Address> {
         self.driver.check()?;
         if !is_alignment(alignment) {
@@ -147,21 +187,20 @@ impl Cache {
                 "the alignment {alignment} is no power of two"
             );
         }
-        let class = self.classes.of(&request, alignment);
-        if let Some(class) = class {
-            let own = &self.arenas[own_arena()];
-            shortcut::bookmark(self.device, own);
-            let mut arena = own.0.lock();
-            if let Some(block) = arena.reuse(class, stream) {
-                return Ok(arena.lend(block, request));
-            }
+        let (class, own) = (
+            self.classes.of(&request, alignment),
+            &self.shards[own_shard()],
+        );
+        fast_path::remember(self.device, own);
+        match class.and_then(|class| own.with(|arena| arena.reuse(class, request, stream))) {
+            Some(address) => Ok(address),
+            None => self.alloc_elsewhere(
+                request,
+                alignment.max(self.classes.alignment),
+                class,
+                stream,
+            ),
         }
-        self.alloc_elsewhere(
-            request,
-            alignment.max(self.classes.alignment),
-            class,
-            stream,
-        )
     }
 
     #[inline(never)]
@@ -170,47 +209,37 @@ impl Cache {
         request: Request,
         alignment: usize,
         class: Option<Class>,
-        stream: Option<Stream>,
+        stream: Option<&Progress>,
     ) -> Result<Address> {
-        let mut block = match class.and_then(|class| self.reuse_from_any(class, stream)) {
+        let block = match class.and_then(|class| self.steal(class, request, stream)) {
             Some(block) => block,
-            None => self.new_block(request, alignment, class).or_else(|error| {
-                if error.status() != Status::OutOfMemory {
-                    return Err(error);
-                }
-                // Rounding up may be all that keeps it from fitting.
-                self.trim(0);
-                self.new_block(request, alignment, None)
-            })?,
+            // Rounding up may be all that keeps it from fitting.
+            None => (self.new_block(request, alignment, class))
+                .or_else(|error| self.retry(error, &|| self.new_block(request, alignment, None)))?,
         };
-        self.arenas_used.fetch_max(own_arena() + 1, Release);
-        let mut arena = self.arenas[own_arena()].0.lock();
-        arena.adopt(&mut block);
-        Ok(arena.lend(block, request))
+        let address = block.address;
+        self.shards_used.fetch_max(own_shard() + 1, Release);
+        self.shards[own_shard()].with(|arena| arena.insert(block));
+        Ok(address)
     }
 
-    fn reuse_from_any(&self, class: Class, stream: Option<Stream>) -> Option<Box<Block>> {
-        let search = || {
-            self.arenas()
-                .find_map(|arena| arena.0.lock().reuse(class, stream))
+    fn steal(&self, class: Class, request: Request, stream: Option<&Progress>) -> Option<Block> {
+        let take = |arena: &mut Arena| {
+            arena
+                .reuse(class, request, stream)
+                .and_then(|address| arena.remove(address))
         };
+        let search = || self.shards().find_map(|shard| shard.with(take));
         search().or_else(|| {
-            let mut obstacles = Vec::new();
-            for arena in self.arenas() {
-                obstacles.extend(arena.0.lock().obstacles(class));
-            }
-            obstacles.iter().for_each(Mark::poll);
-            (!obstacles.is_empty()).then(search)?
+            let obstacles = self
+                .shards()
+                .flat_map(|shard| shard.with(|arena| arena.obstacles(class)));
+            (obstacles.map(|mark| mark.poll()).count() != 0).then(search)?
         })
     }
 
-    fn new_block(
-        &self,
-        request: Request,
-        alignment: usize,
-        class: Option<Class>,
-    ) -> Result<Box<Block>> {
-        let (size, kind) = (class.map_or(request.size, Class::size), request.kind);
+    fn new_block(&self, request: Request, alignment: usize, class: Option<Class>) -> Result<Block> {
+        let size = class.map_or(request.size, Class::size);
         let padded = |padding| {
             let capacity = size.saturating_add(padding);
             if capacity > isize::MAX as usize {
@@ -219,25 +248,21 @@ impl Cache {
             // SAFETY: the driver is open, and the size is not 0.
             let base = self
                 .driver
-                .call(|backend| unsafe { backend.alloc(kind, capacity) });
+                .call(|backend| unsafe { backend.alloc(request.kind, capacity) });
             let base =
                 base.map_err(|error| error.context(format_args!("allocating {size} bytes")))?;
             if base == 0 {
                 bail!(Driver, "the driver gave a null block of {size} bytes");
             }
-            let (address, fence) = (base.next_multiple_of(alignment), Fence::new());
-            Ok(Box::new(Block {
+            let address = base.next_multiple_of(alignment);
+            Ok(Block {
                 base,
                 address,
                 capacity,
-                kind,
                 class,
-                shelf: 0,
-                below: None,
-                fence,
                 request,
-                freed_at: 0,
-            }))
+                ..Block::default()
+            })
         };
         let mut block = padded(alignment - self.classes.alignment)?;
         // A driver may align less than it says.
@@ -250,86 +275,104 @@ impl Cache {
     }
 
     pub fn request_of(&self, address: Address) -> Option<Request> {
-        self.arenas()
-            .find_map(|arena| arena.0.lock().request_of(address))
+        self.shards()
+            .find_map(|shard| shard.with(|arena| arena.request_of(address)))
     }
 
     /// Frees a block that the work behind `fence` may still touch.
     #[inline(always)]
     pub fn free(&self, address: Address, fence: &[Mark]) -> Result<()> {
         self.driver.check()?;
-        match self.free_into(&self.arenas[own_arena()], address, fence) {
+        let keep = |shard: &Shard| shard.with(|arena| arena.keep(address, fence));
+        match keep(&self.shards[own_shard()]) || self.shards().any(keep) {
             true => Ok(()),
-            false => self.free_elsewhere(address, fence),
+            false => self.keep_or_release(address, fence),
         }
-    }
-
-    #[inline(never)]
-    fn free_elsewhere(&self, address: Address, fence: &[Mark]) -> Result<()> {
-        if !(self.arenas()).any(|home| self.free_into(home, address, fence)) {
-            bail!(
-                NotHeld,
-                "{address:#x} is no block of this device, or has been freed already"
-            );
-        }
-        Ok(())
-    }
-
-    /// False if the block is not out of that arena.
-    #[inline(always)]
-    fn free_into(&self, home: &Locked, address: Address, fence: &[Mark]) -> bool {
-        let mut arena = home.0.lock();
-        let Some(mut block) = arena.take_back(address) else {
-            return false;
-        };
-        if !(fence.is_empty() && block.fence.is_empty()) {
-            block.add_fence(fence);
-        }
-        if let Err(block) = arena.keep(block) {
-            drop(arena);
-            self.keep_or_release(home, block);
-        }
-        true
     }
 
     /// Raises an arena's allowance for a block, at the cost of the oldest ones if need be.
     #[inline(never)]
-    fn keep_or_release(&self, home: &Locked, block: Box<Block>) {
-        if block.class.is_none() || block.capacity > self.budget {
-            return self.release(&block);
+    fn keep_or_release(&self, address: Address, fence: &[Mark]) -> Result<()> {
+        let found = self
+            .shards()
+            .find_map(|home| Some((home, home.with(|arena| arena.remove(address))?)));
+        let Some((home, mut block)) = found else {
+            bail!(
+                NotHeld,
+                "{address:#x} is no block of this device, or has been freed already"
+            );
+        };
+        block.add_fence(fence);
+        self.evicting(|unallotted, unwanted| {
+            let needed = block.capacity;
+            if block.class.is_none() || needed > self.max_cached {
+                return unwanted.push(block);
+            } else if *unallotted < needed {
+                *unallotted += self
+                    .shards()
+                    .map(|shard| shard.with(Arena::surrender_allowance))
+                    .sum::<usize>();
+            }
+            while *unallotted < needed
+                && let Some(evicted) = self.evict(true)
+            {
+                *unallotted += evicted.capacity;
+                unwanted.push(evicted);
+            }
+            if *unallotted < needed {
+                return unwanted.push(block);
+            }
+            *unallotted -= needed;
+            home.with(|arena| {
+                arena.allowance += needed;
+                arena.insert(block);
+                arena.keep(address, &[]);
+            });
+        });
+        Ok(())
+    }
+
+    pub fn trim(&self, keep: usize) {
+        self.evicting(|unallotted, unwanted| {
+            let mut cached = self.stats().bytes_cached;
+            while cached > keep
+                && let Some(block) = self.evict(true).or_else(|| self.evict(false))
+            {
+                cached = cached.saturating_sub(block.capacity);
+                *unallotted += block.capacity;
+                unwanted.push(block);
+            }
+        });
+    }
+
+    /// Lets `choose` change the budget and pick blocks under its lock, and then releases those.
+    fn evicting(&self, choose: impl FnOnce(&mut usize, &mut Vec<Block>)) {
+        let (mut unwanted, me) = (Vec::new(), thread_id());
+        let mut budget = self.budget.lock();
+        choose(&mut budget.unallotted, &mut unwanted);
+        if !unwanted.is_empty() {
+            budget.turns += 1;
+            let evictor = (me, budget.turns);
+            budget.evictors.push(evictor);
+            drop(budget);
+            let _done = Finally(|| {
+                self.budget
+                    .lock()
+                    .evictors
+                    .retain(|&other| other != evictor)
+            });
+            unwanted.iter().for_each(|block| self.release(block));
         }
-        let mut unwanted = Vec::new();
-        let mut unallotted = self.unallotted.lock();
-        if *unallotted < block.capacity {
-            *unallotted += self
-                .arenas()
-                .map(|arena| arena.0.lock().surrender_allowance())
-                .sum::<usize>();
-        }
-        while *unallotted < block.capacity
-            && let Some(evicted) = self.evict(true)
-        {
-            *unallotted += evicted.capacity;
-            unwanted.push(evicted);
-        }
-        if let Some(left) = unallotted.checked_sub(block.capacity) {
-            let mut arena = home.0.lock();
-            (*unallotted, arena.allowance) = (left, arena.allowance + block.capacity);
-            unwanted.extend(arena.keep(block).err());
-        } else {
-            unwanted.push(block);
-        }
-        drop(unallotted);
-        unwanted.iter().for_each(|block| self.release(block));
     }
 
     /// The oldest block of the fullest arena that has one to give.
-    fn evict(&self, only_idle: bool) -> Option<Box<Block>> {
-        let mut arenas: Vec<&Locked> = self.arenas().collect();
-        arenas.sort_by_cached_key(|arena| std::cmp::Reverse(arena.0.lock().cached_bytes));
-        arenas
+    fn evict(&self, only_idle: bool) -> Option<Block> {
+        let mut shards: Vec<&Shard> = self.shards().collect();
+        shards
+            .sort_by_cached_key(|shard| std::cmp::Reverse(shard.with(|arena| arena.cached_bytes)));
+        shards
             .iter()
-            .find_map(|arena| arena.0.lock().evict(only_idle))
+            .find_map(|shard| shard.with(|arena| arena.evict(only_idle)))
     }
 
     /// Gives a block back to the driver, once the work that touches it is over.
@@ -337,31 +380,18 @@ impl Cache {
         block.fence.iter().for_each(Mark::wait);
         // SAFETY: the block is the driver's and in no arena, and no queued work touches it.
         self.driver
-            .dispose(|backend| unsafe { backend.free(block.kind, block.base) });
-    }
-
-    pub fn trim(&self, keep: usize) {
-        let mut unwanted = Vec::new();
-        let mut unallotted = self.unallotted.lock();
-        let mut cached = self.stats().bytes_cached;
-        while cached > keep
-            && let Some(block) = self.evict(true).or_else(|| self.evict(false))
-        {
-            cached = cached.saturating_sub(block.capacity);
-            *unallotted += block.capacity;
-            unwanted.push(block);
-        }
-        drop(unallotted);
-        unwanted.iter().for_each(|block| self.release(block));
+            .dispose(|backend| unsafe { backend.free(block.request.kind, block.base) });
     }
 
     pub fn stats(&self) -> MemoryStats {
+        let (budget, misses) = (self.max_cached, self.misses.load(Relaxed));
         let mut stats = MemoryStats {
-            budget: self.budget,
-            misses: self.misses.load(Relaxed),
+            budget,
+            misses,
             ..MemoryStats::default()
         };
-        for arena in self.arenas().map(|arena| arena.0.lock()) {
+        for shard in self.shards() {
+            let arena = &shard.0.lock().0;
             stats.blocks_in_use += arena.blocks_in_use();
             stats.bytes_in_use += arena.in_use_bytes;
             stats.bytes_cached += arena.cached_bytes;
@@ -374,10 +404,11 @@ impl Cache {
 impl Drop for Cache {
     /// The device's streams are gone by now, so blocks that were never freed can go too.
     fn drop(&mut self) {
-        for arena in self.arenas {
-            let books = std::mem::take(&mut *arena.0.lock());
-            books.into_blocks().for_each(|block| self.release(&block));
-        }
-        shortcut::recycle(self.arenas);
+        self.disable_fast_path();
+        let blocks = self
+            .shards()
+            .flat_map(|shard| shard.with(std::mem::take).into_blocks());
+        blocks.for_each(|block| self.release(&block));
+        fast_path::give_spare(self.shards);
     }
 }

@@ -5,31 +5,29 @@ use std::cell::Cell;
 use rustc_hash::FxHashMap;
 
 use super::{Interest, Profiler, Record, registry};
-use crate::lockfree::sync::{AtomicBool, Mutex, Ordering::*, per_thread};
-use crate::process::Origin;
+use crate::sync::{AtomicBool, Finally, Mutex, Ordering::*, holds_lock, per_thread};
 
 const DATA_SHARDS: usize = if cfg!(loom) { 1 } else { 16 };
 
 per_thread! {
-    /// A bit for each seat whose profiler is running a callback on this thread.
+    /// A bit for each subscriber whose profiler is running a callback on this thread.
     static INSIDE: Cell<u32> = Cell::new(0);
 }
 
 #[inline]
-pub fn seats_entered() -> u32 {
+pub fn entered() -> u32 {
     INSIDE.with(Cell::get)
 }
 
 /// Whether this thread is in a profiler's callback.
 #[inline]
 pub fn in_callback() -> bool {
-    seats_entered() != 0
+    entered() != 0
 }
 
-pub struct Seat {
+pub struct Subscriber {
     pub number: usize,
     pub interest: Interest,
-    pub origin: Origin,
     profiler: Box<dyn Profiler>,
     /// What the profiler hung on operations that are not over, by correlation id.
     data: [Mutex<FxHashMap<u64, usize>>; DATA_SHARDS],
@@ -37,12 +35,11 @@ pub struct Seat {
     has_left: AtomicBool,
 }
 
-impl Seat {
+impl Subscriber {
     pub fn new(number: usize, interest: Interest, profiler: Box<dyn Profiler>) -> Self {
         Self {
             number,
             interest,
-            origin: Origin::here(),
             profiler,
             data: Default::default(),
             has_used_data: AtomicBool::new(false),
@@ -58,16 +55,11 @@ impl Seat {
     /// Runs a callback, unless this thread is in one of the same profiler already.
     #[inline]
     fn enter<T>(&self, callback: impl FnOnce(&dyn Profiler) -> T) -> Option<T> {
-        struct Leave(u32);
-        impl Drop for Leave {
-            #[inline]
-            fn drop(&mut self) {
-                INSIDE.with(|inside| inside.set(self.0));
-            }
-        }
+        debug_assert!(!holds_lock(), "a profiler is called under a lock");
         let bit = 1 << self.number;
-        let before = Leave(INSIDE.with(|inside| inside.replace(inside.get() | bit)));
-        (before.0 & bit == 0).then(|| callback(&*self.profiler))
+        let before = INSIDE.with(|inside| inside.replace(inside.get() | bit));
+        let _leave = Finally(|| INSIDE.with(|inside| inside.set(before)));
+        (before & bit == 0).then(|| callback(&*self.profiler))
     }
 
     /// A thread takes its correlation ids in runs, so it keeps to one shard for a while.
@@ -110,7 +102,7 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for Subscriber {
     fn drop(&mut self) {
         self.leave();
         registry::vacate(self.number);

@@ -1,8 +1,9 @@
 //! Rust's enums are cast to the header's constants, so the build fails if their numbers differ.
 
-use super::*;
 use crate::Status;
+use crate::abi::*;
 use crate::binary::{ImageKind, Producer, SymbolKind};
+use crate::kinds::{Direction, MemoryKind};
 use crate::profiler::{Kind, Timing};
 
 macro_rules! same {

@@ -1,58 +1,63 @@
 //! The standard library's primitives, or loom's when the same code is model-checked.
 
+mod mutex;
+
 #[cfg(not(loom))]
 use std as base;
-use std::sync::PoisonError;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 #[cfg(loom)]
 use loom as base;
 
+pub use base::sync::Condvar;
 pub use base::sync::atomic::{
     AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
 };
-pub use base::sync::{Condvar, MutexGuard};
+pub use mutex::{Mutex, MutexGuard, SpinLock, holds_lock, rank};
 
-/// A mutex that outlives a panic: the C API reports the panic and goes on.
-#[derive(Debug, Default)]
-pub struct Mutex<T>(base::sync::Mutex<T>);
-
-impl<T> Mutex<T> {
-    pub fn new(value: T) -> Self {
-        Self(base::sync::Mutex::new(value))
-    }
-
-    #[inline]
-    pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Waits for `signal`, or until `timeout` if there is one.
-pub fn wait<'a, T>(
-    signal: &Condvar,
-    guard: MutexGuard<'a, T>,
-    timeout: Option<Duration>,
-) -> MutexGuard<'a, T> {
-    match timeout {
-        None => signal.wait(guard).unwrap_or_else(PoisonError::into_inner),
-        Some(timeout) => {
-            let woken = signal.wait_timeout(guard, timeout);
-            woken.unwrap_or_else(PoisonError::into_inner).0
-        }
-    }
-}
+/// How long we wait for another thread's foreign code where that may be waiting for us in turn,
+/// through a lock that we cannot see, such as the loader's.
+const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 /// Polls for what another thread is about to finish, where a wake-up would tax the hot path.
 pub fn poll_until(mut is_done: impl FnMut() -> bool) {
     let mut rounds = 0_u32;
     while !is_done() {
         rounds = rounds.saturating_add(1);
-        if cfg!(loom) || rounds < 64 {
-            base::thread::yield_now();
-        } else {
-            std::thread::sleep(Duration::from_micros(100));
+        match cfg!(loom) || rounds < 64 {
+            true => base::thread::yield_now(),
+            false => sleep(100),
         }
+    }
+}
+
+/// As [`poll_until`], but gives up, with false, after [`GRACE_PERIOD`].
+pub fn poll_within_grace(mut is_done: impl FnMut() -> bool) -> bool {
+    let mut start = None;
+    poll_until(|| is_done() || start.get_or_insert_with(Instant::now).elapsed() > GRACE_PERIOD);
+    is_done()
+}
+
+/// Unlike the C library's sleep, this is no cancellation point. It is for less than a second.
+pub fn sleep(microseconds: i64) {
+    let (tv_sec, tv_nsec) = (0, microseconds * 1000);
+    // SAFETY: the time is valid for the read, and no remainder is asked for.
+    unsafe {
+        libc::syscall(
+            libc::SYS_nanosleep,
+            &libc::timespec { tv_sec, tv_nsec },
+            0_usize,
+        )
+    };
+}
+
+/// Runs its function when dropped, so that a panic cannot skip it.
+pub struct Finally<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for Finally<F> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0();
     }
 }
 

@@ -1,65 +1,45 @@
-//! Safe owners of a backend's objects. Each keeps the device open, so the order of teardown
-//! needs no thought: the device closes when the last of them is gone.
+//! An open device, through which every call of its backend goes, and safe owners of its objects.
 
 use std::ffi::CStr;
 use std::sync::{Arc, OnceLock};
 
 use crate::backend::*;
-use crate::process::Origin;
+use crate::process::call_out;
 use crate::{Error, Result, Status};
 
-/// An open device.
+/// The device closes when this is dropped.
 pub struct Driver {
-    backend: Arc<dyn Backend>,
+    pub backend: Arc<dyn Backend>,
     pub quirks: Quirks,
-    /// Any thread can call its kernels and touch its memory.
-    pub is_host: bool,
-    origin: Origin,
     fault: OnceLock<Error>,
 }
 
 impl Driver {
     pub fn open(backend: Arc<dyn Backend>) -> Result<Arc<Self>> {
-        backend.open()?;
+        let quirks = call_out(|| backend.open().map(|()| backend.properties().quirks))?;
+        let fault = OnceLock::new();
         Ok(Arc::new(Self {
-            quirks: backend.properties().quirks,
-            is_host: host::owns(&*backend),
             backend,
-            origin: Origin::here(),
-            fault: OnceLock::new(),
+            quirks,
+            fault,
         }))
     }
 
-    pub fn properties(&self) -> &Properties {
-        self.backend.properties()
-    }
-
-    pub fn has_same_backend(&self, other: &Self) -> bool {
-        self.properties().backend == other.properties().backend
-    }
-
-    #[inline]
-    pub fn check_process(&self) -> Result<()> {
-        self.origin.check("device")
-    }
-
-    /// Whether [`Self::check`] passes.
     #[inline(always)]
-    pub fn takes_work(&self) -> bool {
-        self.origin.is_here() && self.fault.get().is_none()
+    pub fn is_lost(&self) -> bool {
+        self.fault.get().is_some()
     }
 
     /// Fails if the device takes no more work.
     #[inline]
     pub fn check(&self) -> Result<()> {
-        self.check_process()?;
         self.fault.get().map_or(Ok(()), |fault| Err(fault.clone()))
     }
 
     #[inline(always)]
     pub fn call<T>(&self, call: impl FnOnce(&dyn Backend) -> Result<T>) -> Result<T> {
         self.check()?;
-        call(&*self.backend).inspect_err(|error| self.note(error))
+        call_out(|| call(&*self.backend)).inspect_err(|error| self.note(error))
     }
 
     #[cold]
@@ -74,22 +54,22 @@ impl Driver {
     /// Destroys something, on a lost device too. Nobody is left to hear of a failure, so it gets
     /// one more try.
     pub fn dispose(&self, destroy: impl Fn(&dyn Backend) -> Result<()>) {
-        match destroy(&*self.backend) {
+        call_out(|| match destroy(&*self.backend) {
             Err(error) if error.status() == Status::DeviceLost => self.note(&error),
             Err(_) => drop(destroy(&*self.backend)),
             Ok(()) => {}
-        }
+        });
     }
+}
+
+pub struct OwnedEvent {
+    driver: Arc<Driver>,
+    pub raw: RawEvent,
 }
 
 pub struct OwnedStream {
     pub driver: Arc<Driver>,
     pub raw: RawStream,
-}
-
-pub struct OwnedEvent {
-    pub driver: Arc<Driver>,
-    pub raw: RawEvent,
 }
 
 pub struct OwnedModule {
@@ -98,7 +78,7 @@ pub struct OwnedModule {
 }
 
 // Each block below keeps the backend's contract, since `self` owns the handle and keeps its
-// device open. A second owner is checked to be of the same device or backend.
+// device open. A second owner is checked to be of the same device.
 #[allow(clippy::undocumented_unsafe_blocks)]
 mod calls {
     use super::*;
@@ -125,15 +105,6 @@ mod calls {
             (self.driver).call(|backend| unsafe { backend.stream_query(self.raw) })
         }
 
-        pub fn wait(&self, event: &OwnedEvent) -> Result<()> {
-            assert!(self.driver.has_same_backend(&event.driver));
-            (self.driver).call(|backend| unsafe { backend.stream_wait(self.raw, event.raw) })
-        }
-
-        pub fn call(&self, function: HostFunction) -> Result<()> {
-            (self.driver).call(|backend| unsafe { backend.stream_call(self.raw, function) })
-        }
-
         pub fn record(&self, event: &OwnedEvent) -> Result<()> {
             assert!(Arc::ptr_eq(&self.driver, &event.driver));
             (self.driver).call(|backend| unsafe { backend.event_record(event.raw, self.raw) })
@@ -142,16 +113,6 @@ mod calls {
         pub fn record_start(&self, event: &OwnedEvent) -> Result<()> {
             assert!(Arc::ptr_eq(&self.driver, &event.driver));
             (self.driver).call(|backend| unsafe { backend.event_record_start(event.raw, self.raw) })
-        }
-
-        /// # Safety
-        ///
-        /// Both ends stay valid until the copy is over.
-        pub unsafe fn copy_peer(&self, span: CopySpan, from: &Driver) -> Result<()> {
-            assert!(self.driver.has_same_backend(from));
-            from.check()?;
-            (self.driver)
-                .call(|backend| unsafe { backend.copy_peer(self.raw, span, &*from.backend) })
         }
     }
 
@@ -184,7 +145,7 @@ mod calls {
         }
 
         pub fn host_time(&self) -> Option<u64> {
-            unsafe { self.driver.backend.event_host_time(self.raw) }
+            call_out(|| unsafe { self.driver.backend.event_host_time(self.raw) })
         }
     }
 

@@ -1,0 +1,11 @@
+//! Living in someone else's process: its threads, its loader, its forks and its exit.
+
+mod callout;
+mod exit;
+mod fork;
+mod thread;
+
+pub use callout::{call_loader, call_out, keep_mapped, uncancellable};
+pub use exit::{at_exit, is_interrupted};
+pub use fork::{ForkHandlers, Origin, PerProcess};
+pub use thread::{ThreadKey, spawn, thread_id};
