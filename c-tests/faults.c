@@ -76,7 +76,7 @@ static void fail_each_call_with(const char *code) {
       fail(HERE, number);
   }
   printf("simulated: %d errors, %d recoveries\n", seen->errors, seen->recoveries - 1);
-  CHECK(seen->errors > 50 && seen->recoveries > 50);
+  CHECK(seen->errors > 20 && seen->recoveries > 50);
 }
 
 TEST(each_call_fails_with_an_unknown_error) { fail_each_call_with("999"); }

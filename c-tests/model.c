@@ -3,6 +3,7 @@
 
 #include "device.h"
 #include "kernels.h"
+#include "settings.h"
 
 typedef enum { POOL, PROFILER, BINARY, DEVICE, STREAM, EVENT, MODULE, KERNEL } kind_t;
 
@@ -127,7 +128,7 @@ static void release(void) {
 }
 
 static void attach(void) {
-  int attached = 0;
+  int attached = getenv("OFFLOAD_TRACE") != NULL;
   for (size_t i = 0; i < object_count; i++)
     attached += objects[i].kind == PROFILER && objects[i].is_live;
   offload_profiler_t handle;
@@ -257,8 +258,8 @@ static void run(void) {
 }
 
 TEST(random_calls_give_the_documented_status) {
-  for (seed = 1; seed <= (is_instrumented() ? 1 : 8); seed++) {
+  for (seed = 1; seed <= (is_instrumented() ? 1 : 4); seed++) {
     printf("seed %d\n", (int)seed);
-    EQUAL(in_child(run), 0);
+    under_each_setting(run);
   }
 }

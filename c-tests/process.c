@@ -196,6 +196,8 @@ TEST(it_may_fork_while_streams_are_busy) {
 
 static void check_heap_is_flat(int count, void (*round)(void)) {
   size_t settled = 0;
+  /* Or a new arena, for a thread that overlaps with another, would count as growth. */
+  mallopt(M_ARENA_MAX, 1);
   count = is_instrumented() ? 200 : count;
   for (int i = 0; i < count; i++) {
     round();

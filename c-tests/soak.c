@@ -82,7 +82,7 @@ static void set_up(void) {
 
 TEST(nothing_is_wrong_lost_or_leaked) {
   seconds = strtol(getenv("SOAK_SECONDS") ?: "1", NULL, 10);
-  alarm(seconds + 120);
+  allow_seconds(seconds + 120);
   setenv("SIM_FAIL_ONE_IN", "500", 1);
   set_up();
   OK(profiler_attach(&SIZED(offload_profiler_config_t, .on_begin = on_begin, .on_record = on_record,

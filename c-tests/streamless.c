@@ -69,7 +69,7 @@ TEST(arguments_of_each_width_arrive) {
   OK(offload_runtime_stop());
 }
 
-TEST(a_late_profiler_hears_it_as_timed_work_on_a_stream) {
+TEST(a_late_profiler_hears_it_as_timed_work) {
   set_up();
   count_from(0);
   listener_t *listener = listen_to(OFFLOAD_KIND_KERNEL | OFFLOAD_KIND_TRANSFER, 0);
@@ -80,8 +80,7 @@ TEST(a_late_profiler_hears_it_as_timed_work_on_a_stream) {
   const offload_record_t *kernel = only_heard(listener, OFFLOAD_KIND_KERNEL),
                          *copy = only_heard(listener, OFFLOAD_KIND_TRANSFER);
   CHECK(strcmp(kernel->name, "count") == 0 && copy->size == 4 && copy->source == counter);
-  CHECK(kernel->stream && kernel->timing == OFFLOAD_TIMING_DEVICE);
-  CHECK(copy->stream && copy->timing == OFFLOAD_TIMING_DEVICE);
+  CHECK(kernel->timing == OFFLOAD_TIMING_DEVICE && copy->timing == OFFLOAD_TIMING_DEVICE);
   OK(offload_runtime_stop());
 }
 
@@ -126,7 +125,7 @@ static int be_refused_in_host_function(void *unused) {
 
 static void be_refused_in_child(void) {
   uint32_t value;
-  /* Until a child has looked for its default profiler, it takes no shortcut at all. */
+  /* Until a child has looked for its default profiler, it takes no fast path at all. */
   CHECK(!profiler_wanted(OFFLOAD_KIND_KERNEL));
   FAILS(FORKED, run_count());
   FAILS(FORKED, read_counter(&value, 0));

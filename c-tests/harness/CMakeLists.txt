@@ -1,6 +1,9 @@
 # The harness leaves it to each test to link one of the two libraries.
-add_library(harness STATIC device.c listener.c test.c)
-target_compile_definitions(harness PUBLIC _GNU_SOURCE)
+add_library(harness STATIC device.c handles.c listener.c settings.c spy.c task.c test.c tour.c)
+set_target_properties(harness PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_definitions(harness PUBLIC _GNU_SOURCE
+  PRIVATE EXAMPLE_BACKEND="$<TARGET_FILE:example_backend>")
+add_dependencies(harness example_backend)
 target_include_directories(harness PUBLIC . "${PROJECT_SOURCE_DIR}/include"
   "${CMAKE_CURRENT_BINARY_DIR}/harness.images")
 target_link_libraries(harness PUBLIC Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,12 +1,14 @@
 #include "test.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
-enum { MAX_TESTS = 64, MAX_THREADS = 256, HANG_SECONDS = 300 };
+enum { MAX_TESTS = 64, MAX_THREADS = 256 };
 
 static struct {
   const char *name;
@@ -50,17 +52,38 @@ void check_contains(const char *file, int line, const char *text, const char *pa
   }
 }
 
+static timer_t deadline;
+static bool has_deadline;
+
+void allow_seconds(long seconds) {
+  const struct itimerspec once = {.it_value = {.tv_sec = seconds}};
+  CHECK(!has_deadline || timer_settime(deadline, 0, &once, NULL) == 0);
+}
+
+static long hang_seconds(void) { return strtol(getenv("TEST_HANG_SECONDS") ?: "120", NULL, 10); }
+
+/* By SIGKILL, since the threads that are left may block every other signal. */
+static void start_deadline(void) {
+  struct sigevent kill = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+  CHECK(timer_create(CLOCK_MONOTONIC, &kill, &deadline) == 0);
+  has_deadline = true;
+  allow_seconds(hang_seconds());
+}
+
 int in_child(void (*body)(void)) {
   fflush(NULL);
   const pid_t child = fork();
   CHECK(child >= 0);
   if (child == 0) {
-    alarm(HANG_SECONDS);
+    start_deadline();
     body();
     exit(0);
   }
   int status;
+  /* The child has a deadline of its own, and the one who hangs should be the one to be named. */
+  allow_seconds(0);
   CHECK(waitpid(child, &status, 0) == child);
+  allow_seconds(hang_seconds());
   return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
@@ -140,6 +163,13 @@ bool is_instrumented(void) { return getenv("TEST_INSTRUMENTED") != NULL; }
 
 void skip_leak_check(void) { CHECK(!is_instrumented() || execlp("true", "true", NULL) == 0); }
 
+void skip_if_instrumented(const char *why) {
+  if (is_instrumented()) {
+    printf("SKIPPED under this tool, which %s:\n", why);
+    exit(0);
+  }
+}
+
 int main(int argc, char **argv) {
   int failures = 0;
   for (int i = 0; i < test_count; i++) {
@@ -148,6 +178,7 @@ int main(int argc, char **argv) {
       printf(status == 0 ? "ok      %s\n" : "FAILED  %s (status %d)\n", tests[i].name, status);
       failures += status != 0;
     } else if (strcmp(argv[1], tests[i].name) == 0) {
+      start_deadline();
       tests[i].body();
       return 0;
     }

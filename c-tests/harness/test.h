@@ -41,6 +41,8 @@ void check_contains(const char *file, int line, const char *text, const char *pa
 
 /* Runs `body` in a forked child, and gives its exit status, or 128 plus its signal. */
 int in_child(void (*body)(void));
+/* This process is killed that long from now, in place of TEST_HANG_SECONDS; with 0, never. */
+void allow_seconds(long seconds);
 pthread_t spawn(void *(*body)(void *), void *argument);
 void join(pthread_t thread);
 /* Runs `body` on `count` threads at once; each gets its number. */
@@ -65,6 +67,8 @@ const unsigned char *read_file(const char *path, size_t *size);
 bool is_instrumented(void);
 /* Ends an instrumented child of a fork, which abandons its parent's state on purpose. */
 void skip_leak_check(void);
+/* Ends a test that cannot run under valgrind or a sanitizer, and says so. */
+void skip_if_instrumented(const char *why);
 
 #ifdef __cplusplus
 }

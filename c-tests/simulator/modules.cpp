@@ -10,12 +10,16 @@
 namespace sim {
 namespace {
 
+// The driver's lock is let go meanwhile: a constructor that holds the loader's may be calling.
 void *stand_in_symbol(const std::string &name) {
-  static const char *const path = std::getenv("SIM_KERNELS");
-  static void *const library = path ? dlopen(path, RTLD_NOW) : nullptr;
+  const char *const path = std::getenv("SIM_KERNELS");
+  world().mutex.unlock();
+  void *const library = path ? dlopen(path, RTLD_NOW) : nullptr;
+  void *const symbol = library ? dlsym(library, name.c_str()) : nullptr;
+  world().mutex.lock();
   if (path && !library)
     violation(std::string("SIM_KERNELS does not load: ") + path);
-  return library ? dlsym(library, name.c_str()) : nullptr;
+  return symbol;
 }
 
 Module &live_module(Handle handle) {

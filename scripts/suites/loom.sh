@@ -36,4 +36,6 @@ weaken() {
 weaken pool::models::a_pool_with_room src/pool/slots.rs 'freed, SeqCst,' 'freed, Relaxed,'
 weaken pool::models::a_release_by src/pool/shared.rs 'load(SeqCst) != 0' 'load(SeqCst) > 1'
 weaken lockfree src/lockfree/hazard.rs 'true => fence(SeqCst)' 'true => fence(AcqRel)'
-weaken profiler src/profiler/registry.rs 'count() <= 1 + detaching' 'count() <= 2 + detaching'
+weaken profiler src/profiler/registry.rs 'readers <= registry' 'readers <= 1 + registry'
+weaken a_stream_that_gets src/runtime/progress.rs 'if !self.is_listed.load(SeqCst)' 'if ticket == 1'
+weaken an_allocation_does src/runtime/cache/mod.rs 'theirs <= turn' 'theirs > turn'

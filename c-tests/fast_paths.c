@@ -1,4 +1,4 @@
-/* The host's shortcuts: work on the calling thread, and a warm allocation and free. Each must give
+/* The host's fast paths: work on the calling thread, and a warm allocation and free. Each must give
  * way to the full call wherever that has more to do. */
 
 #include "device.h"
@@ -101,7 +101,7 @@ static void *inherited;
 
 static void be_refused_in_child(void) {
   void *refused;
-  /* Until a child has looked for its default profiler, it takes no shortcut at all. */
+  /* Until a child has looked for its default profiler, it takes no fast path at all. */
   CHECK(!profiler_wanted(OFFLOAD_KIND_ALLOC));
   FAILS(FORKED, offload_memory_alloc(rig.device, 100, NULL, &refused));
   FAILS(FORKED, offload_memory_free(rig.device, inherited, NULL));

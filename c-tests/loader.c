@@ -1,0 +1,171 @@
+/* Calls from constructors and destructors, which hold the loader's lock, and code that is closed
+ * while the library still needs it. */
+
+#include "guest.h"
+#include "settings.h"
+#include "spy.h"
+#include "task.h"
+#include "tour.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+static const char *const guests[] = {PLUGINS "/libguest_0.so", PLUGINS "/libguest_1.so",
+                                     PLUGINS "/libguest_2.so"};
+
+static void do_nothing(void) {}
+static void (*on_opening)(void) = do_nothing, (*on_closing)(void) = do_nothing;
+static atomic_int openings, closings;
+
+void guest_is_opening(void) { on_opening(), openings++; }
+void guest_is_closing(void) { on_closing(), closings++; }
+
+static void *open_guest(int number) {
+  void *library = dlopen(guests[number], RTLD_NOW);
+  CHECK(library);
+  return library;
+}
+
+static void open_and_close(int number) { EQUAL(dlclose(open_guest(number)), 0); }
+
+static void tour_at_both_ends(void) {
+  on_opening = on_closing = take_tour;
+  open_and_close(0);
+  CHECK(openings == 1 && closings == 1);
+}
+
+TEST(every_call_works_in_a_constructor_and_a_destructor) { traced_and_not(tour_at_both_ends); }
+
+static tour_t tour;
+
+/* Takes the tour up to the step that the trap is set for. */
+static void go_to_trap(void) {
+  while (!tour.is_over && !is_trap_reached())
+    OK(take_step(&tour));
+  if (tour.is_over)
+    end_traps();
+}
+
+static void finish_the_tour(void) { finish_tour(&tour); }
+
+static void end_in_destructor(void) {
+  go_to_trap();
+  on_closing = finish_the_tour;
+  open_and_close(0);
+  CHECK(tour.is_over);
+}
+
+static void end_in_destructor_from_each_step(void) { CHECK(for_each_trap(end_in_destructor) > 40); }
+
+TEST(a_destructor_finishes_what_the_program_began) {
+  traced_and_not(end_in_destructor_from_each_step);
+}
+
+static task_t bystander;
+static void take_one_step(void) { OK(take_step(&tour)); }
+
+/* The bystander gets as far as it can without the loader's lock, and keeps what it holds then. */
+static void tour_beside_a_step(void) {
+  start_task(&bystander, take_one_step);
+  await_stuck(&bystander);
+  take_tour();
+}
+
+static void meet_a_constructor(void) {
+  go_to_trap();
+  on_opening = tour_beside_a_step;
+  open_and_close(0);
+  finish_task(&bystander);
+  finish_tour(&tour);
+}
+
+static void meet_a_constructor_at_each_step(void) { CHECK(for_each_trap(meet_a_constructor) > 40); }
+
+TEST(each_call_works_beside_a_constructor_that_makes_them_all) {
+  traced_and_not(meet_a_constructor_at_each_step);
+}
+
+static void come_and_go(int number) {
+  for (int i = 0; i < (is_instrumented() ? 2 : 15); i++)
+    number < (int)LENGTH(guests) ? open_and_close(number) : take_tour();
+}
+
+static void crowd(void) {
+  on_opening = on_closing = take_tour;
+  on_threads(LENGTH(guests) + 2, come_and_go);
+  CHECK(openings > 0 && closings == openings);
+}
+
+TEST(plugins_come_and_go_on_several_threads) { traced_and_not(crowd); }
+
+static void tour_borrowed_runtime(void) { finish_tour(&(tour_t){.borrows_runtime = true}); }
+
+static void load_guest_as_image(void) {
+  size_t size;
+  const unsigned char *image = read_file(guests[0], &size);
+  offload_module_t module;
+  on_opening = on_closing = tour_borrowed_runtime;
+  const rig_t rig = open_device(0);
+  OK(offload_module_load(rig.device, image, size, &module));
+  OK(offload_module_unload(module));
+  CHECK(openings == 1 && closings == 1);
+  /* This time the last stop runs the destructor, which starts afresh. */
+  OK(offload_module_load(rig.device, image, size, &module));
+  on_closing = take_tour;
+  OK(offload_runtime_stop());
+  EQUAL(closings, 2);
+}
+
+TEST(a_host_images_constructor_and_destructor_may_call_the_library) {
+  traced_and_not(load_guest_as_image);
+}
+
+static int records;
+
+static const guest_t *code_of(void *library) {
+  const guest_t *guest = dlsym(library, "guest");
+  *guest->records = &records;
+  return guest;
+}
+
+static void report(void) {
+  OK(profiler_report(&SIZED(offload_record_t, .kind = OFFLOAD_KIND_FILL)));
+}
+
+/* The status is 0 only if the guest's `on_detach` runs at the exit. */
+static void outlive_default_profiler(int reports_before_closing) {
+  void *library = open_guest(0);
+  OK(profiler_set_default(code_of(library)->factory));
+  for (int i = 0; i < reports_before_closing; i++)
+    report();
+  EQUAL(dlclose(library), 0);
+  report();
+  EQUAL(records, reports_before_closing + 1);
+  exit(3);
+}
+
+TEST(a_default_profiler_stays_mapped) { outlive_default_profiler(1); }
+TEST(a_factory_that_has_not_run_stays_mapped) { outlive_default_profiler(0); }
+
+TEST(a_profiler_that_can_never_be_detached_stays_mapped) {
+  void *library = open_guest(0);
+  offload_profiler_config_t config = SIZED(offload_profiler_config_t);
+  code_of(library)->factory(&config);
+  config.on_detach = NULL;
+  OK(profiler_attach(&config, NULL));
+  EQUAL(dlclose(library), 0);
+  report();
+  EQUAL(records, 1);
+}
+
+TEST(a_backend_stays_mapped_though_its_functions_lie_in_several_libraries) {
+  setenv("OFFLOAD_BACKENDS", "spy", 1);
+  offload_backend_t table = *spy_table(NULL);
+  void *library = open_guest(0);
+  code_of(library)->interpose(&table);
+  OK(offload_runtime_start());
+  OK(offload_backend_register(&table));
+  EQUAL(dlclose(library), 0);
+  finish_tour(&(tour_t){.backend = "spy"});
+  OK(offload_runtime_stop());
+}
