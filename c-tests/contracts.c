@@ -107,7 +107,7 @@ static void *await_event(void *event) {
   return NULL;
 }
 
-TEST(a_fault_wakes_the_waiters_and_spares_other_devices) {
+TEST(a_fault_wakes_the_waiters_and_the_driver_decides_for_other_devices) {
   listener_t *listener = listen_to(OFFLOAD_KIND_KERNEL, 0);
   const rig_t doomed = open_device(0), spared = open_device(1);
   offload_kernel_t kernel = find_kernel(load_kernels(&doomed), "count");
@@ -129,7 +129,8 @@ TEST(a_fault_wakes_the_waiters_and_spares_other_devices) {
   FAILS(DEVICE_LOST, pool_acquire(doomed.streams, &unused));
   FAILS(DEVICE_LOST, offload_memory_alloc(doomed.device, 1, NULL, &unused));
   FAILS(DEVICE_LOST, offload_kernel_run(kernel, &SIZED(offload_launch_t)));
-  OK(try_saxpy(&spared, find_kernel(load_kernels(&spared), "saxpy"), 2));
+  EQUAL(offload_memory_alloc(spared.device, 1, NULL, &unused),
+        BY_VENDOR(OFFLOAD_OK, OFFLOAD_ERROR_DEVICE_LOST));
   OK(offload_runtime_stop());
   OK(offload_runtime_stop());
 }
@@ -186,11 +187,131 @@ TEST(exit_calls_no_driver_even_with_records_pending) {
   calls_before_exit = sim_calls(NULL);
 }
 
-static void stop_late(void) { OK(offload_runtime_stop()); }
+static offload_module_t late_module;
+
+static void stop_late(void) {
+  OK(offload_memory_trim(inherited.device, 0));
+  OK(offload_module_unload(late_module));
+  FAILS(NOT_FOUND, offload_memory_find(&inherited, &SIZED(offload_memory_info_t)));
+  OK(offload_runtime_stop());
+  OK(offload_runtime_start());
+  OK(offload_runtime_stop());
+}
 
 TEST(a_stop_after_the_driver_has_shut_down_succeeds) {
   unsetenv("SIM_EXPECT_CLEAN");
   atexit(stop_late);
+  inherited = open_device(0);
+  late_module = load_kernels(&inherited);
+  OK(try_saxpy(&inherited, find_kernel(late_module, "saxpy"), 2));
+}
+
+TEST(a_graph_capture_on_another_thread_stops_no_allocation) {
   const rig_t rig = open_device(0);
+  char bytes[8];
+  sim_capture(true);
   OK(try_saxpy(&rig, find_kernel(load_kernels(&rig), "saxpy"), 2));
+  OK(offload_memory_pin(rig.device, bytes, sizeof bytes));
+  OK(offload_memory_trim(rig.device, 0));
+  EQUAL(sim_memory_in_use(0) < 1024, true);
+  EQUAL(sim_capture_mode(), 0);
+  OK(offload_runtime_stop());
+}
+
+TEST(too_few_arguments_are_refused_where_the_driver_or_the_image_tells) {
+  const rig_t rig = open_device(0);
+  offload_kernel_t saxpy = find_kernel(load_kernels(&rig), "saxpy");
+  uint64_t zero = 0;
+  offload_launch_t launch = SIZED(offload_launch_t, .argument_count = 3,
+                                  .arguments = (void *[]){&zero, &zero, &zero, &zero});
+  /* CUDA tells from 12.4. */
+  if (!IS_CUDA || sim_calls("cuFuncGetParamInfo") != 0) {
+    FAILS(INVALID_ARGUMENT, offload_kernel_run(saxpy, &launch));
+    SAYS("takes 4 arguments, not 3");
+    launch.argument_count = 4;
+    launch.argument_sizes = (size_t[]){4, 8, 8, 8};
+    FAILS(INVALID_ARGUMENT, offload_kernel_run(saxpy, &launch));
+    SAYS("argument 1 has 8 bytes");
+  }
+  launch.argument_count = 4;
+  launch.argument_sizes = (size_t[]){4, 4, 8, 8};
+  OK(offload_kernel_run(saxpy, &launch));
+  OK(offload_runtime_stop());
+}
+
+static void *let_go_soon(void *has_let_go) {
+  usleep(20000);
+  *(_Atomic bool *)has_let_go = true;
+  sim_hold(0, false);
+  return NULL;
+}
+
+TEST(only_a_copy_with_pinned_memory_is_sure_not_to_wait) {
+  static char pinned[64], pageable[64];
+  _Atomic bool has_let_go = false;
+  const rig_t rig = open_device(0);
+  offload_stream_t stream = take_stream(&rig);
+  void *block = allocate(&rig, 64, NULL);
+  OK(offload_memory_pin(rig.device, pinned, sizeof pinned));
+  sim_hold(0, true);
+  OK(offload_memory_fill(stream, block, 64, "x", 1));
+  OK(offload_memory_copy(stream, pinned, block, 64, OFFLOAD_COPY_TO_HOST, 0));
+  const pthread_t other = spawn(let_go_soon, (void *)&has_let_go);
+  OK(offload_memory_copy(stream, pageable, block, 64, OFFLOAD_COPY_TO_HOST, 0));
+  CHECK(IS_CUDA || has_let_go);
+  join(other);
+  OK(offload_runtime_stop());
+}
+
+TEST(a_start_for_the_host_calls_no_driver_and_a_later_one_does) {
+  size_t count;
+  OK(offload_runtime_start_backends("host"));
+  OK(offload_device_list(NULL, 0, &count));
+  EQUAL(count + sim_calls(NULL), 1);
+  setenv("SIM_DEVICES", "3", 1);
+  OK(offload_runtime_start_backends(BY_VENDOR("CUDA", "hip")));
+  OK(offload_device_list(NULL, 0, &count));
+  EQUAL(count, 4);
+  open_device(0);
+  for (int i = 0; i < 3; i++)
+    OK(offload_runtime_stop());
+}
+
+static uint64_t property(const rig_t *rig, uint32_t key) {
+  uint64_t value;
+  OK(offload_device_property(rig->device, key, &value));
+  return value;
+}
+
+TEST(properties_are_the_drivers) {
+  const rig_t first = open_device(0), rig = open_device(1);
+  const uint64_t free_before = property(&rig, OFFLOAD_PROPERTY_FREE_MEMORY);
+  allocate(&rig, 1 << 20, NULL);
+  EQUAL(free_before - property(&rig, OFFLOAD_PROPERTY_FREE_MEMORY), 1 << 20);
+  EQUAL(property(&rig, OFFLOAD_PROPERTY_PCI_ID), 0x14110);
+  EQUAL(property(&rig, OFFLOAD_PROPERTY_CLOCK_RATE), 1410000000);
+  EQUAL(property(&rig, OFFLOAD_PROPERTY_THREADS_PER_UNIT), 2048);
+  EQUAL(rig.info.max_threads_per_unit, 2048);
+  offload_kernel_info_t info = SIZED(offload_kernel_info_t);
+  OK(offload_kernel_info(find_kernel(load_kernels(&rig), "count"), &info));
+  EQUAL(info.best_threads_per_block, 768);
+  const offload_status_t set =
+      offload_device_set_property(rig.device, OFFLOAD_PROPERTY_STACK_LIMIT, 16384);
+  if (IS_ROCM_5) {
+    FAILS(UNSUPPORTED, set);
+    FAILS(UNSUPPORTED,
+          offload_device_property(rig.device, OFFLOAD_PROPERTY_TIMER_RATE, &(uint64_t){0}));
+  } else {
+    OK(set);
+    OK(offload_device_set_property(rig.device, OFFLOAD_PROPERTY_HEAP_LIMIT, 1 << 25));
+    EQUAL(property(&rig, OFFLOAD_PROPERTY_STACK_LIMIT), 16384);
+    EQUAL(property(&rig, OFFLOAD_PROPERTY_HEAP_LIMIT), 1 << 25);
+    EQUAL(property(&first, OFFLOAD_PROPERTY_STACK_LIMIT), 1024);
+    EQUAL(property(&rig, OFFLOAD_PROPERTY_TIMER_RATE), BY_VENDOR(1000000000, 100000000));
+  }
+  EQUAL(property(&rig, OFFLOAD_PROPERTY_IS_CURRENT), 0);
+  OK(offload_device_set_property(rig.device, OFFLOAD_PROPERTY_IS_CURRENT, 1));
+  EQUAL(sim_current() + property(&rig, OFFLOAD_PROPERTY_IS_CURRENT), 2);
+  OK(offload_runtime_stop());
+  OK(offload_runtime_stop());
 }

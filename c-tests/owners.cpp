@@ -6,6 +6,7 @@
 #include <offload.hpp>
 
 #include <set>
+#include <string>
 #include <vector>
 
 using namespace offloadpp;
@@ -116,4 +117,76 @@ TEST(timers_report_a_plugins_allocation_and_deletion) {
   CHECK(alloc.kind == OFFLOAD_KIND_ALLOC && alloc.device == 3 && alloc.size == 64);
   CHECK(alloc.address == &block && alloc.source == &host && alloc.start_ns != 0);
   CHECK(deletion.kind == OFFLOAD_KIND_FREE && deletion.status == OFFLOAD_ERROR_DRIVER);
+}
+
+namespace {
+
+struct Places : Profiler {
+  void on_alloc(const Record &record, void *) override {
+    const offload_location_t *at = record.location;
+    heard.push_back(at ? std::string(at->variable) + ":" + std::to_string(at->line) : "nowhere");
+    ranges.push_back(record.range);
+  }
+  void on_other(const Record &record, void *) override { heard.emplace_back(record.name); }
+
+  std::vector<std::string> heard;
+  std::vector<uint64_t> ranges;
+};
+
+} // namespace
+
+TEST(scopes_name_ranges_and_places) {
+  Places places;
+  Attachment attachment;
+  Runtime runtime;
+  Block blocks[3];
+  offload_device_t device = nullptr;
+  size_t count = 0;
+  OK(runtime.start("host"));
+  OK(offload_device_list(&device, 1, &count));
+  OK(attachment.attach(places, OFFLOAD_KIND_ALLOC | OFFLOAD_KIND_RANGE | OFFLOAD_KIND_MARK));
+  const int line = __LINE__ + 2;
+  {
+    const Location outer("u");
+    Range range("step");
+    {
+      const Location inner("v");
+      OK(blocks[0].alloc(device, 8));
+    }
+    OK(blocks[1].alloc(device, 8));
+    EQUAL(places.ranges[1], range.record().correlation);
+    mark("half");
+  }
+  OK(blocks[2].alloc(device, 8));
+  const std::vector<std::string> expected{"v:" + std::to_string(line + 3),
+                                          "u:" + std::to_string(line), "half", "step", "nowhere"};
+  CHECK(places.heard == expected && places.ranges[2] == 0);
+}
+
+TEST(owners_give_back_what_is_adopted_or_pinned) {
+  Runtime runtime;
+  offload_device_t device = nullptr;
+  offload_pool_t streams = nullptr;
+  size_t count = 0;
+  char bytes[8] = {};
+  void *native = nullptr;
+  auto info = sized<offload_memory_info_t>();
+  auto stats = sized<offload_pool_stats_t>();
+  OK(runtime.start());
+  OK(offload_device_list(&device, 1, &count));
+  OK(offload_device_pools(device, &streams, nullptr));
+  {
+    Stream own, adopted;
+    Event event;
+    Pinned pinned;
+    OK(own.acquire(streams));
+    OK(offload_stream_native(own.get(), &native));
+    OK(adopted.adopt(device, native));
+    FAILS(INVALID_ARGUMENT, event.adopt(device, nullptr));
+    OK(pinned.pin(device, bytes, sizeof bytes));
+    OK(offload_memory_find(bytes, &info));
+  }
+  FAILS(NOT_FOUND, offload_memory_find(bytes, &info));
+  OK(pool_stats(streams, &stats));
+  EQUAL(stats.in_use, 0);
 }

@@ -194,6 +194,12 @@ TEST(it_may_fork_while_streams_are_busy) {
   OK(offload_device_synchronize(rig.device));
 }
 
+/* A stream's worker ends a little after its work, and holds memory until then. */
+static size_t heap_in_use(void) {
+  AWAIT(is_instrumented() || process_status("Threads") == 1);
+  return mallinfo2().uordblks;
+}
+
 static void check_heap_is_flat(int count, void (*round)(void)) {
   size_t settled = 0;
   /* Or a new arena, for a thread that overlaps with another, would count as growth. */
@@ -201,9 +207,9 @@ static void check_heap_is_flat(int count, void (*round)(void)) {
   count = is_instrumented() ? 200 : count;
   for (int i = 0; i < count; i++) {
     round();
-    settled = i == 100 ? mallinfo2().uordblks : settled;
+    settled = i == 100 ? heap_in_use() : settled;
   }
-  CHECK(is_instrumented() || mallinfo2().uordblks <= settled + 8192);
+  CHECK(is_instrumented() || heap_in_use() <= settled + 8192);
 }
 
 static void live_one_pool(void) {

@@ -97,3 +97,18 @@ foreach(library offload offload_static)
     ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib"
     LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 endforeach()
+
+# offload_rust_module(<target> <archive> <export>...) links a crate over the shared library, into a
+# module that is installed beside it and is never unmapped.
+function(offload_rust_module target archive)
+  add_library(${target} MODULE "${PROJECT_BINARY_DIR}/rust/nothing.c" "${archive}")
+  target_link_libraries(${target} PRIVATE "${archive}" Offload::offload ${system_libraries})
+  set(script "${CMAKE_CURRENT_BINARY_DIR}/${target}.map")
+  file(CONFIGURE OUTPUT "${script}" CONTENT "{ global: ${ARGN}; local: *; };\n")
+  list(TRANSFORM ARGN PREPEND "LINKER:--undefined=" OUTPUT_VARIABLE pull_exports)
+  target_link_options(${target} PRIVATE ${pull_exports} "-Wl,--version-script=${script}"
+    LINKER:--gc-sections,--strip-debug,--as-needed,-z,defs,-z,nodelete)
+  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib"
+    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
+  install(TARGETS ${target} DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+endfunction()

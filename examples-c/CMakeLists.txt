@@ -16,6 +16,18 @@ target_include_directories(example_backend PRIVATE
   "$<TARGET_PROPERTY:Offload::offload,INTERFACE_INCLUDE_DIRECTORIES>")
 target_link_libraries(example_backend PRIVATE ${CMAKE_DL_LIBS})
 
+find_package(OpenCL 2.0 QUIET)
+if(OpenCL_FOUND)
+  add_library(example_opencl MODULE
+    opencl/devices.c opencl/kernels.c opencl/memory.c opencl/streams.c)
+  target_include_directories(example_opencl PRIVATE
+    "$<TARGET_PROPERTY:Offload::offload,INTERFACE_INCLUDE_DIRECTORIES>")
+  target_link_libraries(example_opencl PRIVATE OpenCL::OpenCL Threads::Threads)
+  set_target_properties(example_opencl PROPERTIES C_VISIBILITY_PRESET hidden)
+else()
+  message(STATUS "No OpenCL 2.0: its example backend will not be built")
+endif()
+
 # The shared library, so that a process has one copy of it and one set of profilers.
 add_library(example_plugin MODULE plugin.c)
 target_link_libraries(example_plugin PRIVATE Offload::offload Threads::Threads)
@@ -30,8 +42,9 @@ set(images saxpy_host kernels/saxpy.ptx)
 find_program(AMD_CLANG NAMES amdclang clang-22 clang-21 clang-20 clang-19 HINTS /opt/rocm/bin)
 set(AMD_ARCHS gfx90a gfx942 gfx1030 gfx1100 CACHE STRING "The AMD GPUs to build kernels for")
 if(AMD_CLANG)
+  # Version 4 is the one that every ROCm from 5.2 to 7 loads.
   set(compile "${AMD_CLANG}" -x hip -O2 --offload-device-only --no-gpu-bundle-output -nogpuinc
-    -nogpulib "${CMAKE_CURRENT_SOURCE_DIR}/kernels/saxpy.hip")
+    -nogpulib -mcode-object-version=4 "${CMAKE_CURRENT_SOURCE_DIR}/kernels/saxpy.hip")
   foreach(arch IN LISTS AMD_ARCHS)
     set(image "${CMAKE_CURRENT_BINARY_DIR}/saxpy-${arch}.hsaco")
     # A clang may lack the AMD target, this processor, or its linker.

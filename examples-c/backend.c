@@ -102,6 +102,9 @@ static offload_status_t memory_copy(void *device, void *stream, void *to, const 
   return OFFLOAD_OK;
 }
 
+/* The device can reach all memory, so there is nothing to do. */
+static offload_status_t memory_pin(void *device, void *start, size_t size) { return OFFLOAD_OK; }
+
 static offload_status_t memory_fill(void *device, void *stream, void *to, uint32_t pattern,
                                     size_t pattern_size, size_t count) {
   for (size_t i = 0; i < count; i++)
@@ -202,6 +205,8 @@ const offload_backend_t *offload_backend_table(void) {
       .module_kernel = module_kernel,
       .module_global = module_global,
       .kernel_launch = kernel_launch,
+      .memory_pin = memory_pin,
+      .memory_unpin = do_nothing,
   };
   return &table;
 }

@@ -71,7 +71,8 @@ typedef int32_t offload_status_t;
 #define OFFLOAD_ERROR_NOT_STARTED 12
 // The driver refused a call; the message has its code.
 #define OFFLOAD_ERROR_DRIVER 13
-// The device had a fatal fault and takes no more work. Other devices go on.
+// The device had a fatal fault and takes no more work. Only a new process is sure to get it back,
+// and its driver may fail its other devices too.
 #define OFFLOAD_ERROR_DEVICE_LOST 14
 // The object belongs to the process that this one was forked from.
 #define OFFLOAD_ERROR_FORKED 15
@@ -196,11 +197,28 @@ offload_status_t pool_destroy(offload_pool_t pool);
 #define OFFLOAD_KIND_CLOCK (1 << 10)
 // The device's pool called `name` now has `size` resources out.
 #define OFFLOAD_KIND_POOL (1 << 11)
+// A phase of the program, called `name`. From `profiler_begin` to `profiler_end`, on one thread,
+// it is the `range` of all that this thread asks for. Ranges nest.
+#define OFFLOAD_KIND_RANGE (1 << 12)
+// An instant of the program, called `name`, for `profiler_report`.
+#define OFFLOAD_KIND_MARK (1 << 13)
+// The event at `address` was recorded on `stream`. The times are those of the call.
+#define OFFLOAD_KIND_EVENT_RECORD (1 << 14)
+// `stream` was held back until the event at `address` was reached.
+#define OFFLOAD_KIND_STREAM_WAIT (1 << 15)
+// A host function ran on `stream`.
+#define OFFLOAD_KIND_HOST_FUNCTION (1 << 16)
+// `stream` is now called `name`.
+#define OFFLOAD_KIND_STREAM_NAME (1 << 17)
 
 // Record flag: a runtime did this for itself.
 #define OFFLOAD_RECORD_IMPLICIT (1 << 0)
 // Record flag: this happened before the profiler was attached. Its times may be 0.
 #define OFFLOAD_RECORD_REPLAYED (1 << 1)
+// Record flag: this range holds no operations, need not nest, and may end on any thread.
+#define OFFLOAD_RECORD_DETACHED (1 << 2)
+// Record flag: this copy's `size` bytes lie in rows, with gaps between them.
+#define OFFLOAD_RECORD_STRIDED (1 << 3)
 
 // The times were taken on the host, around the call.
 #define OFFLOAD_TIMING_HOST 0
@@ -217,7 +235,25 @@ offload_status_t pool_destroy(offload_pool_t pool);
 // Flush flag: do not wait for work that is still running, nor for another thread's callback.
 #define OFFLOAD_FLUSH_NO_WAIT (1 << 0)
 
-// One operation or event. Its kind says which of the fields from `name` on count.
+// Where in a program's source an operation comes from. What is not known is null or 0.
+typedef struct offload_location_t {
+  // `sizeof` this struct.
+  size_t struct_size;
+  // The source file.
+  const char *file;
+  // The function, mangled or not.
+  const char *function;
+  // The variable that is allocated, copied or freed.
+  const char *variable;
+  // The return address of the program's call.
+  const void *code;
+  // The line, counting from 1.
+  uint32_t line;
+  // Zero.
+  uint32_t reserved;
+} offload_location_t;
+
+// One operation or event. Its kind says which of the fields from `name` to `memory_kind` count.
 typedef struct offload_record_t {
   // `sizeof` this struct, as its maker has it.
   size_t struct_size;
@@ -243,7 +279,7 @@ typedef struct offload_record_t {
   uint64_t start_ns;
   // When it ended; never before its start.
   uint64_t end_ns;
-  // The name of the kernel, device or pool. A profiler never sees null.
+  // The name of the kernel, device, pool, range, mark or stream. A profiler never sees null.
   const char *name;
   // The block, the destination, or the module.
   const void *address;
@@ -267,13 +303,20 @@ typedef struct offload_record_t {
   uint32_t memory_kind;
   // Zero.
   uint32_t reserved;
+  // The `correlation` of the range that it was asked for in, or 0. The library fills it in.
+  uint64_t range;
+  // Where it comes from, or null.
+  const offload_location_t *location;
+  // With `OFFLOAD_TIMING_DEVICE`, how far the span may be from its true place in host time. Its
+  // length does not depend on that.
+  uint64_t uncertainty_ns;
 } offload_record_t;
 
 // A profiler. Each callback may be null, but not both of the first two.
 //
 // Callbacks run on the threads that call this library, several at once, and may call it in turn.
-// A profiler is not told of operations that its own callbacks start. A record and its name are
-// valid until the callback returns.
+// A profiler is not told of operations that its own callbacks start. A record and all that it
+// points to are valid until the callback returns.
 typedef struct offload_profiler_config_t {
   // `sizeof` this struct.
   size_t struct_size;
@@ -303,8 +346,8 @@ typedef struct offload_profiler_s *offload_profiler_t;
 // threads wait up to 2 s for it. The profiler is detached when the process exits.
 typedef int (*offload_profiler_factory_t)(struct offload_profiler_config_t *config);
 
-// Attaches a profiler. Before this returns, it is told of the devices, clocks and modules that
-// are already there. `profiler` may be null if it will never be detached; the library that
+// Attaches a profiler. Before this returns, it is told of the devices, clocks, modules and
+// stream names that are already there. `profiler` may be null if it will never be detached; the library that
 // holds its callbacks then stays loaded.
 //
 // Errors: EXHAUSTED if 32 are attached, or if 65536 new records pile up while it is being told.
@@ -336,8 +379,8 @@ bool profiler_wanted(uint32_t kinds);
 // The time of records: nanoseconds of CLOCK_MONOTONIC.
 uint64_t profiler_now(void);
 
-// For a plugin with its own driver code: an operation is about to start. `record` is fresh, with
-// what is known so far. This sets its thread, correlation id and start, and calls each `on_begin`.
+// A range begins, or an operation of a plugin's own driver code. `record` is fresh, with what is
+// known so far. This sets its thread, correlation id, range and start, and calls each `on_begin`.
 // If no profiler wants it, it is not checked or changed, and no clock is read.
 offload_status_t profiler_begin(struct offload_record_t *record);
 
@@ -351,6 +394,12 @@ offload_status_t profiler_end(const offload_record_t *record);
 //
 // Errors: NOT_FOUND for ticks of a device that has reported no clock.
 offload_status_t profiler_report(const offload_record_t *record);
+
+// Says where the calls that this thread makes from now on come from, until it is called again;
+// null for nowhere. Their records have this `location`, which must stay valid meanwhile. A record
+// that is given to the functions above has its own. `previous` may be null.
+offload_status_t profiler_set_location(const offload_location_t *location,
+                                       const offload_location_t **previous);
 
 // Tells profilers, later ones too, of a plugin's own device, and gives its number for records.
 offload_status_t profiler_device_add(const char *name, int32_t *device);
@@ -527,6 +576,24 @@ offload_status_t binary_entry_read(const void *table, size_t size, offload_entry
 
 /* === The runtime and its devices ============================================================== */
 
+// Property: bytes of device memory that the driver can still give out.
+#define OFFLOAD_PROPERTY_FREE_MEMORY 1
+// Property: its place on the PCI bus, as domain << 16 | bus << 8 | device << 3.
+#define OFFLOAD_PROPERTY_PCI_ID 2
+// Property: the highest clock rate of its compute units, in Hz.
+#define OFFLOAD_PROPERTY_CLOCK_RATE 3
+// Property: the rate of the constant timer that kernels can read, in Hz.
+#define OFFLOAD_PROPERTY_TIMER_RATE 4
+// Property: the most threads that a compute unit holds at once.
+#define OFFLOAD_PROPERTY_THREADS_PER_UNIT 5
+// Property, which can be set: bytes of stack for each thread of a kernel.
+#define OFFLOAD_PROPERTY_STACK_LIMIT 6
+// Property, which can be set: bytes for kernels' own `malloc`.
+#define OFFLOAD_PROPERTY_HEAP_LIMIT 7
+// Property, which can be set to 1: whether the device is the calling thread's current one in its
+// driver. No other call leaves that changed, and each is quicker on the current device.
+#define OFFLOAD_PROPERTY_IS_CURRENT 8
+
 // A device. It, and all that is made on it, lasts until the runtime's last stop.
 typedef struct offload_device_s *offload_device_t;
 
@@ -571,6 +638,13 @@ typedef struct offload_device_info_t {
 // driver or device is no error: `offload_backend_info` says why.
 offload_status_t offload_runtime_start(void);
 
+// As `offload_runtime_start`, but it loads no driver except for the backends in a list such as
+// "cuda,host" or "-hip". A later start adds those that it wants, and their devices take their
+// places in the list.
+//
+// Errors: NOT_FOUND for a name that no backend has.
+offload_status_t offload_runtime_start_backends(const char *list);
+
 // Sets how many host devices a first start makes from now on, unless OFFLOAD_HOST_DEVICES says.
 // The count is from 1, the default, to 64.
 offload_status_t offload_runtime_set_host_devices(size_t count);
@@ -601,6 +675,16 @@ offload_status_t offload_device_select(offload_binary_t binary,
 // Describes a device, without opening it.
 offload_status_t offload_device_info(offload_device_t device, offload_device_info_t *info);
 
+// Reads one of `OFFLOAD_PROPERTY_*`.
+//
+// Errors: those of a device; UNSUPPORTED for one that the device or this release lacks.
+offload_status_t offload_device_property(offload_device_t device, uint32_t key, uint64_t *value);
+
+// Sets a property. A limit is the device's, and so holds for the program's own kernels too.
+//
+// Errors: as `offload_device_property`; INVALID_ARGUMENT for one that cannot be set.
+offload_status_t offload_device_set_property(offload_device_t device, uint32_t key, uint64_t value);
+
 // Gives the device's pools, whose resources are `offload_stream_t` and `offload_event_t`. They
 // have no bound, and belong to the device. Either pointer may be null.
 //
@@ -630,6 +714,9 @@ offload_status_t offload_device_synchronize(offload_device_t device);
 // A queue of work that runs in order: a resource of a device's stream pool.
 //
 // It may be released with work pending. That work runs on, and its errors reach nobody.
+//
+// A driver may put several streams on one hardware queue (HIP has four), and may run host functions
+// one at a time. So work must never wait for work that is queued later, on whatever stream.
 typedef struct offload_stream_s *offload_stream_t;
 
 // A point in a stream's work: a resource of a device's event pool. Until its holder records it,
@@ -669,10 +756,34 @@ offload_status_t offload_stream_call(offload_stream_t stream,
 // own, for waits and for freed blocks, while somebody holds the stream.
 offload_status_t offload_stream_native(offload_stream_t stream, void **native);
 
+// Takes a stream from the device's pool, and sends its work to the program's own `native` one, such
+// as a `CUstream` or a `hipStream_t`; null is the default stream. `pool_release` ends that without
+// waiting, and `native` must last until then. It must not be capturing a graph, and the release
+// must not come from a host function.
+//
+// Errors: those of a device; INVALID_ARGUMENT if the driver knows it as another device's.
+offload_status_t offload_stream_adopt(offload_device_t device,
+                                      void *native,
+                                      offload_stream_t *stream);
+
+// Names a stream for profilers. The name stays through its pool, until it is given another.
+offload_status_t offload_stream_set_name(offload_stream_t stream, const char *name);
+
 // Marks the present end of a stream of the same device. Earlier waits are not affected.
 //
 // Errors: those of a device.
 offload_status_t offload_event_record(offload_event_t event, offload_stream_t stream);
+
+// As `offload_event_record`, and it also takes the time, which costs a GPU a little more.
+//
+// Errors: those of a device.
+offload_status_t offload_event_record_timed(offload_event_t event, offload_stream_t stream);
+
+// Waits for two events of one device, and gives the nanoseconds from the first to the second, which
+// may be negative. Each was last recorded by `offload_event_record_timed`, or is adopted.
+//
+// Errors: those of a device.
+offload_status_t offload_event_elapsed(offload_event_t start, offload_event_t end, int64_t *ns);
 
 // Waits until the event's latest record is reached.
 //
@@ -687,6 +798,13 @@ offload_status_t offload_event_query(offload_event_t event, bool *is_done);
 // Gives the driver's own handle, such as a `CUevent` or a `hipEvent_t`. It lasts until the event
 // is next recorded or released, and the caller must not destroy it.
 offload_status_t offload_event_native(offload_event_t event, void **native);
+
+// Takes an event from the device's pool, which stands for the program's own `native` one, such as a
+// `CUevent` or a `hipEvent_t`, until `pool_release`. `native` must last until then. On HIP and on a
+// registered backend, recording it first waits for its last record.
+//
+// Errors: those of a device.
+offload_status_t offload_event_adopt(offload_device_t device, void *native, offload_event_t *event);
 
 /* === Memory =================================================================================== */
 
@@ -723,6 +841,50 @@ typedef struct offload_alloc_options_t {
   const void *host_pointer;
 } offload_alloc_options_t;
 
+// A copy of rows that lie apart: `depth` slices, each of `height` rows, each of `width` bytes.
+typedef struct offload_strided_copy_t {
+  // `sizeof` this struct.
+  size_t struct_size;
+  // Where the first row goes.
+  void *to;
+  // Where it comes from.
+  const void *from;
+  // Bytes in a row.
+  size_t width;
+  // Rows in a slice; 0 means 1.
+  size_t height;
+  // Slices; 0 means 1.
+  size_t depth;
+  // At `to`, bytes from the start of a row to that of the next; 0 for no gap.
+  size_t to_row_pitch;
+  // The same for slices.
+  size_t to_slice_pitch;
+  // At `from`, bytes from the start of a row to that of the next; 0 for no gap.
+  size_t from_row_pitch;
+  // The same for slices.
+  size_t from_slice_pitch;
+  // One of `OFFLOAD_COPY_*`.
+  uint32_t direction;
+  // A set of `OFFLOAD_FLAG_*`.
+  uint32_t flags;
+} offload_strided_copy_t;
+
+// The block that holds some address.
+typedef struct offload_memory_info_t {
+  // `sizeof` this struct; set by the caller.
+  size_t struct_size;
+  // The device that it was allocated or pinned for.
+  offload_device_t device;
+  // Its start.
+  void *block;
+  // Its size.
+  size_t size;
+  // One of `OFFLOAD_MEMORY_*`.
+  uint32_t kind;
+  // Zero.
+  uint32_t reserved;
+} offload_memory_info_t;
+
 // A device's memory counters, over all kinds of memory.
 typedef struct offload_memory_stats_t {
   // `sizeof` this struct; set by the caller.
@@ -741,6 +903,9 @@ typedef struct offload_memory_stats_t {
   uint64_t misses;
 } offload_memory_stats_t;
 
+// For `offload_memory_free`: any stream, those that the program made with the driver included.
+#define OFFLOAD_ANY_STREAM (offload_stream_t)1
+
 // Allocates a block, from the cache if it can. The caller frees it with `offload_memory_free`.
 // With null `options` it is device memory. A size of 0 gives null.
 //
@@ -752,13 +917,15 @@ offload_status_t offload_memory_alloc(offload_device_t device,
 
 // Frees a block. Work already queued on `stream` may still touch it; with a null `stream`, so may
 // work on any of the device's streams. It waits for that work only if the block cannot be cached.
+// With `OFFLOAD_ANY_STREAM` it first waits for all work on the device, the program's own included.
 // A null `block` is ignored.
 //
 // Errors: those of a device; NOT_HELD for a second free or a foreign address.
 offload_status_t offload_memory_free(offload_device_t device, void *block, offload_stream_t stream);
 
 // Queues a copy in one of the directions `OFFLOAD_COPY_*`, with a set of `OFFLOAD_FLAG_*`. Both
-// ends must stay valid and untouched until it is over, and must not overlap.
+// ends must stay valid and untouched until it is over, and must not overlap. With host memory that
+// is not pinned, a GPU's driver may wait here for the stream's earlier work.
 //
 // Errors: those of a device.
 offload_status_t offload_memory_copy(offload_stream_t stream,
@@ -768,8 +935,8 @@ offload_status_t offload_memory_copy(offload_stream_t stream,
                                      uint32_t direction,
                                      uint32_t flags);
 
-// Copies as `offload_memory_copy` does and waits for it, with no stream: it is not ordered with
-// queued work. On the host it runs on this thread.
+// Copies as `offload_memory_copy` does and waits for it, with no stream: it does not wait for
+// queued work, unless the driver makes it (see `offload_stream_t`). On the host it runs on this thread.
 //
 // Errors: those of a device.
 offload_status_t offload_memory_copy_now(offload_device_t device,
@@ -778,6 +945,12 @@ offload_status_t offload_memory_copy_now(offload_device_t device,
                                          size_t size,
                                          uint32_t direction,
                                          uint32_t flags);
+
+// Queues a copy of rows that lie apart, as `offload_memory_copy` does for one.
+//
+// Errors: those of a device.
+offload_status_t offload_memory_copy_strided(offload_stream_t stream,
+                                             const offload_strided_copy_t *copy);
 
 // Queues a copy to the stream's device from the memory of `from_device`. It is not ordered with
 // that device's streams. Between backends it goes through the host, and is over on return.
@@ -789,8 +962,8 @@ offload_status_t offload_memory_copy_peer(offload_stream_t stream,
                                           const void *from,
                                           size_t size);
 
-// Queues filling `size` bytes of device memory with a pattern of 1, 2 or 4 bytes, which is copied.
-// `to` and `size` are multiples of `pattern_size`.
+// Queues filling `size` bytes of device memory with a pattern of 1, 2, 4 or 8 bytes, which is
+// copied. `to` and `size` are multiples of `pattern_size`.
 //
 // Errors: those of a device.
 offload_status_t offload_memory_fill(offload_stream_t stream,
@@ -798,6 +971,23 @@ offload_status_t offload_memory_fill(offload_stream_t stream,
                                      size_t size,
                                      const void *pattern,
                                      size_t pattern_size);
+
+// Pins the program's own host memory, so that copies with it are asynchronous. It must stay mapped
+// until `offload_memory_unpin` or the last stop. A GPU's driver pins it for all its devices.
+//
+// Errors: those of a device; DUPLICATE if any of it is pinned.
+offload_status_t offload_memory_pin(offload_device_t device, void *start, size_t size);
+
+// Waits for the device's queued work, and undoes `offload_memory_pin`.
+//
+// Errors: those of a device; NOT_HELD.
+offload_status_t offload_memory_unpin(offload_device_t device, void *start);
+
+// Finds the device and the block that hold `address`, which may be anywhere in it: a block that is
+// in use, memory that is pinned, or a block that the program has from the driver.
+//
+// Errors: NOT_STARTED; NOT_FOUND, as for ordinary host memory and for a block that was freed.
+offload_status_t offload_memory_find(const void *address, offload_memory_info_t *info);
 
 // Gives cached blocks back to the driver until at most `keep` bytes are left. It waits for queued
 // work that touches them.
@@ -825,6 +1015,10 @@ typedef struct offload_kernel_info_t {
   uint32_t max_threads_per_block;
   // Zero.
   uint32_t reserved;
+  // The block size that keeps most of the device busy, or 0 if the driver does not say.
+  uint32_t best_threads_per_block;
+  // Zero.
+  uint32_t reserved_too;
 } offload_kernel_info_t;
 
 // One run of a kernel. On the host it is one call, whatever the grid, and each argument is a
@@ -850,7 +1044,8 @@ typedef struct offload_launch_t {
 } offload_launch_t;
 
 // Loads a bare image, or the best one from anything that `binary_parse` reads. The bytes are not
-// kept. The module lasts until `offload_module_unload`.
+// kept. The module lasts until `offload_module_unload`. The host and HIP run an image's
+// constructors here, and its destructors there.
 //
 // Errors: those of a device; NOT_FOUND if no image runs there, with the reason; INVALID_BINARY,
 // with the compiler's log for PTX.
@@ -889,8 +1084,9 @@ offload_status_t offload_kernel_launch(offload_stream_t stream,
                                        offload_kernel_t kernel,
                                        const offload_launch_t *launch);
 
-// Runs a kernel and waits for it, with no stream: it is not ordered with queued work. On the host
-// it is a call on this thread. Elsewhere it runs on an idle stream of the library's own.
+// Runs a kernel and waits for it, with no stream: it does not wait for queued work, unless the
+// driver makes it (see `offload_stream_t`). On the host it is a call on this thread. Elsewhere it
+// runs on an idle stream of the library's own.
 //
 // Errors: those of `offload_kernel_launch` and of `offload_stream_synchronize`.
 offload_status_t offload_kernel_run(offload_kernel_t kernel, const offload_launch_t *launch);
@@ -914,7 +1110,7 @@ typedef struct offload_backend_info_t {
 // Functions run on any thread, several at once, and must not use this library's devices. One
 // that fails has made and destroyed nothing. `OFFLOAD_ERROR_OUT_OF_MEMORY` makes the library
 // empty its cache, and `OFFLOAD_ERROR_DEVICE_LOST` ends the device's use. All but the optional
-// ones must be set.
+// ones must be set; one that the driver cannot serve returns `OFFLOAD_ERROR_UNSUPPORTED`.
 typedef struct offload_backend_t {
   // `sizeof` this struct.
   size_t struct_size;
@@ -1002,6 +1198,38 @@ typedef struct offload_backend_t {
                                     void *stream,
                                     void *kernel,
                                     const offload_launch_t *launch);
+  // Optional. Why there is no device, if there is none.
+  const char *reason;
+  // Optional, in place of `module_load`: it is also told which of `OFFLOAD_IMAGE_*` the image is.
+  offload_status_t (*module_load_kind)(void *device,
+                                       const void *image,
+                                       size_t size,
+                                       uint32_t kind,
+                                       void **module);
+  // Optional. Gives a kernel's own limits. What it leaves at 0 is the device's, or not known.
+  offload_status_t (*kernel_info)(void *device, void *kernel, offload_kernel_info_t *info);
+  // Optional, beside `event_elapsed`. Gives the nanoseconds on the device's clock at which the
+  // stream's last operation before a reached, timed event started and ended. If there was none,
+  // both are the time at which the event was reached.
+  offload_status_t (*event_timestamps)(void *device,
+                                       void *event,
+                                       uint64_t *start_ns,
+                                       uint64_t *end_ns);
+  // Optional. Reads one of `OFFLOAD_PROPERTY_*`.
+  offload_status_t (*device_property)(void *device, uint32_t key, uint64_t *value);
+  // Optional. Sets one.
+  offload_status_t (*device_set_property)(void *device, uint32_t key, uint64_t value);
+  // Optional. Pins host memory, of which this library has pinned no part.
+  offload_status_t (*memory_pin)(void *device, void *start, size_t size);
+  // Optional. Undoes `memory_pin`. No queued work touches the memory.
+  offload_status_t (*memory_unpin)(void *device, void *start);
+  // Optional. Gives the start, size and kind of the device's block that holds `address`, or
+  // returns `OFFLOAD_ERROR_NOT_FOUND`. It is for blocks that did not come through this library.
+  offload_status_t (*memory_find)(void *device, const void *address, offload_memory_info_t *info);
+  // Optional. Queues a strided copy, of which no side or pitch is 0. Without it each row is a copy.
+  offload_status_t (*memory_copy_strided)(void *device,
+                                          void *stream,
+                                          const offload_strided_copy_t *copy);
 } offload_backend_t;
 
 // Describes the backend at `index`, counting from 0.
@@ -1015,7 +1243,13 @@ offload_status_t offload_backend_info(size_t index, offload_backend_info_t *info
 // Errors: NOT_STARTED; DUPLICATE if its name is taken; any that its `device_info` returns.
 offload_status_t offload_backend_register(const offload_backend_t *backend);
 
-// What a backend's shared library defines, so that `offload check --backend` can try it.
+// Registers the backend that the shared library at `path` gives through `offload_backend_table`.
+// The setting OFFLOAD_BACKEND_LIBRARIES does the same for a program that does not call this.
+//
+// Errors: those of `offload_backend_register`; NOT_FOUND, with the loader's message.
+offload_status_t offload_backend_load(const char *path);
+
+// What a backend's shared library defines, for `offload_backend_load` and `offload check --backend`.
 __attribute__((visibility("default"))) const offload_backend_t *offload_backend_table(void);
 
 #ifdef __cplusplus

@@ -76,10 +76,32 @@ struct Allocation {
   offload_stream_t stream;
 };
 
+struct Pinning {
+  offload_device_t device;
+  void *start;
+};
+
+inline offload_status_t unpin(Pinning pinning) {
+  return offload_memory_unpin(pinning.device, pinning.start);
+}
 inline offload_status_t stop(bool) { return offload_runtime_stop(); }
 inline offload_status_t give_back(Loan loan) { return pool_release(loan.pool, loan.resource); }
 inline offload_status_t deallocate(Allocation allocation) {
   return offload_memory_free(allocation.device, allocation.block, allocation.stream);
+}
+
+inline offload_status_t adopt(offload_device_t device, void *native, offload_stream_t *stream) {
+  return offload_stream_adopt(device, native, stream);
+}
+inline offload_status_t adopt(offload_device_t device, void *native, offload_event_t *event) {
+  return offload_event_adopt(device, native, event);
+}
+inline offload_record_t named(uint32_t kind, const char *name, const offload_location_t *location) {
+  auto record = sized<offload_record_t>();
+  record.kind = kind;
+  record.name = name;
+  record.location = location;
+  return record;
 }
 
 template <class To, class From> To same_bits(const From &from) {
@@ -99,6 +121,10 @@ class Runtime : public Owner<bool, detail::stop> {
 public:
   [[nodiscard]] offload_status_t start() {
     return make([](bool *) { return offload_runtime_start(); });
+  }
+  // Only the backends in a list such as "cuda,host".
+  [[nodiscard]] offload_status_t start(const char *backends) {
+    return make([=](bool *) { return offload_runtime_start_backends(backends); });
   }
 };
 
@@ -132,12 +158,36 @@ public:
   void *release() { return Owner::release().block; }
 };
 
+// Keeps some of the program's own host memory pinned.
+class Pinned : public Owner<detail::Pinning, detail::unpin> {
+public:
+  [[nodiscard]] offload_status_t pin(offload_device_t device, void *start, size_t size) {
+    return make([&](detail::Pinning *pinning) {
+      *pinning = {device, start};
+      return offload_memory_pin(device, start, size);
+    });
+  }
+};
+
 // A resource that is out of a pool. It may outlive the pool, which then has destroyed it.
 template <class Resource> class Lease : public Owner<detail::Loan, detail::give_back> {
 public:
   [[nodiscard]] offload_status_t acquire(offload_pool_t pool) { return borrow(pool_acquire, pool); }
   [[nodiscard]] offload_status_t acquire_wait(offload_pool_t pool, uint64_t timeout_ns) {
     return borrow(pool_acquire_wait, pool, timeout_ns);
+  }
+  // For a stream or an event: it stands for the program's own, which must outlast it.
+  [[nodiscard]] offload_status_t adopt(offload_device_t device, void *native) {
+    return make([&](detail::Loan *loan) {
+      constexpr bool is_stream = std::is_same_v<Resource, offload_stream_t>;
+      Resource adopted{};
+      offload_status_t status = offload_device_pools(device, is_stream ? &loan->pool : nullptr,
+                                                     is_stream ? nullptr : &loan->pool);
+      if (status == OFFLOAD_OK)
+        status = detail::adopt(device, native, &adopted);
+      loan->resource = adopted;
+      return status;
+    });
   }
   Resource get() const { return detail::same_bits<Resource>(Owner::get().resource); }
   Resource release() { return detail::same_bits<Resource>(Owner::release().resource); }
@@ -297,6 +347,38 @@ protected:
 
 private:
   offload_record_t record_;
+};
+
+// A phase of this thread's work, from here to the end of the scope. Both arguments must outlast it.
+class Range : public ScopedTimer {
+public:
+  explicit Range(const char *name, const offload_location_t *location = nullptr)
+      : ScopedTimer(detail::named(OFFLOAD_KIND_RANGE, name, location)) {}
+};
+
+// Names this instant.
+inline void mark(const char *name, const offload_location_t *location = nullptr) {
+  const offload_record_t record = detail::named(OFFLOAD_KIND_MARK, name, location);
+  profiler_report(&record);
+}
+
+// Says where this thread's calls come from, to the end of the scope: by default, from this line.
+class Location {
+public:
+  explicit Location(const char *variable = nullptr, const char *file = __builtin_FILE(),
+                    int line = __builtin_LINE(), const char *function = __builtin_FUNCTION())
+      : own_{sizeof own_, file, function, variable, nullptr, static_cast<uint32_t>(line), 0} {
+    profiler_set_location(&own_, &outer_);
+  }
+  Location(const Location &) = delete;
+  Location &operator=(const Location &) = delete;
+  ~Location() { profiler_set_location(outer_, nullptr); }
+
+  const offload_location_t *get() const { return &own_; }
+
+private:
+  offload_location_t own_;
+  const offload_location_t *outer_ = nullptr;
 };
 
 // Times an allocation on a device from `profiler_device_add`.

@@ -21,3 +21,5 @@ add_subdirectory(openmp)
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/Offload")
 install(FILES ../cmake/OffloadLibomptarget.cmake DESTINATION "${package_dir}")
 install(DIRECTORY libomptarget DESTINATION "${package_dir}")
+
+add_subdirectory(nvtx)

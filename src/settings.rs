@@ -4,6 +4,7 @@ use std::ffi::{CStr, OsStr, OsString, c_char};
 use std::fmt::Display;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use crate::process::{PerProcess, uncancellable};
@@ -72,6 +73,14 @@ pub fn parsed<T>(name: &CStr, expected: &str, parse: impl Fn(&str) -> Option<T>)
     value
 }
 
+/// A variable that lists files, with colons between them.
+pub fn paths(name: &CStr) -> Vec<PathBuf> {
+    let list = variable(name).unwrap_or_default();
+    std::env::split_paths(&list)
+        .filter(|path| !path.as_os_str().is_empty())
+        .collect()
+}
+
 /// A variable that is a number of bytes.
 pub fn size(name: &CStr) -> Option<usize> {
     parsed(name, "a size such as 4096, 64K, 16M or 2G", byte_size)
@@ -124,7 +133,7 @@ pub struct BackendChoice {
 }
 
 impl BackendChoice {
-    fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let mut choice = Self::default();
         for word in text.split(',').map(str::trim) {
             let (list, name) = match word.strip_prefix('-') {

@@ -14,7 +14,7 @@ set(images host_kernels "${kernels}.ptx")
 if(OFFLOAD_CLANG)
   add_custom_command(OUTPUT kernels.hsaco DEPENDS "${kernels}.c"
     COMMAND "${OFFLOAD_CLANG}" -xhip -O2 --offload-device-only --no-gpu-bundle-output -nogpuinc
-      -nogpulib --offload-arch=gfx90a "${kernels}.c" -o kernels.hsaco
+      -nogpulib -mcode-object-version=4 --offload-arch=gfx90a "${kernels}.c" -o kernels.hsaco
     VERBATIM)
   list(APPEND images "${CMAKE_CURRENT_BINARY_DIR}/kernels.hsaco")
 endif()

@@ -10,6 +10,7 @@
 namespace sim {
 
 thread_local bool in_host_function;
+thread_local int capture_mode;
 
 namespace {
 
@@ -111,6 +112,8 @@ int call(const char *function, const std::function<void()> &body) {
   calls().total++;
   calls().by_function[function]++;
   try {
+    if (calls().is_exiting && IsHip)
+      violation("HIP has torn itself down, and would crash");
     require(!calls().is_exiting, Deinitialized);
     inject_failure(function);
     body();
@@ -155,6 +158,17 @@ void check_owner(int owner, const char *what) {
   require(device(owner).fault == 0, device(owner).fault);
 }
 
+std::size_t &limit(int which) {
+  require(which == 0 || which == 2, InvalidValue);
+  Device &own = device(live_device());
+  return which == 0 ? own.stack_limit : own.heap_limit;
+}
+
+void refuse_during_capture() {
+  constexpr int Relaxed = 2;
+  require(!world().is_capturing || capture_mode == Relaxed, CaptureUnsupported);
+}
+
 std::string leaks(int ordinal) {
   // A fault takes everything with it.
   if (device(ordinal).fault != 0)
@@ -162,7 +176,7 @@ std::string leaks(int ordinal) {
   std::string found;
   const auto note = [&](int owner, const char *what) { found += owner == ordinal ? what : ""; };
   for (const auto &[handle, stream] : world().streams)
-    note(stream->device, " stream");
+    note(stream->device, handle == device(ordinal).default_stream ? "" : " stream");
   for (const auto &[handle, event] : world().events)
     note(event.device, " event");
   for (const auto &[handle, module] : world().modules)
@@ -191,6 +205,8 @@ void sim_fail_next(const char *function, int code) {
 void sim_fault(int ordinal, int code) {
   const std::scoped_lock lock(world().mutex);
   device(ordinal).fault = code;
+  for (Device &other : world().devices)
+    other.fault = IsHip ? code : other.fault;
   world().changed.notify_all();
 }
 

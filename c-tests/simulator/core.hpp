@@ -28,12 +28,16 @@ enum Code : std::uint16_t {
   NoDevice = 100,
   InvalidDevice = 101,
   InvalidImage = 200,
+  NoBinaryForGpu = 209,
   InvalidSource = 218,
   InvalidHandle = 400,
   NotFound = 500,
   NotReady = 600,
   PeerAlreadyEnabled = 704,
+  AlreadyRegistered = 712,
+  NotRegistered = 713,
   NotSupported = 801,
+  CaptureUnsupported = 900,
 };
 
 // Thrown to make the call return a code.
@@ -56,11 +60,19 @@ struct Operation {
   // Gets the device's fault, if any. Runs with no lock held.
   std::function<void(int fault)> run;
   bool runs_after_fault = false;
+  // Its place in its hardware queue.
+  std::uint64_t turn = 0;
+};
+
+// Streams that share one take turns, in the order that their work was queued.
+struct HardwareQueue {
+  std::uint64_t added = 0, done = 0;
 };
 
 struct Stream {
   Handle handle = 0;
   int device = 0;
+  std::shared_ptr<HardwareQueue> hardware;
   std::deque<Operation> queue;
   std::uint64_t added = 0, done = 0;
   bool has_worker = false;
@@ -80,7 +92,7 @@ struct Event {
   std::shared_ptr<Record> record;
 };
 
-enum class Memory : std::uint8_t { Device, Pinned, Managed, Global };
+enum class Memory : std::uint8_t { Device, Pinned, Managed, Global, Registered };
 
 struct Access {
   Handle stream;
@@ -118,6 +130,9 @@ struct Device {
   bool is_held = false;
   std::size_t memory_in_use = 0;
   std::set<int> peers;
+  std::size_t stack_limit = 1024, heap_limit = 8 << 20;
+  Handle default_stream = 0;
+  std::vector<std::shared_ptr<HardwareQueue>> hardware;
 };
 
 struct World {
@@ -132,6 +147,7 @@ struct World {
   Knowledge host_knows;
   Handle last_handle = 0x51000000;
   std::uint64_t timed_events = 0;
+  bool is_capturing = false;
 };
 World &world();
 
@@ -144,11 +160,17 @@ std::string leaks(int device);
 Handle new_handle();
 extern thread_local bool in_host_function;
 
-// Each front defines it: the calling thread's device, or -1.
+// Each front defines these two. The second gives the calling thread's device, or -1.
+extern const bool IsHip;
 int current_device();
 // The current device, which must be alive. If it has had a fault, that is the call's result.
 int live_device();
 void check_owner(int owner, const char *what);
+// The current device's stack or heap limit, by the number that both vendors give it.
+std::size_t &limit(int which);
+// Whether this thread's calls are let pass while another captures a graph.
+extern thread_local int capture_mode;
+void refuse_during_capture();
 
 template <class Map> auto &find(Map &objects, Handle handle, const char *what) {
   auto found = objects.find(handle);
@@ -163,6 +185,8 @@ void stream_destroy(Handle handle);
 std::shared_ptr<Stream> live_stream(Handle handle);
 void enqueue(const std::shared_ptr<Stream> &stream, Operation operation);
 void stream_finish(Handle handle, bool waits);
+// Waits for the work so far, as a driver does within a call. The host learns nothing by that.
+void stall(const Stream &stream);
 void stream_wait(Handle handle, Handle event);
 void stream_call(Handle handle, Operation operation);
 void device_finish(int ordinal);
@@ -182,6 +206,17 @@ void forget(std::uintptr_t address);
 constexpr int Host = -1;
 void copy(Handle stream, std::uintptr_t to, int to_device, std::uintptr_t from, int from_device,
           std::size_t size);
+struct Rows {
+  std::uintptr_t address;
+  int device;
+  std::size_t row_pitch, slice_pitch;
+};
+void copy_rows(Handle stream, Rows to, Rows from, std::size_t width, std::size_t height,
+               std::size_t depth);
+void pin(std::uintptr_t address, std::size_t size);
+void unpin(std::uintptr_t address);
+// Writes as many bytes to `value` as the vendors' drivers do.
+void pointer_attribute(void *value, int which, std::uintptr_t address, int host_type);
 void fill(Handle stream, std::uintptr_t to, std::uint32_t value, std::size_t width,
           std::size_t count);
 // Notes a kernel's use of whatever block `address` points into. False if there is none.

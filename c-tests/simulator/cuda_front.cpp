@@ -4,6 +4,7 @@
 
 #include <cstdio>
 #include <elf.h>
+#include <utility>
 
 using namespace sim;
 
@@ -12,12 +13,20 @@ namespace {
 constexpr Handle FirstContext = 0xc000;
 constexpr int PlainSharedMemory = 48 << 10, MostSharedMemory = 163 << 10;
 
-int attribute(CUdevice_attribute which) {
+int attribute(CUdevice_attribute which, int ordinal) {
   switch (which) {
   case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
     return 8;
   case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
     return 108;
+  case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
+    return 1410000;
+  case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID:
+    return 1;
+  case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
+    return 0x40 + ordinal;
+  case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID:
+    return 2;
   case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
     return 32;
   case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
@@ -75,8 +84,34 @@ const void *packed_arguments(void **extra) {
 
 int owner(CUstream stream) { return live_stream(number(stream))->device; }
 
+void set_current(CUcontext context) {
+  if (!context_stack.empty())
+    context_stack.pop_back();
+  if (context)
+    context_stack.push_back(device_of(context));
+}
+
+void copy_3d(const CUDA_MEMCPY3D &copy, CUstream stream) {
+  const auto end = [&](CUmemorytype type, const void *host, CUdeviceptr on_device, size_t pitch,
+                       size_t height) {
+    require(pitch <= static_cast<size_t>(setting("SIM_MAX_PITCH", INT32_MAX)), InvalidValue);
+    require(height >= copy.Height, InvalidValue);
+    return type == CU_MEMORYTYPE_HOST ? Rows{number(host), Host, pitch, pitch * height}
+                                      : Rows{on_device, owner(stream), pitch, pitch * height};
+  };
+  copy_rows(number(stream),
+            end(copy.dstMemoryType, copy.dstHost, copy.dstDevice, copy.dstPitch, copy.dstHeight),
+            end(copy.srcMemoryType, copy.srcHost, copy.srcDevice, copy.srcPitch, copy.srcHeight),
+            copy.WidthInBytes, copy.Height, copy.Depth);
+}
+
+int owner_of_any(CUstream stream) {
+  return stream ? find(world().streams, number(stream), "stream")->device : live_device();
+}
+
 } // namespace
 
+const bool sim::IsHip = false;
 thread_local ContextStack sim::context_stack;
 
 int sim::device_of(CUcontext context) {
@@ -120,7 +155,7 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice ordinal) {
 }
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice) { DRIVER(*bytes = memory_size()); }
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice ordinal) {
-  DRIVER(device(ordinal); *value = attribute(which));
+  DRIVER(device(ordinal); *value = attribute(which, ordinal));
 }
 CUresult cuDeviceCanAccessPeer(int *can, CUdevice own, CUdevice peer) {
   DRIVER(*can = own != peer);
@@ -140,12 +175,22 @@ CUresult cuCtxPopCurrent(CUcontext *context) {
   DRIVER(require(!context_stack.empty(), CUDA_ERROR_INVALID_CONTEXT);
          give(context, FirstContext + context_stack.back()); context_stack.pop_back());
 }
+CUresult cuCtxSetCurrent(CUcontext context) { DRIVER(set_current(context)); }
+CUresult cuCtxSynchronize() { DRIVER(device_finish(live_device())); }
+CUresult cuCtxGetLimit(size_t *value, CUlimit which) { DRIVER(*value = limit(which)); }
+CUresult cuCtxSetLimit(CUlimit which, size_t value) { DRIVER(limit(which) = value); }
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+  DRIVER(*mode = static_cast<CUstreamCaptureMode>(std::exchange(capture_mode, *mode)));
+}
 CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned) { DRIVER(enable_peer(device_of(peer))); }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
   DRIVER(give(stream, stream_create(flags == CU_STREAM_NON_BLOCKING)));
 }
 CUresult cuStreamDestroy(CUstream stream) { DRIVER(stream_destroy(number(stream))); }
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
+  DRIVER(give(context, FirstContext + owner_of_any(stream)));
+}
 CUresult cuStreamSynchronize(CUstream stream) { DRIVER(stream_finish(number(stream), true)); }
 CUresult cuStreamQuery(CUstream stream) { DRIVER(stream_finish(number(stream), false)); }
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
@@ -181,7 +226,21 @@ CUresult cuMemAllocManaged(CUdeviceptr *block, size_t size, unsigned flags) {
 }
 CUresult cuMemFree(CUdeviceptr block) { DRIVER(release(block, false)); }
 CUresult cuMemFreeHost(void *block) { DRIVER(release(number(block), true)); }
+CUresult cuMemGetInfo(size_t *free, size_t *total) {
+  DRIVER(*total = memory_size(); *free = *total - device(live_device()).memory_in_use);
+}
+CUresult cuMemHostRegister(void *start, size_t size, unsigned flags) {
+  DRIVER(insist(flags == CU_MEMHOSTREGISTER_PORTABLE, "it is pinned for one device only");
+         pin(number(start), size));
+}
+CUresult cuMemHostUnregister(void *start) { DRIVER(unpin(number(start))); }
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute which, CUdeviceptr address) {
+  DRIVER(pointer_attribute(value, which, address, CU_MEMORYTYPE_HOST));
+}
 
+CUresult cuMemcpy3DAsync(const CUDA_MEMCPY3D *copy, CUstream stream) {
+  DRIVER(copy_3d(*copy, stream));
+}
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
   DRIVER(copy(number(stream), to, owner(stream), number(from), Host, size));
 }
@@ -224,6 +283,10 @@ CUresult cuFuncSetAttribute(CUfunction kernel, CUfunction_attribute which, int v
   DRIVER(require(which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, InvalidValue);
          require(value <= MostSharedMemory, InvalidValue);
          live_kernel(number(kernel)).max_dynamic_shared = value);
+}
+CUresult cuOccupancyMaxPotentialBlockSize(int *grid, int *block, CUfunction kernel,
+                                          CUoccupancyB2DSize, size_t, int most) {
+  DRIVER(live_kernel(number(kernel)); *grid = 216; *block = std::min(most ?: 768, 768));
 }
 
 CUresult cuLaunchKernel(CUfunction kernel, unsigned gx, unsigned gy, unsigned gz, unsigned bx,

@@ -8,13 +8,6 @@ using namespace sim;
 
 namespace {
 
-void set_current(CUcontext context) {
-  if (!context_stack.empty())
-    context_stack.pop_back();
-  if (context)
-    context_stack.push_back(device_of(context));
-}
-
 void copy_now(std::uintptr_t to, int to_device, std::uintptr_t from, int from_device, size_t size) {
   const Handle stream = stream_create(true);
   copy(stream, to, to_device, from, from_device, size);
@@ -34,15 +27,9 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice ordinal, unsigned *flags, int *is_a
 CUresult cuDevicePrimaryCtxSetFlags(CUdevice, unsigned) {
   DRIVER(insist(false, "the program's own context flags are overwritten"));
 }
-CUresult cuCtxSetCurrent(CUcontext context) { DRIVER(set_current(context)); }
 CUresult cuCtxGetDevice(CUdevice *ordinal) { DRIVER(*ordinal = live_device()); }
-CUresult cuCtxGetLimit(size_t *value, CUlimit) { DRIVER(*value = 1024); }
-CUresult cuCtxSetLimit(CUlimit, size_t) { DRIVER(live_device()); }
 CUresult cuMemAllocHost(void **block, size_t size) {
   DRIVER(give(block, allocate(Memory::Pinned, size)));
-}
-CUresult cuMemGetInfo(size_t *free, size_t *total) {
-  DRIVER(*total = memory_size(); *free = *total - device(live_device()).memory_in_use);
 }
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) {
   DRIVER(copy_now(to, live_device(), number(from), Host, size));
@@ -79,6 +66,5 @@ UNSUPPORTED(cuMemUnmap)
 UNSUPPORTED(cuMemsetD2D8Async)
 UNSUPPORTED(cuMemsetD2D16Async)
 UNSUPPORTED(cuMemsetD2D32Async)
-UNSUPPORTED(cuOccupancyMaxPotentialBlockSize)
 }
 #pragma GCC visibility pop

@@ -29,10 +29,23 @@ hipError_t remember(int code) {
   return static_cast<hipError_t>(code);
 }
 
-int attribute(hipDeviceAttribute_t which) {
+int attribute(hipDeviceAttribute_t which, int ordinal) {
+  constexpr int WallClockRate = 10017;
+  if (SIM_ROCM > 5 && static_cast<int>(which) == WallClockRate)
+    return 100000;
   switch (which) {
   case hipDeviceAttributeMultiprocessorCount:
     return 104;
+  case hipDeviceAttributeMaxThreadsPerMultiProcessor:
+    return 2 * MaxThreads;
+  case hipDeviceAttributeClockRate:
+    return 1410000;
+  case hipDeviceAttributePciDomainID:
+    return 1;
+  case hipDeviceAttributePciBusId:
+    return 0x40 + ordinal;
+  case hipDeviceAttributePciDeviceId:
+    return 2;
   case hipDeviceAttributeWarpSize:
     return 64;
   case hipDeviceAttributeMaxThreadsPerBlock:
@@ -59,8 +72,17 @@ void check_grid(const sim_launch_t &launch) {
            "grid times block overflows");
 }
 
+// ROCm 5.2 takes code objects up to version 4, and 6.3 up to 6. The header's byte is two less.
+Image read_code_object(const void *image) {
+  require(is_elf(image, EM_AMDGPU), InvalidImage);
+  const int version = static_cast<const unsigned char *>(image)[EI_ABIVERSION] + 2;
+  require(version <= (SIM_ROCM == 5 ? 4 : 6), NoBinaryForGpu);
+  return read_elf(image);
+}
+
 } // namespace
 
+const bool sim::IsHip = true;
 int sim::current_device() { return current; }
 void sim_set_current(int ordinal) { current = std::max(ordinal, 0); }
 int sim_current(void) { return current; }
@@ -79,7 +101,7 @@ hipError_t hipDeviceGetName(char *name, int size, hipDevice_t ordinal) {
 }
 hipError_t hipDeviceTotalMem(size_t *bytes, hipDevice_t) { DRIVER(*bytes = memory_size()); }
 hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t which, int ordinal) {
-  DRIVER(device(ordinal); *value = attribute(which));
+  DRIVER(device(ordinal); *value = attribute(which, ordinal));
 }
 
 #if SIM_ROCM == 5
@@ -97,10 +119,31 @@ hipError_t hipGetDevicePropertiesR0600(char *properties, int) {
   DRIVER(std::memset(properties, 'x', Size);
          std::snprintf(properties + ArchOffset, 256, "%s", Arch));
 }
+
+#pragma GCC visibility push(default)
+extern "C" hipError_t hipDeviceSetLimit(int which, size_t value);
+extern "C" hipError_t hipStreamGetDevice(hipStream_t stream, int *ordinal);
+#pragma GCC visibility pop
+hipError_t hipDeviceSetLimit(int which, size_t value) {
+  constexpr size_t MostStack = 131056;
+  DRIVER(require(which != 0 || value <= MostStack, InvalidValue); limit(which) = value);
+}
+hipError_t hipStreamGetDevice(hipStream_t stream, int *ordinal) {
+  DRIVER(*ordinal = stream ? find(world().streams, number(stream), "stream")->device : current);
+}
 #endif
 
 hipError_t hipGetDevice(int *ordinal) { DRIVER(*ordinal = current); }
 hipError_t hipSetDevice(int ordinal) { DRIVER(device(ordinal); current = ordinal); }
+hipError_t hipDeviceSynchronize() { DRIVER(device_finish(live_device())); }
+hipError_t hipDeviceGetLimit(size_t *value, hipLimit_t which) {
+  constexpr int UnsupportedLimit = 215;
+  DRIVER(require(SIM_ROCM > 5 || which == hipLimitMallocHeapSize, UnsupportedLimit);
+         *value = limit(which));
+}
+hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode *mode) {
+  DRIVER(*mode = static_cast<hipStreamCaptureMode>(std::exchange(capture_mode, *mode)));
+}
 hipError_t hipDeviceCanAccessPeer(int *can, int own, int peer) { DRIVER(*can = own != peer); }
 hipError_t hipDeviceEnablePeerAccess(int peer, unsigned) { DRIVER(enable_peer(peer)); }
 
@@ -138,7 +181,8 @@ hipError_t hipMalloc(void **block, size_t size) {
   DRIVER(give(block, size == 0 ? 0 : allocate(Memory::Device, size)));
 }
 hipError_t hipHostMalloc(void **block, size_t size, unsigned flags) {
-  DRIVER(insist(flags == hipHostMallocPortable, "the block is pinned for one device only");
+  DRIVER(insist(flags == (hipHostMallocPortable | hipHostMallocMapped),
+                "the block is pinned for one device only, or is not coherent");
          give(block, allocate(Memory::Pinned, size)));
 }
 hipError_t hipMallocManaged(void **block, size_t size, unsigned flags) {
@@ -147,7 +191,24 @@ hipError_t hipMallocManaged(void **block, size_t size, unsigned flags) {
 }
 hipError_t hipFree(void *block) { DRIVER(release(number(block), false)); }
 hipError_t hipHostFree(void *block) { DRIVER(release(number(block), true)); }
+hipError_t hipMemGetInfo(size_t *free, size_t *total) {
+  DRIVER(*total = memory_size(); *free = *total - device(live_device()).memory_in_use);
+}
+hipError_t hipHostRegister(void *start, size_t size, unsigned flags) {
+  DRIVER(insist(flags == hipHostRegisterPortable, "it is pinned for one device only");
+         pin(number(start), size));
+}
+hipError_t hipHostUnregister(void *start) { DRIVER(unpin(number(start))); }
+hipError_t hipPointerGetAttribute(void *value, hipPointer_attribute which, hipDeviceptr_t address) {
+  DRIVER(pointer_attribute(value, which, number(address), SIM_ROCM == 5 ? hipMemoryTypeHost : 1));
+}
 
+hipError_t hipMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch,
+                            size_t width, size_t height, hipMemcpyKind kind, hipStream_t stream) {
+  const auto unless = [&](hipMemcpyKind on_host) { return kind == on_host ? Host : owner(stream); };
+  DRIVER(copy_rows(number(stream), {number(to), unless(hipMemcpyDeviceToHost), to_pitch, 0},
+                   {number(from), unless(hipMemcpyHostToDevice), from_pitch, 0}, width, height, 1));
+}
 hipError_t hipMemcpyHtoDAsync(hipDeviceptr_t to, void *from, size_t size, hipStream_t stream) {
   DRIVER(copy(number(stream), number(to), owner(stream), number(from), Host, size));
 }
@@ -176,8 +237,7 @@ hipError_t hipMemsetD32Async(hipDeviceptr_t to, int value, size_t count, hipStre
 
 hipError_t hipModuleLoadDataEx(hipModule_t *module, const void *image, unsigned, hipJitOption *,
                                void **) {
-  DRIVER(require(is_elf(image, EM_AMDGPU), InvalidImage);
-         give(module, module_load(read_elf(image))));
+  DRIVER(give(module, module_load(read_code_object(image))));
 }
 hipError_t hipModuleUnload(hipModule_t module) { DRIVER(module_unload(number(module))); }
 hipError_t hipModuleGetFunction(hipFunction_t *kernel, hipModule_t module, const char *name) {
@@ -191,6 +251,10 @@ hipError_t hipModuleGetGlobal(hipDeviceptr_t *address, size_t *size, hipModule_t
 hipError_t hipFuncGetAttribute(int *value, hipFunction_attribute which, hipFunction_t kernel) {
   DRIVER(live_kernel(number(kernel));
          *value = which == HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? MaxThreads : 0);
+}
+hipError_t hipModuleOccupancyMaxPotentialBlockSize(int *grid, int *block, hipFunction_t kernel,
+                                                   size_t, int most) {
+  DRIVER(live_kernel(number(kernel)); *grid = 208; *block = std::min(most ?: 768, 768));
 }
 
 hipError_t hipModuleLaunchKernel(hipFunction_t kernel, unsigned gx, unsigned gy, unsigned gz,

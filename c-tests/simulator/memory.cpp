@@ -58,6 +58,7 @@ std::uintptr_t allocate(Memory kind, std::size_t size) {
   constexpr std::size_t Alignment = 256;
   const int owner = live_device();
   require(size != 0, InvalidValue);
+  refuse_during_capture();
   const std::size_t charged = kind == Memory::Pinned ? 0 : size;
   require(size <= memory_size() && charged <= memory_size() - device(owner).memory_in_use,
           OutOfMemory);
@@ -71,7 +72,9 @@ std::uintptr_t allocate(Memory kind, std::size_t size) {
 void release(std::uintptr_t address, bool is_pinned) {
   const Block &block = find(world().blocks, address, "block");
   check_owner(block.device, "block");
-  if (block.kind == Memory::Global || (block.kind == Memory::Pinned) != is_pinned)
+  refuse_during_capture();
+  if (block.kind == Memory::Global || block.kind == Memory::Registered ||
+      (block.kind == Memory::Pinned) != is_pinned)
     violation("the block is of another kind");
   // A real driver may wait here, and so hide the bug.
   if (!std::all_of(block.accesses.begin(), block.accesses.end(), is_over)) {
@@ -91,6 +94,8 @@ void forget(std::uintptr_t address) {
 void copy(Handle handle, std::uintptr_t to, int to_device, std::uintptr_t from, int from_device,
           std::size_t size) {
   const auto stream = live_stream(handle);
+  if (IsHip && ((to_device == Host && !block_at(to)) || (from_device == Host && !block_at(from))))
+    stall(*stream);
   touch_end(*stream, from, from_device, size, false);
   touch_end(*stream, to, to_device, size, true);
   const char *way = from_device == Host ? "to-device" : "on-device";
@@ -103,6 +108,58 @@ void copy(Handle handle, std::uintptr_t to, int to_device, std::uintptr_t from, 
                   " hash=" + std::to_string(hash));
             }
           }});
+}
+
+void copy_rows(Handle stream, Rows to, Rows from, std::size_t width, std::size_t height,
+               std::size_t depth) {
+  require(width <= to.row_pitch && width <= from.row_pitch, InvalidValue);
+  const auto at = [](Rows end, std::size_t row, std::size_t slice) {
+    return end.address + row * end.row_pitch + slice * end.slice_pitch;
+  };
+  for (std::size_t slice = 0; slice < depth; slice++)
+    for (std::size_t row = 0; row < height; row++)
+      copy(stream, at(to, row, slice), to.device, at(from, row, slice), from.device, width);
+}
+
+void pin(std::uintptr_t address, std::size_t size) {
+  const int owner = live_device();
+  refuse_during_capture();
+  const auto next = world().blocks.lower_bound(address);
+  require(!block_at(address) && (next == world().blocks.end() || next->first >= address + size),
+          AlreadyRegistered);
+  world().blocks[address] = {owner, Memory::Registered, size, {}};
+}
+
+void unpin(std::uintptr_t address) {
+  const auto found = world().blocks.find(address);
+  require(found != world().blocks.end() && found->second.kind == Memory::Registered, NotRegistered);
+  const auto &accesses = found->second.accesses;
+  insist(std::all_of(accesses.begin(), accesses.end(), is_over),
+         "memory is unpinned while queued work touches it");
+  world().blocks.erase(found);
+}
+
+void pointer_attribute(void *value, int which, std::uintptr_t address, int host_type) {
+  enum : std::uint8_t { Type = 2, IsManaged = 8, Ordinal = 9, Start = 11, Size = 12 };
+  const auto *const found = block_at(address);
+  require(found, InvalidValue);
+  const auto &[start, block] = *found;
+  const bool is_on_host = block.kind == Memory::Pinned || block.kind == Memory::Registered;
+  const auto write = [&](auto answer) { std::memcpy(value, &answer, sizeof answer); };
+  switch (which) {
+  case Type:
+    return write(is_on_host ? host_type : host_type + 1);
+  case IsManaged:
+    return write(block.kind == Memory::Managed);
+  case Ordinal:
+    return write(block.device);
+  case Start:
+    return write(start);
+  case Size:
+    return write(block.size);
+  default:
+    throw Failure{InvalidValue};
+  }
 }
 
 void fill(Handle handle, std::uintptr_t to, std::uint32_t value, std::size_t width,

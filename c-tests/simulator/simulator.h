@@ -27,7 +27,7 @@ typedef struct sim_launch_t {
 uint64_t sim_calls(const char *function);
 /* The next call of this function fails with `code`. */
 void sim_fail_next(const char *function, int code);
-/* The device has a fatal fault. */
+/* The device has a fatal fault. On HIP that takes all devices. */
 void sim_fault(int device, int code);
 /* Streams of the device start no more work until it is let go. */
 void sim_hold(int device, int is_held);
@@ -41,6 +41,18 @@ void sim_set_current(int device);
 int sim_current(void);
 /* The error that HIP keeps for the program to fetch. */
 int sim_lingering_error(void);
+
+/* The program's own streams, events and memory, on a device that is open. */
+void *sim_stream_create(int device);
+void *sim_event_create(int device);
+void *sim_alloc(int device, size_t size);
+void sim_destroy(int device, void *object);
+void sim_fill(int device, void *stream, void *to, uint8_t value, size_t size);
+void sim_record(int device, void *event, void *stream);
+void sim_synchronize(int device, void *stream);
+/* Another thread of the program starts or ends a graph capture, in the global mode. */
+void sim_capture(int is_capturing);
+int sim_capture_mode(void);
 
 #pragma GCC visibility pop
 

@@ -2,6 +2,7 @@
 
 #include "core.hpp"
 
+#include <algorithm>
 #include <ctime>
 #include <thread>
 #include <unistd.h>
@@ -33,7 +34,10 @@ void work(const std::shared_ptr<Stream> &stream) {
   std::unique_lock lock(world().mutex);
   const Device &own = world().devices[stream->device];
   while (!stream->queue.empty()) {
-    world().changed.wait(lock, [&] { return !own.is_held || own.fault != 0; });
+    world().changed.wait(lock, [&] {
+      const bool has_turn = stream->hardware->done == stream->queue.front().turn;
+      return (has_turn && !own.is_held) || own.fault != 0;
+    });
     const Operation operation = std::move(stream->queue.front());
     stream->queue.pop_front();
     const int fault = own.fault;
@@ -42,6 +46,7 @@ void work(const std::shared_ptr<Stream> &stream) {
       operation.run(fault);
     lock.lock();
     stream->done++;
+    stream->hardware->done++;
     world().changed.notify_all();
   }
   stream->has_worker = false;
@@ -66,6 +71,18 @@ Record end_of(const std::shared_ptr<Stream> &stream) {
   return {stream, stream->added, stream->knows};
 }
 
+// The one that the fewest streams have, or with no SIM_QUEUES a new one.
+std::shared_ptr<HardwareQueue> choose_queue(Device &own) {
+  static const auto count = static_cast<std::size_t>(setting("SIM_QUEUES", 0));
+  if (count == 0)
+    return std::make_shared<HardwareQueue>();
+  if (own.hardware.size() < count)
+    return own.hardware.emplace_back(std::make_shared<HardwareQueue>());
+  return *std::min_element(own.hardware.begin(), own.hardware.end(), [](auto &one, auto &other) {
+    return one.use_count() < other.use_count();
+  });
+}
+
 Event &live_event(Handle handle) {
   Event &event = find(world().events, handle, "event");
   check_owner(event.device, "event");
@@ -83,12 +100,17 @@ Handle stream_create(bool is_non_blocking) {
   auto stream = std::make_shared<Stream>();
   stream->device = live_device();
   stream->handle = new_handle();
+  stream->hardware = choose_queue(device(stream->device));
   world().streams[stream->handle] = stream;
   world().host_knows[stream->handle] = 0;
   return stream->handle;
 }
 
 std::shared_ptr<Stream> live_stream(Handle handle) {
+  if (handle == 0 && setting("SIM_DEFAULT_STREAM", 0) != 0) {
+    Handle &known = device(live_device()).default_stream;
+    handle = known = known != 0 ? known : stream_create(true);
+  }
   auto stream = find(world().streams, handle, "stream");
   check_owner(stream->device, "stream");
   return stream;
@@ -104,6 +126,7 @@ void stream_destroy(Handle handle) {
 }
 
 void enqueue(const std::shared_ptr<Stream> &stream, Operation operation) {
+  operation.turn = stream->hardware->added++;
   stream->queue.push_back(std::move(operation));
   stream->knows[stream->handle] = ++stream->added;
   if (!stream->has_worker) {
@@ -113,6 +136,8 @@ void enqueue(const std::shared_ptr<Stream> &stream, Operation operation) {
 }
 
 void stream_finish(Handle handle, bool waits) { finish(end_of(live_stream(handle)), waits); }
+
+void stall(const Stream &stream) { await(stream, stream.added); }
 
 void device_finish(int ordinal) {
   std::vector<Record> ends;

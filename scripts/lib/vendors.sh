@@ -12,6 +12,10 @@ fetch_wheel() {
     mv "$cache/$1.partial" "$cache/$1"
 }
 
+# shellcheck disable=SC2034 # for the suites
+nvtx_include=$cache/nvtx/nvidia/nvtx/include
+fetch_nvtx() { fetch_wheel nvtx 'nvidia-nvtx-cu12==12.*'; }
+
 # fetch_conda FOLDER PACKAGE... makes an environment from conda-forge under the cache, once.
 fetch_conda() {
   [[ -e $cache/$1/complete ]] && return

@@ -17,7 +17,8 @@ else
   skip shellcheck
 fi
 
-if install_packages clang-format-22 clang-tidy-22 jq llvm-22-dev libmpich-dev; then
+if install_packages clang-format-22 clang-tidy-22 jq llvm-22-dev libmpich-dev ocl-icd-opencl-dev &&
+  fetch_nvtx; then
   sources '*.c' '*.cpp' '*.h' '*.hpp' '*.hip' ':!*/offload.h' ':!tools/header' |
     xargs clang-format-22 --dry-run --Werror
   build_with_simulator -DOFFLOAD_BENCHMARKS=ON
@@ -35,7 +36,7 @@ if install_packages clang-format-22 clang-tidy-22 jq llvm-22-dev libmpich-dev; t
   done < <(sources '*.c' '*.cpp' ':!*/llvm19.cpp')
   tidy() { quietly xargs -I{} -P "$(nproc)" clang-tidy-22 --quiet {} "$@"; }
   printf '%s\n' "${in_build[@]}" | tidy -p "$build/tidy"
-  printf '%s\n' "${by_scripts[@]}" | tidy -- -fopenmp -D_GNU_SOURCE -Iinclude \
+  printf '%s\n' "${by_scripts[@]}" | tidy -- -fopenmp -D_GNU_SOURCE -Iinclude -isystem "$nvtx_include" \
     -Wno-deprecated-declarations -Wno-macro-redefined \
     -idirafter "$(openmp_headers 22)" -isystem "/usr/include/$(cc -print-multiarch)/mpich"
 else

@@ -5,6 +5,8 @@ set -euo pipefail
 source "$(dirname "$0")/../lib/common.sh"
 # shellcheck source=scripts/lib/openmp_tests.sh
 source "$root/scripts/lib/openmp_tests.sh"
+# shellcheck source=scripts/lib/vendors.sh
+source "$root/scripts/lib/vendors.sh"
 
 install_project -DOFFLOAD_EXAMPLES=ON
 cases=$root/c-tests/trace programs=$build/trace
@@ -13,11 +15,11 @@ trap 'rm -rf "$scratch"' EXIT
 export PATH=$build/prefix/bin:$programs:$build/examples-c:$PATH
 export saxpy_binary=$build/examples-c/saxpy.bin
 
-# compile COMPILER NAME   Builds a program against the installed library, as a user would.
+# compile COMPILER NAME [OPTION...]   Builds a program against the installed library, as a user would.
 compile() {
   mkdir -p "$programs"
   "$1" -O2 -Wall -Wextra -Werror -D_GNU_SOURCE -pthread "$cases/$2.c" -o "$programs/$2" \
-    -I"$build/prefix/include" -L"$build/prefix/lib" -Wl,-rpath,"$build/prefix/lib" -loffload
+    -I"$build/prefix/include" -L"$build/prefix/lib" -Wl,-rpath,"$build/prefix/lib" -loffload "${@:3}"
 }
 
 # run_cases FILE [LABEL]   Runs its test_ functions. The time limit turns a hang into a failure.
@@ -37,6 +39,13 @@ run_cases() {
 install_commands jq:jq || { skip "the tracer: no jq" && finish; }
 compile cc workload
 run_cases recorder
+
+if fetch_nvtx; then
+  compile cc annotated -isystem "$nvtx_include" -ldl
+  run_cases annotations
+else
+  skip "NVTX: no headers"
+fi
 
 if install_packages mpich libmpich-dev; then
   compile mpicc.mpich ranks

@@ -1,6 +1,9 @@
 use std::ffi::{c_char, c_void};
 
-use super::{offload_device_info_t, offload_launch_t, offload_status_t};
+use super::{
+    offload_device_info_t, offload_kernel_info_t, offload_launch_t, offload_memory_info_t,
+    offload_status_t, offload_strided_copy_t,
+};
 
 /// A backend, and why it has no device if it has none. Its strings last until the last stop.
 #[derive(Clone, Copy)]
@@ -21,7 +24,7 @@ pub struct offload_backend_info_t {
 /// Functions run on any thread, several at once, and must not use this library's devices. One
 /// that fails has made and destroyed nothing. `OFFLOAD_ERROR_OUT_OF_MEMORY` makes the library
 /// empty its cache, and `OFFLOAD_ERROR_DEVICE_LOST` ends the device's use. All but the optional
-/// ones must be set.
+/// ones must be set; one that the driver cannot serve returns `OFFLOAD_ERROR_UNSUPPORTED`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct offload_backend_t {
@@ -216,6 +219,72 @@ pub struct offload_backend_t {
             stream: *mut c_void,
             kernel: *mut c_void,
             launch: *const offload_launch_t,
+        ) -> offload_status_t,
+    >,
+    /// Optional. Why there is no device, if there is none.
+    pub reason: *const c_char,
+    /// Optional, in place of `module_load`: it is also told which of `OFFLOAD_IMAGE_*` the image is.
+    pub module_load_kind: Option<
+        unsafe extern "C" fn(
+            device: *mut c_void,
+            image: *const c_void,
+            size: usize,
+            kind: u32,
+            module: *mut *mut c_void,
+        ) -> offload_status_t,
+    >,
+    /// Optional. Gives a kernel's own limits. What it leaves at 0 is the device's, or not known.
+    pub kernel_info: Option<
+        unsafe extern "C" fn(
+            device: *mut c_void,
+            kernel: *mut c_void,
+            info: *mut offload_kernel_info_t,
+        ) -> offload_status_t,
+    >,
+    /// Optional, beside `event_elapsed`. Gives the nanoseconds on the device's clock at which the
+    /// stream's last operation before a reached, timed event started and ended. If there was none,
+    /// both are the time at which the event was reached.
+    pub event_timestamps: Option<
+        unsafe extern "C" fn(
+            device: *mut c_void,
+            event: *mut c_void,
+            start_ns: *mut u64,
+            end_ns: *mut u64,
+        ) -> offload_status_t,
+    >,
+    /// Optional. Reads one of `OFFLOAD_PROPERTY_*`.
+    pub device_property: Option<
+        unsafe extern "C" fn(device: *mut c_void, key: u32, value: *mut u64) -> offload_status_t,
+    >,
+    /// Optional. Sets one.
+    pub device_set_property:
+        Option<unsafe extern "C" fn(device: *mut c_void, key: u32, value: u64) -> offload_status_t>,
+    /// Optional. Pins host memory, of which this library has pinned no part.
+    pub memory_pin: Option<
+        unsafe extern "C" fn(
+            device: *mut c_void,
+            start: *mut c_void,
+            size: usize,
+        ) -> offload_status_t,
+    >,
+    /// Optional. Undoes `memory_pin`. No queued work touches the memory.
+    pub memory_unpin:
+        Option<unsafe extern "C" fn(device: *mut c_void, start: *mut c_void) -> offload_status_t>,
+    /// Optional. Gives the start, size and kind of the device's block that holds `address`, or
+    /// returns `OFFLOAD_ERROR_NOT_FOUND`. It is for blocks that did not come through this library.
+    pub memory_find: Option<
+        unsafe extern "C" fn(
+            device: *mut c_void,
+            address: *const c_void,
+            info: *mut offload_memory_info_t,
+        ) -> offload_status_t,
+    >,
+    /// Optional. Queues a strided copy, of which no side or pitch is 0. Without it each row is a copy.
+    pub memory_copy_strided: Option<
+        unsafe extern "C" fn(
+            device: *mut c_void,
+            stream: *mut c_void,
+            copy: *const offload_strided_copy_t,
         ) -> offload_status_t,
     >,
 }

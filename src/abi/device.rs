@@ -41,3 +41,21 @@ pub struct offload_device_info_t {
     /// The most threads that a compute unit holds at once, or 0 if that is not known.
     pub max_threads_per_unit: u32,
 }
+
+/// Property: bytes of device memory that the driver can still give out.
+pub const OFFLOAD_PROPERTY_FREE_MEMORY: u32 = 1;
+/// Property: its place on the PCI bus, as domain << 16 | bus << 8 | device << 3.
+pub const OFFLOAD_PROPERTY_PCI_ID: u32 = 2;
+/// Property: the highest clock rate of its compute units, in Hz.
+pub const OFFLOAD_PROPERTY_CLOCK_RATE: u32 = 3;
+/// Property: the rate of the constant timer that kernels can read, in Hz.
+pub const OFFLOAD_PROPERTY_TIMER_RATE: u32 = 4;
+/// Property: the most threads that a compute unit holds at once.
+pub const OFFLOAD_PROPERTY_THREADS_PER_UNIT: u32 = 5;
+/// Property, which can be set: bytes of stack for each thread of a kernel.
+pub const OFFLOAD_PROPERTY_STACK_LIMIT: u32 = 6;
+/// Property, which can be set: bytes for kernels' own `malloc`.
+pub const OFFLOAD_PROPERTY_HEAP_LIMIT: u32 = 7;
+/// Property, which can be set to 1: whether the device is the calling thread's current one in its
+/// driver. No other call leaves that changed, and each is quicker on the current device.
+pub const OFFLOAD_PROPERTY_IS_CURRENT: u32 = 8;

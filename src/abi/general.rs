@@ -32,7 +32,8 @@ pub const OFFLOAD_ERROR_NOT_FOUND: offload_status_t = 11;
 pub const OFFLOAD_ERROR_NOT_STARTED: offload_status_t = 12;
 /// The driver refused a call; the message has its code.
 pub const OFFLOAD_ERROR_DRIVER: offload_status_t = 13;
-/// The device had a fatal fault and takes no more work. Other devices go on.
+/// The device had a fatal fault and takes no more work. Only a new process is sure to get it back,
+/// and its driver may fail its other devices too.
 pub const OFFLOAD_ERROR_DEVICE_LOST: offload_status_t = 14;
 /// The object belongs to the process that this one was forked from.
 pub const OFFLOAD_ERROR_FORKED: offload_status_t = 15;

@@ -1,6 +1,6 @@
 use std::ffi::c_void;
 
-use super::offload_stream_t;
+use super::{offload_device_t, offload_stream_t};
 
 /// Memory on the device.
 pub const OFFLOAD_MEMORY_DEVICE: u32 = 0;
@@ -17,6 +17,9 @@ pub const OFFLOAD_COPY_TO_HOST: u32 = 2;
 pub const OFFLOAD_COPY_ON_DEVICE: u32 = 3;
 /// In records only: from another device.
 pub const OFFLOAD_COPY_PEER: u32 = 4;
+
+/// For `offload_memory_free`: any stream, those that the program made with the driver included.
+pub const OFFLOAD_ANY_STREAM: offload_stream_t = 1 as offload_stream_t;
 
 /// How to allocate.
 #[derive(Clone, Copy)]
@@ -35,6 +38,54 @@ pub struct offload_alloc_options_t {
     pub stream: offload_stream_t,
     /// The host data that the block stands for, to tell profilers.
     pub host_pointer: *const c_void,
+}
+
+/// The block that holds some address.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct offload_memory_info_t {
+    /// `sizeof` this struct; set by the caller.
+    pub struct_size: usize,
+    /// The device that it was allocated or pinned for.
+    pub device: offload_device_t,
+    /// Its start.
+    pub block: *mut c_void,
+    /// Its size.
+    pub size: usize,
+    /// One of `OFFLOAD_MEMORY_*`.
+    pub kind: u32,
+    /// Zero.
+    pub reserved: u32,
+}
+
+/// A copy of rows that lie apart: `depth` slices, each of `height` rows, each of `width` bytes.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct offload_strided_copy_t {
+    /// `sizeof` this struct.
+    pub struct_size: usize,
+    /// Where the first row goes.
+    pub to: *mut c_void,
+    /// Where it comes from.
+    pub from: *const c_void,
+    /// Bytes in a row.
+    pub width: usize,
+    /// Rows in a slice; 0 means 1.
+    pub height: usize,
+    /// Slices; 0 means 1.
+    pub depth: usize,
+    /// At `to`, bytes from the start of a row to that of the next; 0 for no gap.
+    pub to_row_pitch: usize,
+    /// The same for slices.
+    pub to_slice_pitch: usize,
+    /// At `from`, bytes from the start of a row to that of the next; 0 for no gap.
+    pub from_row_pitch: usize,
+    /// The same for slices.
+    pub from_slice_pitch: usize,
+    /// One of `OFFLOAD_COPY_*`.
+    pub direction: u32,
+    /// A set of `OFFLOAD_FLAG_*`.
+    pub flags: u32,
 }
 
 /// A device's memory counters, over all kinds of memory.

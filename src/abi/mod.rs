@@ -59,11 +59,14 @@ growing!(
     offload_image_info_t,
     offload_kernel_info_t,
     offload_launch_t,
+    offload_location_t,
+    offload_memory_info_t,
     offload_memory_stats_t,
     offload_pool_config_t,
     offload_pool_stats_t,
     offload_profiler_config_t,
     offload_record_t,
+    offload_strided_copy_t,
     offload_symbol_t
 );
 
@@ -75,6 +78,21 @@ pub fn blank<T: Growing>() -> T {
     unsafe {
         value.as_mut_ptr().cast::<usize>().write(size_of::<T>());
         value.assume_init()
+    }
+}
+
+/// A blank struct for foreign code to fill in. If that was built against a later header, it fills
+/// in fields that we do not have yet.
+#[repr(C)]
+pub struct WithRoom<T>(pub T, [usize; 64]);
+
+impl<T: Growing> WithRoom<T> {
+    pub fn new() -> Self {
+        Self(blank(), [0; 64])
+    }
+
+    pub fn pointer(&mut self) -> *mut T {
+        (&raw mut *self).cast()
     }
 }
 

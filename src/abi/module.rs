@@ -20,6 +20,10 @@ pub struct offload_kernel_info_t {
     pub max_threads_per_block: u32,
     /// Zero.
     pub reserved: u32,
+    /// The block size that keeps most of the device busy, or 0 if the driver does not say.
+    pub best_threads_per_block: u32,
+    /// Zero.
+    pub reserved_too: u32,
 }
 
 /// One run of a kernel. On the host it is one call, whatever the grid, and each argument is a

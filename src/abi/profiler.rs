@@ -30,11 +30,28 @@ pub const OFFLOAD_KIND_SYNCHRONIZE: u32 = 1 << 9;
 pub const OFFLOAD_KIND_CLOCK: u32 = 1 << 10;
 /// The device's pool called `name` now has `size` resources out.
 pub const OFFLOAD_KIND_POOL: u32 = 1 << 11;
+/// A phase of the program, called `name`. From `profiler_begin` to `profiler_end`, on one thread,
+/// it is the `range` of all that this thread asks for. Ranges nest.
+pub const OFFLOAD_KIND_RANGE: u32 = 1 << 12;
+/// An instant of the program, called `name`, for `profiler_report`.
+pub const OFFLOAD_KIND_MARK: u32 = 1 << 13;
+/// The event at `address` was recorded on `stream`. The times are those of the call.
+pub const OFFLOAD_KIND_EVENT_RECORD: u32 = 1 << 14;
+/// `stream` was held back until the event at `address` was reached.
+pub const OFFLOAD_KIND_STREAM_WAIT: u32 = 1 << 15;
+/// A host function ran on `stream`.
+pub const OFFLOAD_KIND_HOST_FUNCTION: u32 = 1 << 16;
+/// `stream` is now called `name`.
+pub const OFFLOAD_KIND_STREAM_NAME: u32 = 1 << 17;
 
 /// Record flag: a runtime did this for itself.
 pub const OFFLOAD_RECORD_IMPLICIT: u32 = 1 << 0;
 /// Record flag: this happened before the profiler was attached. Its times may be 0.
 pub const OFFLOAD_RECORD_REPLAYED: u32 = 1 << 1;
+/// Record flag: this range holds no operations, need not nest, and may end on any thread.
+pub const OFFLOAD_RECORD_DETACHED: u32 = 1 << 2;
+/// Record flag: this copy's `size` bytes lie in rows, with gaps between them.
+pub const OFFLOAD_RECORD_STRIDED: u32 = 1 << 3;
 
 /// The times were taken on the host, around the call.
 pub const OFFLOAD_TIMING_HOST: u32 = 0;
@@ -50,7 +67,27 @@ pub const OFFLOAD_PROFILER_IMPLICIT: u32 = 1 << 0;
 /// Flush flag: do not wait for work that is still running, nor for another thread's callback.
 pub const OFFLOAD_FLUSH_NO_WAIT: u32 = 1 << 0;
 
-/// One operation or event. Its kind says which of the fields from `name` on count.
+/// Where in a program's source an operation comes from. What is not known is null or 0.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct offload_location_t {
+    /// `sizeof` this struct.
+    pub struct_size: usize,
+    /// The source file.
+    pub file: *const c_char,
+    /// The function, mangled or not.
+    pub function: *const c_char,
+    /// The variable that is allocated, copied or freed.
+    pub variable: *const c_char,
+    /// The return address of the program's call.
+    pub code: *const c_void,
+    /// The line, counting from 1.
+    pub line: u32,
+    /// Zero.
+    pub reserved: u32,
+}
+
+/// One operation or event. Its kind says which of the fields from `name` to `memory_kind` count.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct offload_record_t {
@@ -78,7 +115,7 @@ pub struct offload_record_t {
     pub start_ns: u64,
     /// When it ended; never before its start.
     pub end_ns: u64,
-    /// The name of the kernel, device or pool. A profiler never sees null.
+    /// The name of the kernel, device, pool, range, mark or stream. A profiler never sees null.
     pub name: *const c_char,
     /// The block, the destination, or the module.
     pub address: *const c_void,
@@ -102,13 +139,20 @@ pub struct offload_record_t {
     pub memory_kind: u32,
     /// Zero.
     pub reserved: u32,
+    /// The `correlation` of the range that it was asked for in, or 0. The library fills it in.
+    pub range: u64,
+    /// Where it comes from, or null.
+    pub location: *const offload_location_t,
+    /// With `OFFLOAD_TIMING_DEVICE`, how far the span may be from its true place in host time. Its
+    /// length does not depend on that.
+    pub uncertainty_ns: u64,
 }
 
 /// A profiler. Each callback may be null, but not both of the first two.
 ///
 /// Callbacks run on the threads that call this library, several at once, and may call it in turn.
-/// A profiler is not told of operations that its own callbacks start. A record and its name are
-/// valid until the callback returns.
+/// A profiler is not told of operations that its own callbacks start. A record and all that it
+/// points to are valid until the callback returns.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct offload_profiler_config_t {

@@ -4,6 +4,9 @@ pub struct offload_stream_s(());
 /// A queue of work that runs in order: a resource of a device's stream pool.
 ///
 /// It may be released with work pending. That work runs on, and its errors reach nobody.
+///
+/// A driver may put several streams on one hardware queue (HIP has four), and may run host functions
+/// one at a time. So work must never wait for work that is queued later, on whatever stream.
 pub type offload_stream_t = *mut offload_stream_s;
 
 pub struct offload_event_s(());

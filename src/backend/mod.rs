@@ -15,10 +15,19 @@ use std::ffi::{CStr, c_void};
 pub use types::*;
 
 use crate::Result;
+use crate::binary::ImageKind;
 use crate::error::{bail, error};
 
 /// The devices of one backend.
 pub type Devices = Vec<Box<dyn Backend>>;
+
+/// A third party's backend, as it describes itself.
+pub(crate) struct Offer {
+    pub name: String,
+    pub devices: Devices,
+    /// Why it has no device; may be empty.
+    pub reason: String,
+}
 
 /// One device, as its driver offers it.
 ///
@@ -47,10 +56,27 @@ pub trait Backend: Any + Send + Sync {
         0
     }
 
+    /// Reads a property.
+    unsafe fn property(&self, _key: Property) -> Result<u64> {
+        bail!(Unsupported, "the device does not say");
+    }
+    /// Sets a property that can be set.
+    unsafe fn set_property(&self, _key: Property, _value: u64) -> Result<()> {
+        bail!(Unsupported, "the device has no such setting");
+    }
+    /// Waits for the work on streams that the program made with the driver, if it can make any.
+    unsafe fn synchronize_all(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes a stream that is ordered with no other.
     unsafe fn stream_create(&self) -> Result<RawStream>;
     /// Destroys a stream that is idle, or whose device is lost.
     unsafe fn stream_destroy(&self, stream: RawStream) -> Result<()>;
+    /// Refuses a stream of the program's own, if it is of no use on this device.
+    unsafe fn stream_check(&self, _stream: RawStream) -> Result<()> {
+        Ok(())
+    }
     /// Waits for all work queued so far.
     unsafe fn stream_synchronize(&self, stream: RawStream) -> Result<()>;
     /// Whether all work queued so far has ended.
@@ -86,12 +112,39 @@ pub trait Backend: Any + Send + Sync {
         None
     }
 
+    /// Whether `event_timestamps` works. It needs [`EventTimes::Device`].
+    fn has_timestamps(&self) -> bool {
+        false
+    }
+    /// The nanoseconds on the device's clock at which the last operation before a finished event
+    /// started and ended. With none on its stream, both are when the event was reached.
+    unsafe fn event_timestamps(&self, _event: RawEvent) -> Result<(u64, u64)> {
+        bail!(Unsupported, "the device has no timestamps");
+    }
+
     /// Allocates `size` bytes, never 0, aligned to [`Properties::alignment`].
     unsafe fn alloc(&self, kind: MemoryKind, size: usize) -> Result<Address>;
     /// Frees a block that no queued work touches.
     unsafe fn free(&self, kind: MemoryKind, block: Address) -> Result<()>;
     /// Queues a copy of at least one byte.
     unsafe fn copy(&self, stream: RawStream, span: CopySpan, direction: Direction) -> Result<()>;
+    /// Queues a strided copy. After [`Unsupported`](crate::Status::Unsupported), each row is given
+    /// to `copy`.
+    unsafe fn copy_strided(&self, _stream: RawStream, _copy: &StridedCopy) -> Result<()> {
+        bail!(Unsupported, "the device has no strided copies");
+    }
+    /// Pins host memory.
+    unsafe fn pin(&self, _start: Address, _size: usize) -> Result<()> {
+        bail!(Unsupported, "the device cannot pin memory");
+    }
+    /// Undoes `pin`, for memory that no queued work touches.
+    unsafe fn unpin(&self, _start: Address) -> Result<()> {
+        Ok(())
+    }
+    /// The device's block that holds `address`, whoever allocated it. The device need not be open.
+    fn find_block(&self, _address: Address) -> Option<BlockInfo> {
+        None
+    }
     /// Queues a copy into this device from another open one with the same backend.
     unsafe fn copy_peer(&self, stream: RawStream, span: CopySpan, from: &dyn Backend)
     -> Result<()>;
@@ -107,10 +160,19 @@ pub trait Backend: Any + Send + Sync {
     /// Loads one bare image whose headers were bounds-checked. The bytes are not aligned, PTX
     /// has no closing NUL, and they are the caller's again on return.
     unsafe fn module_load(&self, image: &[u8]) -> Result<RawModule>;
+    /// As `module_load`, for a driver that cannot tell what kind an image is.
+    unsafe fn module_load_kind(&self, image: &[u8], _kind: ImageKind) -> Result<RawModule> {
+        // SAFETY: the contract is the same.
+        unsafe { self.module_load(image) }
+    }
     /// Unloads a module whose kernels have all ended.
     unsafe fn module_unload(&self, module: RawModule) -> Result<()>;
     /// Finds a kernel, which lives as long as its module.
     unsafe fn module_kernel(&self, module: RawModule, name: &CStr) -> Result<KernelDescription>;
+    /// The block size at which a kernel keeps most of the device busy.
+    unsafe fn kernel_best_block(&self, _kernel: &KernelDescription) -> Result<u32> {
+        bail!(Unsupported, "the device does not say");
+    }
     /// Finds a global's address and size.
     unsafe fn module_global(&self, module: RawModule, name: &CStr) -> Result<(Address, usize)>;
     /// Queues a kernel. The arguments are copied before the call returns.

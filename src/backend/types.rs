@@ -101,6 +101,145 @@ pub struct CopySpan {
     pub size: usize,
 }
 
+/// One end of a strided copy.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Rows {
+    /// The start of the first row.
+    pub address: Address,
+    /// Bytes from the start of a row to that of the next.
+    pub row_pitch: usize,
+    /// The same for slices.
+    pub slice_pitch: usize,
+}
+
+impl Rows {
+    /// A pitch of 0 means that there is no gap. A backend is never given one.
+    pub fn new(address: Address, row_pitch: usize, slice_pitch: usize) -> Self {
+        Self {
+            address,
+            row_pitch,
+            slice_pitch,
+        }
+    }
+
+    /// The start of a row.
+    pub fn at(self, row: usize, slice: usize) -> Address {
+        self.address + row * self.row_pitch + slice * self.slice_pitch
+    }
+}
+
+/// A copy of rows that lie apart.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct StridedCopy {
+    /// Where the rows go.
+    pub to: Rows,
+    /// Where they come from.
+    pub from: Rows,
+    /// Bytes in a row.
+    pub width: usize,
+    /// Rows in a slice.
+    pub height: usize,
+    /// Slices.
+    pub depth: usize,
+    /// Which way they go.
+    pub direction: Direction,
+}
+
+impl StridedCopy {
+    /// A height or depth of 0 means 1.
+    pub fn new(
+        to: Rows,
+        from: Rows,
+        [width, height, depth]: [usize; 3],
+        direction: Direction,
+    ) -> Self {
+        Self {
+            to,
+            from,
+            width,
+            height: height.max(1),
+            depth: depth.max(1),
+            direction,
+        }
+    }
+
+    /// Each row, as a copy of its own.
+    pub fn rows(self) -> impl Iterator<Item = CopySpan> {
+        let places = (0..self.depth).flat_map(move |z| (0..self.height).map(move |y| (y, z)));
+        places.map(move |(row, slice)| CopySpan {
+            to: self.to.at(row, slice),
+            from: self.from.at(row, slice),
+            size: self.width,
+        })
+    }
+}
+
+/// A block of memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BlockInfo {
+    /// Its start.
+    pub address: Address,
+    /// Its size.
+    pub size: usize,
+    /// Where it lives.
+    pub kind: MemoryKind,
+}
+
+impl BlockInfo {
+    /// Describes a block.
+    pub fn new(address: Address, size: usize, kind: MemoryKind) -> Self {
+        Self {
+            address,
+            size,
+            kind,
+        }
+    }
+
+    /// Whether `address` is within it.
+    pub fn holds(&self, address: Address) -> bool {
+        address.wrapping_sub(self.address) < self.size
+    }
+}
+
+/// What can be asked of an open device. The numbers are those of the C API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Property {
+    /// Bytes of device memory that the driver can still give out.
+    FreeMemory = 1,
+    /// Its place on the PCI bus, as `domain << 16 | bus << 8 | device << 3`.
+    PciId = 2,
+    /// The highest clock rate of its compute units, in Hz.
+    ClockRate = 3,
+    /// The rate of the constant timer that kernels can read, in Hz.
+    TimerRate = 4,
+    /// The most threads that a compute unit holds at once.
+    ThreadsPerUnit = 5,
+    /// Bytes of stack for each thread of a kernel. It can be set.
+    StackLimit = 6,
+    /// Bytes for kernels' own `malloc`. It can be set.
+    HeapLimit = 7,
+    /// Whether the device is the calling thread's current one in its driver. It can be set to 1.
+    IsCurrent = 8,
+}
+
+impl Property {
+    /// Every property of this release.
+    pub const ALL: &[Self] = &[
+        Self::FreeMemory,
+        Self::PciId,
+        Self::ClockRate,
+        Self::TimerRate,
+        Self::ThreadsPerUnit,
+        Self::StackLimit,
+        Self::HeapLimit,
+        Self::IsCurrent,
+    ];
+}
+
 /// The value that a fill repeats.
 #[derive(Clone, Copy, Debug)]
 pub enum Pattern {

@@ -66,7 +66,7 @@ impl<'a> Binary<'a> {
 pub(crate) fn with_loadable_image<T>(
     bytes: &[u8],
     target: &Target,
-    load: impl FnOnce(&[u8]) -> Result<T>,
+    load: impl FnOnce(&[u8], ImageKind) -> Result<T>,
 ) -> Result<T> {
     let binary = Binary::parse(bytes)?;
     let image = &binary.images[binary.select(target)?];
@@ -74,8 +74,8 @@ pub(crate) fn with_loadable_image<T>(
     match image.kind() {
         ImageKind::Fatbin => return with_loadable_image(data, target, load),
         ImageKind::Elf | ImageKind::Cubin => drop(elf::Elf::parse(data)?.extent()?),
-        ImageKind::Ptx => return load(image::ptx::without_byte_order_mark(data)),
+        ImageKind::Ptx => return load(image::ptx::without_byte_order_mark(data), ImageKind::Ptx),
         _ => {}
     }
-    load(data)
+    load(data, image.kind())
 }

@@ -1,4 +1,7 @@
-use super::boundary::{OutStruct, guard};
+use std::ffi::{OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+
+use super::boundary::{OutStruct, guard, string};
 use crate::abi::{self, *};
 use crate::backend::foreign;
 use crate::error::error;
@@ -42,8 +45,18 @@ pub unsafe extern "C" fn offload_backend_info(
 pub unsafe extern "C" fn offload_backend_register(
     backend: *const offload_backend_t,
 ) -> offload_status_t {
-    guard(|| {
-        let (name, devices) = unsafe { foreign::from_table(backend) }?;
-        runtime::register(&name, devices)
+    guard(|| runtime::register(unsafe { foreign::from_table(backend) }?))
+}
+
+/// Registers the backend that the shared library at `path` gives through `offload_backend_table`.
+/// The setting OFFLOAD_BACKEND_LIBRARIES does the same for a program that does not call this.
+///
+/// Errors: those of `offload_backend_register`; NOT_FOUND, with the loader's message.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_backend_load(path: *const c_char) -> offload_status_t {
+    guard(|| unsafe {
+        let path = OsStr::from_bytes(string(path, "path")?.to_bytes());
+        runtime::backends()?;
+        runtime::register(foreign::from_library(path.as_ref())?)
     })
 }

@@ -153,6 +153,7 @@ pub fn flags(bits: u32) -> Result<Flags> {
     Ok(Flags {
         is_blocking: bits & OFFLOAD_FLAG_BLOCKING != 0,
         is_implicit: bits & OFFLOAD_FLAG_IMPLICIT != 0,
+        ..Flags::NONE
     })
 }
 

@@ -1,9 +1,10 @@
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 
 use super::binary;
-use super::boundary::{Out, OutStruct, guard, is_null};
+use super::boundary::{Out, OutStruct, guard, is_null, string};
 use crate::abi::{self, *};
-use crate::runtime::{self, Device};
+use crate::error::error;
+use crate::runtime::{self, Device, Property};
 
 /// Starts the runtime, which devices need; pools, profilers and binaries do not. Starts are
 /// counted. The first looks for devices, and each is opened at its first use. A backend with no
@@ -11,9 +12,19 @@ use crate::runtime::{self, Device};
 #[unsafe(no_mangle)]
 pub extern "C" fn offload_runtime_start() -> offload_status_t {
     guard(|| {
-        runtime::start();
+        runtime::start(&Default::default());
         Ok(())
     })
+}
+
+/// As `offload_runtime_start`, but it loads no driver except for the backends in a list such as
+/// "cuda,host" or "-hip". A later start adds those that it wants, and their devices take their
+/// places in the list.
+///
+/// Errors: NOT_FOUND for a name that no backend has.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_runtime_start_backends(list: *const c_char) -> offload_status_t {
+    guard(|| runtime::start_backends(&unsafe { string(list, "list") }?.to_string_lossy()))
 }
 
 /// Sets how many host devices a first start makes from now on, unless OFFLOAD_HOST_DEVICES says.
@@ -105,6 +116,39 @@ pub unsafe extern "C" fn offload_device_info(
             ..abi::blank()
         })
     })
+}
+
+/// Reads one of `OFFLOAD_PROPERTY_*`.
+///
+/// Errors: those of a device; UNSUPPORTED for one that the device or this release lacks.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_device_property(
+    device: offload_device_t,
+    key: u32,
+    value: *mut u64,
+) -> offload_status_t {
+    guard(|| {
+        unsafe { Out::new(value, "value") }?.set(Device::from(device).property(property(key)?)?)
+    })
+}
+
+/// Sets a property. A limit is the device's, and so holds for the program's own kernels too.
+///
+/// Errors: as `offload_device_property`; INVALID_ARGUMENT for one that cannot be set.
+#[unsafe(no_mangle)]
+pub extern "C" fn offload_device_set_property(
+    device: offload_device_t,
+    key: u32,
+    value: u64,
+) -> offload_status_t {
+    guard(|| Device::from(device).set_property(property(key)?, value))
+}
+
+fn property(key: u32) -> crate::Result<Property> {
+    let known = Property::ALL.iter().find(|&&known| known as u32 == key);
+    known
+        .copied()
+        .ok_or_else(|| error!(Unsupported, "this release has no property {key}"))
 }
 
 /// Gives the device's pools, whose resources are `offload_stream_t` and `offload_event_t`. They

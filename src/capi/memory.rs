@@ -3,7 +3,7 @@ use std::ffi::c_void;
 use super::boundary::{self, Out, OutStruct, array, guard};
 use crate::Result;
 use crate::abi::{self, *};
-use crate::runtime::{AllocOptions, Device, Stream};
+use crate::runtime::{self, AllocOptions, Device, Rows, Stream, StridedCopy};
 
 fn optional(stream: offload_stream_t) -> Option<Stream> {
     (!stream.is_null()).then(|| stream.into())
@@ -44,6 +44,7 @@ pub unsafe extern "C" fn offload_memory_alloc(
 
 /// Frees a block. Work already queued on `stream` may still touch it; with a null `stream`, so may
 /// work on any of the device's streams. It waits for that work only if the block cannot be cached.
+/// With `OFFLOAD_ANY_STREAM` it first waits for all work on the device, the program's own included.
 /// A null `block` is ignored.
 ///
 /// Errors: those of a device; NOT_HELD for a second free or a foreign address.
@@ -53,11 +54,15 @@ pub extern "C" fn offload_memory_free(
     block: *mut c_void,
     stream: offload_stream_t,
 ) -> offload_status_t {
-    guard(|| Device::from(device).free(block as usize, optional(stream)))
+    guard(|| match stream == OFFLOAD_ANY_STREAM {
+        true => Device::from(device).free_after_all_work(block as usize),
+        false => Device::from(device).free(block as usize, optional(stream)),
+    })
 }
 
 /// Queues a copy in one of the directions `OFFLOAD_COPY_*`, with a set of `OFFLOAD_FLAG_*`. Both
-/// ends must stay valid and untouched until it is over, and must not overlap.
+/// ends must stay valid and untouched until it is over, and must not overlap. With host memory that
+/// is not pinned, a GPU's driver may wait here for the stream's earlier work.
 ///
 /// Errors: those of a device.
 #[unsafe(no_mangle)]
@@ -75,8 +80,8 @@ pub unsafe extern "C" fn offload_memory_copy(
     })
 }
 
-/// Copies as `offload_memory_copy` does and waits for it, with no stream: it is not ordered with
-/// queued work. On the host it runs on this thread.
+/// Copies as `offload_memory_copy` does and waits for it, with no stream: it does not wait for
+/// queued work, unless the driver makes it (see `offload_stream_t`). On the host it runs on this thread.
 ///
 /// Errors: those of a device.
 #[unsafe(no_mangle)]
@@ -91,6 +96,30 @@ pub unsafe extern "C" fn offload_memory_copy_now(
     guard(|| {
         let (direction, flags) = (abi::direction(direction)?, boundary::flags(flags)?);
         unsafe { Device::from(device).copy(to as usize, from as usize, size, direction, flags) }
+    })
+}
+
+/// Queues a copy of rows that lie apart, as `offload_memory_copy` does for one.
+///
+/// Errors: those of a device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_memory_copy_strided(
+    stream: offload_stream_t,
+    copy: *const offload_strided_copy_t,
+) -> offload_status_t {
+    guard(|| unsafe {
+        let copy = abi::read(copy, "copy")?;
+        let strided = StridedCopy::new(
+            Rows::new(copy.to as usize, copy.to_row_pitch, copy.to_slice_pitch),
+            Rows::new(
+                copy.from as usize,
+                copy.from_row_pitch,
+                copy.from_slice_pitch,
+            ),
+            [copy.width, copy.height, copy.depth],
+            abi::direction(copy.direction)?,
+        );
+        Stream::from(stream).copy_strided(&strided, boundary::flags(copy.flags)?)
     })
 }
 
@@ -110,8 +139,8 @@ pub unsafe extern "C" fn offload_memory_copy_peer(
     guard(|| unsafe { Stream::from(stream).copy_peer(to, from_device.into(), from, size) })
 }
 
-/// Queues filling `size` bytes of device memory with a pattern of 1, 2 or 4 bytes, which is copied.
-/// `to` and `size` are multiples of `pattern_size`.
+/// Queues filling `size` bytes of device memory with a pattern of 1, 2, 4 or 8 bytes, which is
+/// copied. `to` and `size` are multiples of `pattern_size`.
 ///
 /// Errors: those of a device.
 #[unsafe(no_mangle)]
@@ -125,6 +154,52 @@ pub unsafe extern "C" fn offload_memory_fill(
     guard(|| unsafe {
         let pattern = array(pattern.cast(), pattern_size, "pattern")?;
         Stream::from(stream).fill(to as usize, pattern, size)
+    })
+}
+
+/// Pins the program's own host memory, so that copies with it are asynchronous. It must stay mapped
+/// until `offload_memory_unpin` or the last stop. A GPU's driver pins it for all its devices.
+///
+/// Errors: those of a device; DUPLICATE if any of it is pinned.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_memory_pin(
+    device: offload_device_t,
+    start: *mut c_void,
+    size: usize,
+) -> offload_status_t {
+    guard(|| unsafe { Device::from(device).pin_memory(start as usize, size) })
+}
+
+/// Waits for the device's queued work, and undoes `offload_memory_pin`.
+///
+/// Errors: those of a device; NOT_HELD.
+#[unsafe(no_mangle)]
+pub extern "C" fn offload_memory_unpin(
+    device: offload_device_t,
+    start: *mut c_void,
+) -> offload_status_t {
+    guard(|| Device::from(device).unpin_memory(start as usize))
+}
+
+/// Finds the device and the block that hold `address`, which may be anywhere in it: a block that is
+/// in use, memory that is pinned, or a block that the program has from the driver.
+///
+/// Errors: NOT_STARTED; NOT_FOUND, as for ordinary host memory and for a block that was freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_memory_find(
+    address: *const c_void,
+    info: *mut offload_memory_info_t,
+) -> offload_status_t {
+    guard(|| {
+        let out = unsafe { OutStruct::new(info, "info") }?;
+        let (device, block) = runtime::find_block(address as usize)?;
+        out.set(offload_memory_info_t {
+            device: device.into(),
+            block: block.address as _,
+            size: block.size,
+            kind: block.kind as u32,
+            ..abi::blank()
+        })
     })
 }
 

@@ -6,7 +6,8 @@ use crate::abi::{self, *};
 use crate::runtime::{Device, Kernel, LaunchOptions, Module};
 
 /// Loads a bare image, or the best one from anything that `binary_parse` reads. The bytes are not
-/// kept. The module lasts until `offload_module_unload`.
+/// kept. The module lasts until `offload_module_unload`. The host and HIP run an image's
+/// constructors here, and its destructors there.
 ///
 /// Errors: those of a device; NOT_FOUND if no image runs there, with the reason; INVALID_BINARY,
 /// with the compiler's log for PTX.
@@ -77,6 +78,7 @@ pub unsafe extern "C" fn offload_kernel_info(
         out.set(offload_kernel_info_t {
             static_shared_memory: info.static_shared_memory,
             max_threads_per_block: info.max_threads_per_block,
+            best_threads_per_block: info.best_threads_per_block,
             ..abi::blank()
         })
     })
@@ -96,8 +98,9 @@ pub unsafe extern "C" fn offload_kernel_launch(
     guard(|| unsafe { Kernel::from(kernel).launch(stream.into(), &read_launch(launch)?) })
 }
 
-/// Runs a kernel and waits for it, with no stream: it is not ordered with queued work. On the host
-/// it is a call on this thread. Elsewhere it runs on an idle stream of the library's own.
+/// Runs a kernel and waits for it, with no stream: it does not wait for queued work, unless the
+/// driver makes it (see `offload_stream_t`). On the host it is a call on this thread. Elsewhere it
+/// runs on an idle stream of the library's own.
 ///
 /// Errors: those of `offload_kernel_launch` and of `offload_stream_synchronize`.
 #[unsafe(no_mangle)]

@@ -2,6 +2,7 @@
 
 use crate::Status;
 use crate::abi::*;
+use crate::backend::Property;
 use crate::binary::{ImageKind, Producer, SymbolKind};
 use crate::kinds::{Direction, MemoryKind};
 use crate::profiler::{Kind, Timing};
@@ -41,6 +42,12 @@ same! {
     OFFLOAD_KIND_SYNCHRONIZE = Kind::Synchronize,
     OFFLOAD_KIND_CLOCK = Kind::Clock,
     OFFLOAD_KIND_POOL = Kind::Pool,
+    OFFLOAD_KIND_RANGE = Kind::Range,
+    OFFLOAD_KIND_MARK = Kind::Mark,
+    OFFLOAD_KIND_EVENT_RECORD = Kind::EventRecord,
+    OFFLOAD_KIND_STREAM_WAIT = Kind::StreamWait,
+    OFFLOAD_KIND_HOST_FUNCTION = Kind::HostFunction,
+    OFFLOAD_KIND_STREAM_NAME = Kind::StreamName,
     OFFLOAD_TIMING_HOST = Timing::Host,
     OFFLOAD_TIMING_DEVICE = Timing::Device,
     OFFLOAD_TIMING_BOUNDS = Timing::Bounds,
@@ -59,6 +66,14 @@ same! {
     OFFLOAD_PRODUCER_SYCL = Producer::Sycl,
     OFFLOAD_SYMBOL_KERNEL = SymbolKind::Kernel,
     OFFLOAD_SYMBOL_GLOBAL = SymbolKind::Global,
+    OFFLOAD_PROPERTY_FREE_MEMORY = Property::FreeMemory,
+    OFFLOAD_PROPERTY_PCI_ID = Property::PciId,
+    OFFLOAD_PROPERTY_CLOCK_RATE = Property::ClockRate,
+    OFFLOAD_PROPERTY_TIMER_RATE = Property::TimerRate,
+    OFFLOAD_PROPERTY_THREADS_PER_UNIT = Property::ThreadsPerUnit,
+    OFFLOAD_PROPERTY_STACK_LIMIT = Property::StackLimit,
+    OFFLOAD_PROPERTY_HEAP_LIMIT = Property::HeapLimit,
+    OFFLOAD_PROPERTY_IS_CURRENT = Property::IsCurrent,
     OFFLOAD_MEMORY_DEVICE = MemoryKind::Device,
     OFFLOAD_MEMORY_PINNED = MemoryKind::Pinned,
     OFFLOAD_MEMORY_MANAGED = MemoryKind::Managed,

@@ -2,12 +2,17 @@ use std::ffi::c_char;
 
 use super::boundary::{Out, guard, is_null, string};
 use crate::abi::{self, *};
+use crate::error::bail;
 use crate::process::keep_mapped;
 use crate::profiler::foreign::{self, ForeignProfiler};
-use crate::profiler::{self, Factory, Flush, Kinds, ProfilerHandle, Record};
+use crate::profiler::{
+    self, Factory, Flush, Kind, Kinds, Location, ProfilerHandle, Record, location,
+};
 
-/// Attaches a profiler. Before this returns, it is told of the devices, clocks and modules that
-/// are already there. `profiler` may be null if it will never be detached; the library that
+const RANGE_END: usize = std::mem::offset_of!(offload_record_t, location);
+
+/// Attaches a profiler. Before this returns, it is told of the devices, clocks, modules and
+/// stream names that are already there. `profiler` may be null if it will never be detached; the library that
 /// holds its callbacks then stays loaded.
 ///
 /// Errors: EXHAUSTED if 32 are attached, or if 65536 new records pile up while it is being told.
@@ -88,8 +93,8 @@ pub extern "C" fn profiler_now() -> u64 {
     profiler::now()
 }
 
-/// For a plugin with its own driver code: an operation is about to start. `record` is fresh, with
-/// what is known so far. This sets its thread, correlation id and start, and calls each `on_begin`.
+/// A range begins, or an operation of a plugin's own driver code. `record` is fresh, with what is
+/// known so far. This sets its thread, correlation id, range and start, and calls each `on_begin`.
 /// If no profiler wants it, it is not checked or changed, and no clock is read.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn profiler_begin(record: *mut offload_record_t) -> offload_status_t {
@@ -100,6 +105,9 @@ pub unsafe extern "C" fn profiler_begin(record: *mut offload_record_t) -> offloa
             profiler::begin(&mut record);
             ((*pointer).thread, (*pointer).correlation) = (record.thread, record.correlation);
             ((*pointer).queued_ns, (*pointer).start_ns) = (record.queued_ns, record.start_ns);
+            if (*pointer).struct_size >= RANGE_END {
+                (*pointer).range = record.range;
+            }
             Ok(())
         })
     }
@@ -129,11 +137,23 @@ pub unsafe extern "C" fn profiler_end(record: *const offload_record_t) -> offloa
 pub unsafe extern "C" fn profiler_report(record: *const offload_record_t) -> offload_status_t {
     #[inline(never)]
     unsafe extern "C" fn report(pointer: *const offload_record_t) -> offload_status_t {
-        guard(|| unsafe {
-            profiler::report(&foreign::read_record(&abi::read(pointer, "record")?)?)
-        })
+        guard(|| profiler::report(&unsafe { read_resized(pointer) }?))
     }
     unsafe { unless_unheard(record, profiler::is_heard, || report(record)) }
+}
+
+/// Says where the calls that this thread makes from now on come from, until it is called again;
+/// null for nowhere. Their records have this `location`, which must stay valid meanwhile. A record
+/// that is given to the functions above has its own. `previous` may be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn profiler_set_location(
+    location: *const offload_location_t,
+    previous: *mut *const offload_location_t,
+) -> offload_status_t {
+    guard(|| unsafe {
+        Out::optional(previous)(location::replace(Location::from_c(location)?));
+        Ok(())
+    })
 }
 
 /// Tells profilers, later ones too, of a plugin's own device, and gives its number for records.
@@ -176,9 +196,19 @@ unsafe fn read_stamped<'a>(pointer: *const offload_record_t) -> crate::Result<Re
     if !pointer.is_null() && unsafe { (*pointer).struct_size } == size_of::<offload_record_t>() {
         return unsafe { foreign::read_record(&*pointer) };
     }
-    let record = unsafe { abi::read(pointer, "record") }?;
-    if record.struct_size < STAMPS_END {
-        crate::error::bail!(InvalidArgument, "the record is too short to hold its start");
+    if unsafe { abi::declared_size(pointer, "record") }? < STAMPS_END {
+        bail!(InvalidArgument, "the record is too short to hold its start");
     }
-    unsafe { foreign::read_record(&record) }
+    unsafe { read_resized(pointer) }
+}
+
+unsafe fn read_resized<'a>(pointer: *const offload_record_t) -> crate::Result<Record<'a>> {
+    let mut record = unsafe { foreign::read_record(&abi::read(pointer, "record")?) }?;
+    if unsafe { (*pointer).struct_size } < RANGE_END {
+        if record.kind == Kind::Range {
+            bail!(InvalidArgument, "the record is too short for a range");
+        }
+        profiler::inherit_range(&mut record);
+    }
+    Ok(record)
 }

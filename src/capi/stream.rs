@@ -1,9 +1,9 @@
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 
-use super::boundary::{Out, guard, is_null};
+use super::boundary::{Out, guard, is_null, string};
 use crate::abi::*;
 use crate::error::bail;
-use crate::runtime::{Event, Stream};
+use crate::runtime::{Device, Event, Stream};
 
 /// Waits for the work queued so far.
 ///
@@ -66,6 +66,33 @@ pub unsafe extern "C" fn offload_stream_native(
     guard(|| unsafe { Out::new(native, "native") }?.set(Stream::from(stream).native()? as _))
 }
 
+/// Takes a stream from the device's pool, and sends its work to the program's own `native` one, such
+/// as a `CUstream` or a `hipStream_t`; null is the default stream. `pool_release` ends that without
+/// waiting, and `native` must last until then. It must not be capturing a graph, and the release
+/// must not come from a host function.
+///
+/// Errors: those of a device; INVALID_ARGUMENT if the driver knows it as another device's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_stream_adopt(
+    device: offload_device_t,
+    native: *mut c_void,
+    stream: *mut offload_stream_t,
+) -> offload_status_t {
+    guard(|| unsafe {
+        Out::new(stream, "stream")?
+            .set(Device::from(device).adopt_stream(native as usize)?.keep() as _)
+    })
+}
+
+/// Names a stream for profilers. The name stays through its pool, until it is given another.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_stream_set_name(
+    stream: offload_stream_t,
+    name: *const c_char,
+) -> offload_status_t {
+    guard(|| Stream::from(stream).set_name(unsafe { string(name, "name") }?))
+}
+
 /// Marks the present end of a stream of the same device. Earlier waits are not affected.
 ///
 /// Errors: those of a device.
@@ -75,6 +102,30 @@ pub extern "C" fn offload_event_record(
     stream: offload_stream_t,
 ) -> offload_status_t {
     guard(|| Event::from(event).record(stream.into()))
+}
+
+/// As `offload_event_record`, and it also takes the time, which costs a GPU a little more.
+///
+/// Errors: those of a device.
+#[unsafe(no_mangle)]
+pub extern "C" fn offload_event_record_timed(
+    event: offload_event_t,
+    stream: offload_stream_t,
+) -> offload_status_t {
+    guard(|| Event::from(event).record_timed(stream.into()))
+}
+
+/// Waits for two events of one device, and gives the nanoseconds from the first to the second, which
+/// may be negative. Each was last recorded by `offload_event_record_timed`, or is adopted.
+///
+/// Errors: those of a device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_event_elapsed(
+    start: offload_event_t,
+    end: offload_event_t,
+    ns: *mut i64,
+) -> offload_status_t {
+    guard(|| unsafe { Out::new(ns, "ns") }?.set(Event::from(end).since(start.into())?))
 }
 
 /// Waits until the event's latest record is reached.
@@ -104,4 +155,21 @@ pub unsafe extern "C" fn offload_event_native(
     native: *mut *mut c_void,
 ) -> offload_status_t {
     guard(|| unsafe { Out::new(native, "native") }?.set(Event::from(event).native()? as _))
+}
+
+/// Takes an event from the device's pool, which stands for the program's own `native` one, such as a
+/// `CUevent` or a `hipEvent_t`, until `pool_release`. `native` must last until then. On HIP and on a
+/// registered backend, recording it first waits for its last record.
+///
+/// Errors: those of a device.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_event_adopt(
+    device: offload_device_t,
+    native: *mut c_void,
+    event: *mut offload_event_t,
+) -> offload_status_t {
+    guard(|| unsafe {
+        Out::new(event, "event")?
+            .set(Device::from(device).adopt_event(native as usize)?.keep() as _)
+    })
 }

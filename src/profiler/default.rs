@@ -148,8 +148,7 @@ fn attach_until_exit(profiler: Box<dyn Profiler>) -> Result<()> {
 }
 
 fn named_factories() -> Vec<Result<ForeignFactory>> {
-    let list = settings::variable(LIBRARIES).unwrap_or_default();
-    let paths = std::env::split_paths(&list).filter(|path| !path.as_os_str().is_empty());
+    let paths = settings::paths(LIBRARIES).into_iter();
     let open = |path: PathBuf| {
         // SAFETY: the user asked for this library to be run in the process.
         let library = unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) };

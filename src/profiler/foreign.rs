@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr;
 
-use super::{ClockFactors, Interest, Kind, Kinds, Profiler, Record, Timing};
+use super::{ClockFactors, Interest, Kind, Kinds, Location, Profiler, Record, Timing};
 use crate::abi::{self, *};
 use crate::error::{bail, error};
 use crate::kinds::Direction;
@@ -50,14 +50,10 @@ impl ForeignProfiler {
 ///
 /// `factory` keeps the contract in the header.
 pub unsafe fn make_or_warn(factory: ForeignFactory) -> Option<ForeignProfiler> {
-    // A factory built against a later header fills in fields that we do not have yet.
-    #[repr(C)]
-    struct WithRoom(offload_profiler_config_t, [usize; 64]);
-    let mut config = WithRoom(abi::blank(), [0; 64]);
+    let mut config = abi::WithRoom::new();
     // SAFETY: passed on to the caller.
     let made = unsafe {
-        (call_out(|| factory((&raw mut config).cast())) == 0)
-            .then(|| ForeignProfiler::new(config.0))?
+        (call_out(|| factory(config.pointer())) == 0).then(|| ForeignProfiler::new(config.0))?
     };
     made.inspect_err(|error| settings::warn(c"the default profiler", error))
         .ok()
@@ -112,7 +108,9 @@ impl From<&Record<'_>> for offload_record_t {
             struct_size: size_of::<Self>(),
             kind: record.kind as u32,
             flags: (OFFLOAD_RECORD_IMPLICIT * u32::from(record.is_implicit))
-                | (OFFLOAD_RECORD_REPLAYED * u32::from(record.is_replayed)),
+                | (OFFLOAD_RECORD_REPLAYED * u32::from(record.is_replayed))
+                | (OFFLOAD_RECORD_DETACHED * u32::from(record.is_detached))
+                | (OFFLOAD_RECORD_STRIDED * u32::from(record.is_strided)),
             status: record.failure.map_or(OFFLOAD_OK, |status| status as i32),
             timing: record.timing as u32,
             device: record.device,
@@ -137,6 +135,9 @@ impl From<&Record<'_>> for offload_record_t {
             clock_slope: record.clock.slope,
             clock_offset: record.clock.offset,
             reserved: 0,
+            range: record.range,
+            location: record.location.map_or(ptr::null(), Location::as_c),
+            uncertainty_ns: record.uncertainty_ns,
         }
     }
 }
@@ -145,7 +146,7 @@ impl From<&Record<'_>> for offload_record_t {
 ///
 /// # Safety
 ///
-/// Its name is null, or a C string that outlives the result.
+/// Its name and location are null, or outlive the result.
 #[cfg_attr(not(feature = "capi"), allow(dead_code))]
 #[inline(always)]
 pub unsafe fn read_record<'a>(from: &offload_record_t) -> Result<Record<'a>> {
@@ -160,7 +161,8 @@ pub unsafe fn read_record<'a>(from: &offload_record_t) -> Result<Record<'a>> {
         false => unsafe { CStr::from_ptr(from.name) },
     };
     let kind = Kind::from_bit(from.kind).ok_or_else(|| unknown("kind", from.kind))?;
-    abi::check_flags(from.flags, OFFLOAD_RECORD_IMPLICIT, "record")?;
+    let flags = OFFLOAD_RECORD_IMPLICIT | OFFLOAD_RECORD_DETACHED | OFFLOAD_RECORD_STRIDED;
+    abi::check_flags(from.flags, flags, "record")?;
     if let Kind::DeviceInit | Kind::DeviceDeinit = kind {
         bail!(
             InvalidArgument,
@@ -176,6 +178,8 @@ pub unsafe fn read_record<'a>(from: &offload_record_t) -> Result<Record<'a>> {
             .then(|| Status::from_code(from.status).unwrap_or(Status::Driver)),
         is_implicit: from.flags & OFFLOAD_RECORD_IMPLICIT != 0,
         is_replayed: false,
+        is_detached: from.flags & OFFLOAD_RECORD_DETACHED != 0,
+        is_strided: from.flags & OFFLOAD_RECORD_STRIDED != 0,
         timing: match from.timing {
             OFFLOAD_TIMING_HOST => Timing::Host,
             OFFLOAD_TIMING_DEVICE => Timing::Device,
@@ -190,6 +194,10 @@ pub unsafe fn read_record<'a>(from: &offload_record_t) -> Result<Record<'a>> {
         queued_ns: from.queued_ns,
         start_ns: from.start_ns,
         end_ns: from.end_ns,
+        uncertainty_ns: from.uncertainty_ns,
+        range: from.range,
+        // SAFETY: passed on to the caller.
+        location: unsafe { Location::from_c(from.location) }?,
         name,
         address: from.address as usize,
         source: from.source as usize,

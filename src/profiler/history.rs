@@ -1,4 +1,5 @@
-//! What a profiler that comes late is told: the devices, their clocks, and the loaded modules.
+//! What a profiler that comes late is told: the devices, their clocks, the loaded modules, and the
+//! names of streams.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +11,7 @@ enum Topic {
     Device,
     Clock,
     Module(usize),
+    Stream(u64),
 }
 
 #[derive(Default)]
@@ -20,23 +22,20 @@ impl History {
         if record.failure.is_some() {
             return;
         }
-        let mut keep = |topic| {
-            _ = self
-                .0
-                .insert((record.device, topic), KeptRecord::new(record))
+        let (topic, stays) = match record.kind {
+            Kind::DeviceInit => (Topic::Device, true),
+            Kind::Clock => (Topic::Clock, true),
+            Kind::Load | Kind::Unload => (Topic::Module(record.address), record.kind == Kind::Load),
+            Kind::StreamName => (Topic::Stream(record.stream), !record.name.is_empty()),
+            Kind::DeviceDeinit => return self.0.retain(|(device, _), _| *device != record.device),
+            _ => return,
         };
-        match record.kind {
-            Kind::DeviceInit => keep(Topic::Device),
-            Kind::Clock => keep(Topic::Clock),
-            Kind::Load => keep(Topic::Module(record.address)),
-            Kind::Unload => {
-                _ = self
-                    .0
-                    .remove(&(record.device, Topic::Module(record.address)))
-            }
-            Kind::DeviceDeinit => self.0.retain(|(device, _), _| *device != record.device),
-            _ => {}
-        }
+        match stays {
+            true => self
+                .0
+                .insert((record.device, topic), KeptRecord::new(record)),
+            false => self.0.remove(&(record.device, topic)),
+        };
     }
 
     pub fn replay(&self) -> Vec<KeptRecord> {

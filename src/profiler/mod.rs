@@ -26,8 +26,10 @@
 mod default;
 pub(crate) mod foreign;
 mod history;
+pub(crate) mod location;
 #[cfg(all(test, loom))]
 mod models;
+mod range;
 mod record;
 mod registry;
 mod reporting;
@@ -39,6 +41,8 @@ use once_cell::race::OnceRef;
 pub use default::set_default;
 #[cfg(feature = "capi")]
 pub(crate) use default::{Factory, set_default_factory};
+pub use location::Location;
+pub use range::{Range, mark};
 pub(crate) use record::KeptRecord;
 pub use record::{ClockFactors, Kind, Kinds, Record, Timing};
 pub use registry::ProfilerHandle;
@@ -48,7 +52,7 @@ pub(crate) use reporting::{
     wanted_implicit,
 };
 #[cfg(feature = "capi")]
-pub(crate) use reporting::{is_heard, is_listening};
+pub(crate) use reporting::{inherit_range, is_heard, is_listening};
 pub(crate) use subscriber::in_callback;
 
 pub use crate::clock::now;

@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::ops::BitOr;
 use std::sync::Arc;
 
+use super::location::{KeptLocation, Location};
 use crate::Status;
 use crate::kinds::{Direction, MemoryKind};
 
@@ -35,10 +36,22 @@ pub enum Kind {
     Clock = 1 << 10,
     /// The device's pool called `name` now has `size` resources out.
     Pool = 1 << 11,
+    /// A phase of the program, called `name`; see [`Range`](super::Range).
+    Range = 1 << 12,
+    /// An instant of the program, called `name`.
+    Mark = 1 << 13,
+    /// The event at `address` was recorded on `stream`. The times are those of the call.
+    EventRecord = 1 << 14,
+    /// `stream` was held back until the event at `address` was reached.
+    StreamWait = 1 << 15,
+    /// A host function ran on `stream`.
+    HostFunction = 1 << 16,
+    /// `stream` is now called `name`.
+    StreamName = 1 << 17,
 }
 
 impl Kind {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 18] = [
         Self::DeviceInit,
         Self::DeviceDeinit,
         Self::Load,
@@ -51,6 +64,12 @@ impl Kind {
         Self::Synchronize,
         Self::Clock,
         Self::Pool,
+        Self::Range,
+        Self::Mark,
+        Self::EventRecord,
+        Self::StreamWait,
+        Self::HostFunction,
+        Self::StreamName,
     ];
 
     /// The kind with this number.
@@ -75,7 +94,8 @@ impl Kinds {
             | Kind::DeviceDeinit as u32
             | Kind::Load as u32
             | Kind::Unload as u32
-            | Kind::Clock as u32,
+            | Kind::Clock as u32
+            | Kind::StreamName as u32,
     );
 
     /// Whether `kind` is in the set.
@@ -132,8 +152,16 @@ pub struct ClockFactors {
 }
 
 impl ClockFactors {
+    /// In integers, since a double would round ticks that count from 1970 to 256 ns.
     pub(crate) fn to_host(self, ticks: u64) -> u64 {
-        self.slope.mul_add(ticks as f64, self.offset) as u64
+        const POINT: u32 = 63;
+        let ticks = i128::from(ticks);
+        let whole = (self.slope as i128).saturating_mul(ticks);
+        let fraction = ((self.slope.fract() * (1_u64 << POINT) as f64) as i128 * ticks) >> POINT;
+        let host = whole
+            .saturating_add(fraction)
+            .saturating_add(self.offset as i128);
+        host.clamp(0, u64::MAX.into()) as u64
     }
 }
 
@@ -149,6 +177,10 @@ pub struct Record<'a> {
     pub is_implicit: bool,
     /// This happened before the profiler was attached.
     pub is_replayed: bool,
+    /// This range holds no operations, need not nest, and may end on any thread.
+    pub is_detached: bool,
+    /// This copy's bytes lie in rows, with gaps between them.
+    pub is_strided: bool,
     /// How `start_ns` and `end_ns` were measured.
     pub timing: Timing,
     /// The device's number, unique in the process.
@@ -165,7 +197,13 @@ pub struct Record<'a> {
     pub start_ns: u64,
     /// When it ended; never before its start.
     pub end_ns: u64,
-    /// The name of the kernel, device or pool.
+    /// With [`Timing::Device`], how far the span may be from its true place in host time.
+    pub uncertainty_ns: u64,
+    /// The `correlation` of the range that it was asked for in, or 0.
+    pub range: u64,
+    /// Where it comes from.
+    pub location: Option<&'a Location<'a>>,
+    /// The name of the kernel, device, pool, range, mark or stream.
     pub name: &'a CStr,
     /// The block, the destination, or the module.
     pub address: usize,
@@ -198,6 +236,8 @@ impl Record<'_> {
             failure: None,
             is_implicit: false,
             is_replayed: false,
+            is_detached: false,
+            is_strided: false,
             timing: Timing::Host,
             device,
             thread: 0,
@@ -206,6 +246,9 @@ impl Record<'_> {
             queued_ns: 0,
             start_ns: 0,
             end_ns: 0,
+            uncertainty_ns: 0,
+            range: 0,
+            location: None,
             name: c"",
             address: 0,
             source: 0,
@@ -221,11 +264,12 @@ impl Record<'_> {
     }
 }
 
-/// A record that is kept for later, with its name.
+/// A record that is kept for later, with its name and location.
 #[derive(Clone, Debug)]
 pub(crate) struct KeptRecord {
     pub fields: Record<'static>,
     name: Option<Arc<CStr>>,
+    location: Option<Arc<KeptLocation>>,
 }
 
 impl KeptRecord {
@@ -233,16 +277,18 @@ impl KeptRecord {
         Self {
             fields: Record {
                 name: c"",
+                location: None,
                 ..*record
             },
             name: (!record.name.is_empty()).then(|| record.name.into()),
+            location: record.location.map(|own| KeptLocation::new(own).into()),
         }
     }
 
     pub fn get(&self) -> Record<'_> {
-        let name = self.name.as_deref().unwrap_or_default();
         Record {
-            name,
+            name: self.name.as_deref().unwrap_or_default(),
+            location: self.location.as_deref().map(KeptLocation::get),
             ..self.fields
         }
     }

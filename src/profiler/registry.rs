@@ -1,8 +1,10 @@
 //! Who is attached. Changes take a lock; delivery takes none.
 
+use std::cell::Cell;
+
 use super::history::History;
 use super::subscriber::{self, Subscriber};
-use super::{Flush, Interest, KeptRecord, Kinds, Profiler, Record};
+use super::{Flush, Interest, KeptRecord, Kind, Kinds, Profiler, Record};
 use crate::Result;
 use crate::error::bail;
 use crate::lockfree::{Handle, HandleKind, Removed, Table};
@@ -16,17 +18,17 @@ const MAX_SUBSCRIBERS: usize = if cfg!(loom) { 2 } else { 32 };
 /// How many records may wait for a new profiler while it is told the history.
 const MAX_BACKLOG: usize = 1 << 16;
 /// In [`Summary::wanted`], the kinds wanted for implicit operations too are shifted by this.
-pub const IMPLICIT_SHIFT: u32 = 16;
+pub const IMPLICIT_SHIFT: u32 = 32;
 /// Every kind counts as wanted until the default profiler is resolved, so that the first hook
 /// takes the slow path and resolves it.
-pub const UNRESOLVED: u32 = !0;
+pub const UNRESOLVED: u64 = !0;
 
 /// What the hooks read.
 pub struct Summary {
     /// The kinds that some profiler wants.
-    pub wanted: AtomicU32,
-    /// Those, and the kinds that the history needs.
-    pub heard: AtomicU32,
+    pub wanted: AtomicU64,
+    /// Those, the kinds that the history needs, and ranges if any may be open.
+    pub heard: AtomicU64,
     /// A bit for each subscriber that gets records.
     pub listening: AtomicU32,
     /// A bit for each subscriber that gets beginnings too.
@@ -36,8 +38,8 @@ pub struct Summary {
 
 global! {
     pub(super) static SUMMARY: Summary = Summary {
-        wanted: AtomicU32::new(UNRESOLVED),
-        heard: AtomicU32::new(UNRESOLVED),
+        wanted: AtomicU64::new(UNRESOLVED),
+        heard: AtomicU64::new(UNRESOLVED),
         listening: AtomicU32::new(0),
         beginning: AtomicU32::new(0),
         handles: array_of![AtomicU64::new(0); MAX_SUBSCRIBERS],
@@ -45,6 +47,12 @@ global! {
 }
 global! { static SUBSCRIBERS: Table<Subscriber> = Table::new(HandleKind::Profiler); }
 global! { static REGISTRY: PerProcess<Mutex<Registry>> = PerProcess::new(); }
+
+thread_local! {
+    /// The correlation id of this thread's innermost range. Each range's record has the one
+    /// around it, so there is no stack to keep.
+    pub static OPEN_RANGE: Cell<u64> = const { Cell::new(0) };
+}
 
 #[derive(Default)]
 enum Place {
@@ -66,6 +74,8 @@ pub struct Registry {
     /// For each subscriber, the threads that are in its callbacks and are themselves in a detach.
     detaching: [usize; MAX_SUBSCRIBERS],
     is_resolved: bool,
+    /// A range that began under a profiler must be left, even if that profiler has gone.
+    has_had_ranges: bool,
 }
 
 pub fn lock() -> MutexGuard<'static, Registry> {
@@ -73,13 +83,14 @@ pub fn lock() -> MutexGuard<'static, Registry> {
 }
 
 impl Registry {
-    fn publish(&self) {
+    fn publish(&mut self) {
         let (mut wanted, mut listening, mut beginning) = (0, 0, 0);
         for (number, place) in self.places.iter().enumerate() {
             if let Place::Listening(handle, interest) = place {
                 SUMMARY.handles[number].store(handle.0, Release);
-                wanted |= interest.kinds.0;
-                wanted |= (interest.kinds.0 * u32::from(interest.implicit)) << IMPLICIT_SHIFT;
+                let kinds = u64::from(interest.kinds.0);
+                wanted |= kinds | (kinds * u64::from(interest.implicit)) << IMPLICIT_SHIFT;
+                self.has_had_ranges |= interest.kinds.contains(Kind::Range);
                 listening |= 1 << number;
                 beginning |= u32::from(interest.beginnings) << number;
             }
@@ -88,7 +99,8 @@ impl Registry {
         SUMMARY.listening.store(listening, Release);
         SUMMARY.beginning.store(beginning, Release);
         SUMMARY.wanted.store(wanted, Release);
-        SUMMARY.heard.store(wanted | Kinds::REMEMBERED.0, Release);
+        let needed = Kinds::REMEMBERED.0 | (Kind::Range as u32 * u32::from(self.has_had_ranges));
+        SUMMARY.heard.store(wanted | u64::from(needed), Release);
     }
 
     pub fn mark_resolved(&mut self) {
@@ -104,6 +116,7 @@ pub fn forget_all_in_forked_children() {
         SUMMARY.beginning.store(0, Relaxed);
         SUMMARY.wanted.store(UNRESOLVED, Relaxed);
         SUMMARY.heard.store(UNRESOLVED, Relaxed);
+        OPEN_RANGE.set(0);
     }
     static FORGET: ForkHandlers = ForkHandlers::in_child(forget);
     FORGET.install();

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::*};
 
-use super::registry::{self, IMPLICIT_SHIFT, SUMMARY, UNRESOLVED};
+use super::registry::{self, IMPLICIT_SHIFT, OPEN_RANGE, SUMMARY, UNRESOLVED};
 use super::{Kind, Kinds, Record, Timing, default, now, subscriber};
 use crate::Result;
 use crate::error::bail;
@@ -16,7 +16,7 @@ pub const CORRELATION_RUN: u64 = 4096;
 /// Whether any profiler wants one of these kinds. With none attached, it is one load and a test.
 #[inline(always)]
 pub fn wanted(kinds: impl Into<Kinds>) -> bool {
-    wants_bits(kinds.into().0 & Kinds::ALL.0)
+    wants_bits((kinds.into().0 & Kinds::ALL.0).into())
 }
 
 /// Whether any profiler wants this kind, for an operation that may be the runtime's own.
@@ -29,18 +29,18 @@ pub fn wanted_implicit(kind: Kind, is_implicit: bool) -> bool {
 /// false until the default profiler is resolved.
 #[inline(always)]
 pub fn is_unwatched(kind: Kind, is_implicit: bool) -> bool {
-    !is_listening(bit_of(kind, is_implicit))
+    SUMMARY.wanted.load(Relaxed) & bit_of(kind, is_implicit) == 0
 }
 
 #[inline(always)]
-fn bit_of(kind: Kind, is_implicit: bool) -> u32 {
-    (kind as u32) << (IMPLICIT_SHIFT * u32::from(is_implicit))
+fn bit_of(kind: Kind, is_implicit: bool) -> u64 {
+    (kind as u64) << (IMPLICIT_SHIFT * u32::from(is_implicit))
 }
 
 #[inline(always)]
-fn wants_bits(bits: u32) -> bool {
+fn wants_bits(bits: u64) -> bool {
     #[cold]
-    fn resolve_then_ask(bits: u32) -> bool {
+    fn resolve_then_ask(bits: u64) -> bool {
         default::resolve();
         SUMMARY.wanted.load(Acquire) & bits != 0
     }
@@ -49,16 +49,17 @@ fn wants_bits(bits: u32) -> bool {
 }
 
 /// False if no profiler wants any of these kinds, whatever the other bits are.
+#[cfg(feature = "capi")]
 #[inline(always)]
 pub fn is_listening(bits: u32) -> bool {
-    SUMMARY.wanted.load(Relaxed) & bits != 0
+    SUMMARY.wanted.load(Relaxed) as u32 & bits != 0
 }
 
 /// False if a record of this kind would go nowhere, not even into the history.
 #[cfg(feature = "capi")]
 #[inline(always)]
 pub fn is_heard(bits: u32) -> bool {
-    SUMMARY.heard.load(Relaxed) & bits != 0
+    SUMMARY.heard.load(Relaxed) as u32 & bits != 0
 }
 
 /// Stamps an operation that is about to start, and tells the profilers. If none wants it, it
@@ -67,6 +68,10 @@ pub fn is_heard(bits: u32) -> bool {
 pub fn begin(record: &mut Record) {
     if wanted_implicit(record.kind, record.is_implicit) {
         identify(record);
+        record.range = OPEN_RANGE.get();
+        if record.kind == Kind::Range && !record.is_detached {
+            OPEN_RANGE.set(record.correlation);
+        }
         record.start_ns = now();
         record.queued_ns = record.start_ns;
         let subscribers = SUMMARY.beginning.load(Acquire);
@@ -79,10 +84,30 @@ pub fn begin(record: &mut Record) {
 pub fn end(record: &mut Record) {
     if record.correlation != 0 {
         record.end_ns = now().max(record.start_ns);
+        leave_if_range(record);
         deliver(record);
     } else if Kinds::REMEMBERED.contains(record.kind) {
         stamp_event(record);
         deliver(record);
+    }
+}
+
+/// A thread's ids rise, so a range that ends too early takes those within it along.
+#[inline(always)]
+fn leave_if_range(record: &Record) {
+    if record.kind == Kind::Range
+        && !record.is_detached
+        && record.thread == thread_id()
+        && (1..=OPEN_RANGE.get()).contains(&record.correlation)
+    {
+        OPEN_RANGE.set(record.range);
+    }
+}
+
+/// For a record that names no range: it is in this thread's, unless it is another thread's.
+pub fn inherit_range(record: &mut Record) {
+    if record.range == 0 && [0, thread_id()].contains(&record.thread) {
+        record.range = OPEN_RANGE.get();
     }
 }
 
@@ -128,6 +153,7 @@ pub fn report(record: &Record) -> Result<()> {
             "a device is reported by adding or removing it"
         );
     }
+    leave_if_range(&record);
     if !Kinds::REMEMBERED.contains(record.kind) && !wanted(record.kind) {
         return Ok(());
     }
@@ -150,6 +176,9 @@ pub fn report(record: &Record) -> Result<()> {
 /// As [`report`], for a record that needs no checking.
 pub fn publish(record: &Record) {
     let mut record = *record;
+    if record.correlation == 0 {
+        inherit_range(&mut record);
+    }
     if (record.start_ns, record.end_ns) == (0, 0) {
         stamp_event(&mut record);
     } else if record.correlation == 0 {
@@ -170,8 +199,9 @@ fn convert_ticks(record: &mut Record) -> Result<()> {
             "device {device} has reported no clock to convert its ticks by"
         );
     };
+    let length = (record.end_ns.saturating_sub(record.start_ns) as f64 * clock.slope).round();
     record.start_ns = clock.to_host(record.start_ns);
-    record.end_ns = clock.to_host(record.end_ns);
+    record.end_ns = record.start_ns.saturating_add(length as u64);
     record.timing = Timing::Device;
     Ok(())
 }

@@ -1,18 +1,21 @@
 //! What an open device's streams, events and modules share.
 
 use std::ffi::CString;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+
+use rustc_hash::FxHashMap;
 
 use super::cache::Cache;
 use super::device_clock::DeviceClock;
 use super::driver::Driver;
+use super::pinned::PinnedRanges;
 use super::progress::BusyStreams;
 use crate::Result;
 use crate::backend::{Backend, Properties};
 use crate::lockfree::Handle;
 use crate::pool::PoolHandle;
-use crate::profiler::{Kind, Record};
+use crate::profiler::{Kind, Record, location};
 use crate::sync::Mutex;
 
 /// What a device is.
@@ -36,7 +39,10 @@ pub struct Context {
     pub clock: DeviceClock,
     pub busy: Arc<BusyStreams>,
     pub streams: Members,
-    pub streams_made: AtomicU64,
+    streams_made: AtomicU64,
+    /// So that a stream of the program's has one number in records, however often it is adopted.
+    adopted_numbers: Mutex<FxHashMap<usize, u64>>,
+    pub pinned: PinnedRanges,
     pub modules: Members,
     /// A pool for work that names no stream. No caller ever holds one of these, so they are idle.
     pub spare_streams: OnceLock<PoolHandle>,
@@ -54,6 +60,8 @@ impl Context {
             clock: DeviceClock::new(driver.clone(), info.number),
             streams: Members::default(),
             streams_made: AtomicU64::new(0),
+            adopted_numbers: Mutex::default(),
+            pinned: PinnedRanges::new(driver.clone()),
             modules: Members::default(),
             spare_streams: OnceLock::new(),
             driver,
@@ -64,7 +72,21 @@ impl Context {
 
     #[inline]
     pub fn record(&self, kind: Kind) -> Record<'static> {
-        Record::new(kind, self.info.number)
+        let mut record = Record::new(kind, self.info.number);
+        // SAFETY: a record that outlives its call is copied, with its location.
+        record.location = unsafe { location::current() };
+        record
+    }
+
+    pub fn new_stream_number(&self) -> u64 {
+        self.streams_made.fetch_add(1, Relaxed) + 1
+    }
+
+    pub fn number_of_adopted(&self, native: usize) -> u64 {
+        let mut numbers = self.adopted_numbers.lock();
+        *numbers
+            .entry(native)
+            .or_insert_with(|| self.new_stream_number())
     }
 
     /// Calls the backend for a caller, and again with the cache emptied if memory runs out.

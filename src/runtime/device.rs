@@ -14,8 +14,9 @@ use super::module::Module;
 use super::pools::Pools;
 use super::progress::Mark;
 use super::stream::Stream;
-use crate::backend::{Backend, Properties};
+use crate::backend::{Backend, Properties, Property};
 use crate::binary::{Target, with_loadable_image};
+use crate::error::bail;
 use crate::lockfree::{Handle, HandleKind, Pinned, Table};
 use crate::pool::PoolHandle;
 use crate::profiler::{self, Flush, Kind, Record};
@@ -32,7 +33,7 @@ pub struct Device(pub(crate) Handle);
 pub(super) struct DeviceState {
     handle: Handle,
     info: Arc<DeviceInfo>,
-    backend: Arc<dyn Backend>,
+    pub backend: Arc<dyn Backend>,
     opened: OnceCell<Opened>,
     /// Profilers have been told of the device, or other threads have stopped waiting for that.
     is_announced: AtomicBool,
@@ -142,6 +143,59 @@ impl Device {
         Lease::new(self.pools()?.1, Event)
     }
 
+    /// A stream whose work goes to one of the program's own, a `CUstream` or a `hipStream_t`, until
+    /// the lease ends. That does not wait for the work.
+    ///
+    /// # Safety
+    ///
+    /// `native` is a stream of this device, and outlasts the lease.
+    pub unsafe fn adopt_stream(self, native: usize) -> Result<Lease<Stream>> {
+        let lease = self.stream()?;
+        // SAFETY: passed on to the caller.
+        lease.enter(|stream| unsafe { stream.adopt(native) })?;
+        Ok(lease)
+    }
+
+    /// An event that stands for one of the program's own, a `CUevent` or a `hipEvent_t`.
+    ///
+    /// # Safety
+    ///
+    /// `native` is an event of this device, and outlasts the lease.
+    pub unsafe fn adopt_event(self, native: usize) -> Result<Lease<Event>> {
+        let lease = self.event()?;
+        // SAFETY: passed on to the caller.
+        lease.enter(|event| unsafe { event.adopt(native) })?;
+        Ok(lease)
+    }
+
+    /// Reads a property. One that the device lacks is [`Status::Unsupported`].
+    pub fn property(self, key: Property) -> Result<u64> {
+        self.enter(|context| {
+            call::refuse_in_host_function()?;
+            match context.info.properties.max_threads_per_unit {
+                known @ 1.. if key == Property::ThreadsPerUnit => Ok(known.into()),
+                // SAFETY: the device is open.
+                _ => context.call(|backend| unsafe { backend.property(key) }),
+            }
+        })
+        .map_err(|error| error.context(format_args!("reading {key:?}")))
+    }
+
+    /// Sets a property. A limit is the device's, and so holds for the program's own kernels too.
+    pub fn set_property(self, key: Property, value: u64) -> Result<()> {
+        self.enter(|context| {
+            call::refuse_in_host_function()?;
+            match (key, value) {
+                (Property::StackLimit | Property::HeapLimit, _) | (Property::IsCurrent, 1) => {
+                    // SAFETY: the device is open.
+                    context.call(|backend| unsafe { backend.set_property(key, value) })
+                }
+                _ => bail!(InvalidArgument, "it cannot be set so"),
+            }
+        })
+        .map_err(|error| error.context(format_args!("setting {key:?} to {value}")))
+    }
+
     /// Loads a bare image, or the best one from any container. `bytes` are not kept.
     ///
     /// # Safety
@@ -156,10 +210,10 @@ impl Device {
             let (mut record, mut device) = (Record::new(Kind::Load, info.number), None);
             record.size = bytes.len() as u64;
             profiler::observe(record, |record| {
-                let owned = with_loadable_image(bytes, &target, |image| {
+                let owned = with_loadable_image(bytes, &target, |image, kind| {
                     record.size = image.len() as u64;
                     // SAFETY: passed on to the caller; the headers have just been checked.
-                    let load = || unsafe { OwnedModule::load(&driver, image) };
+                    let load = || unsafe { OwnedModule::load(&driver, image, kind) };
                     match load() {
                         Err(error) if error.status() == Status::OutOfMemory => {
                             self.enter(|context| context.cache.retry(error, &load))
@@ -192,8 +246,8 @@ impl Device {
 
     pub(super) fn collect_records(self, which: Flush, waits_for_callbacks: bool) {
         let Ok(device) = self.pin() else { return };
-        let context = device.opened.get().map(|opened| &opened.context);
-        let context = context
+        let context = device
+            .context()
             .filter(|context| which != Flush::AtExit || context.driver.quirks.callable_at_exit);
         for stream in context
             .map(|context| context.streams.all())
@@ -210,6 +264,11 @@ impl Device {
 }
 
 impl DeviceState {
+    /// `None` if it has not been opened.
+    pub fn context(&self) -> Option<&Context> {
+        self.opened.get().map(|opened| &*opened.context)
+    }
+
     #[inline(always)]
     pub fn open(&self) -> Result<&Opened> {
         match self.opened.get() {

@@ -27,13 +27,27 @@ struct Instant {
     host_ns: u64,
     /// Since the first anchor.
     device_ns: f64,
+    /// How far `host_ns` may be off.
+    uncertainty_ns: u64,
+}
+
+/// An operation's time on the host's clock.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub length: u64,
+    /// Its start and how far that may be off, if there is an anchor to tell by.
+    pub place: Option<(u64, u64)>,
 }
 
 impl Instant {
+    /// Only so much drift is believed as the two readings' errors cannot account for, so that a
+    /// poor anchor never stretches a duration.
     fn slope_to(self, later: Self) -> Option<f64> {
         let span = later.host_ns.checked_sub(self.host_ns)?;
-        let slope = span as f64 / (later.device_ns - self.device_ns);
-        (span >= SHORTEST_BASELINE && (slope - 1.0).abs() < MAX_DRIFT).then_some(slope)
+        let drift = span as f64 / (later.device_ns - self.device_ns) - 1.0;
+        let doubt = (self.uncertainty_ns + later.uncertainty_ns) as f64 / span as f64;
+        let slope = 1.0 + (drift.abs() - doubt).max(0.0).copysign(drift);
+        (span >= SHORTEST_BASELINE && drift.abs() < MAX_DRIFT).then_some(slope)
     }
 }
 
@@ -112,12 +126,17 @@ impl DeviceClock {
         }
         let stream = tools.stream.as_ref()?;
         let readings = (0..READINGS).map_while(|_| self.read_both_clocks(stream));
-        let (event, host_ns, _) = readings.min_by_key(|&(_, _, uncertainty)| uncertainty)?;
+        let (event, host_ns, uncertainty_ns) =
+            readings.min_by_key(|&(_, _, uncertainty)| uncertainty)?;
         let (device_ns, old_slope) = match old {
             Some(old) => (old.at.device_ns + event.since(&old.event).ok()?, old.slope),
             None => (0.0, 1.0),
         };
-        let at = Instant { host_ns, device_ns };
+        let at = Instant {
+            host_ns,
+            device_ns,
+            uncertainty_ns,
+        };
         let baseline = *tools.baseline.get_or_insert(at);
         let (measured, span) = (
             baseline.slope_to(at),
@@ -139,40 +158,59 @@ impl DeviceClock {
         loop {
             let (is_reached, after) = (event.query().ok()?, now());
             if is_reached {
-                return Some((event, before.midpoint(after), after - before));
+                return Some((event, before.midpoint(after), (after - before).div_ceil(2)));
             } else if after - before > READING_TIMEOUT {
                 return None;
             }
         }
     }
 
-    /// The host time of `start`, if there is an anchor, and the time from there to `end`. Both are
-    /// finished events that were queued under the anchor `earlier`.
-    pub fn span(
+    /// The span between two finished events that were queued under the anchor `earlier`.
+    pub fn span_between(
         &self,
         earlier: Option<&Anchor>,
         start: &OwnedEvent,
         end: &OwnedEvent,
-    ) -> Option<(Option<u64>, u64)> {
-        let duration = end.since(start).ok()?;
+    ) -> Option<Span> {
+        let length = end.since(start).ok()?;
+        Some(self.span(earlier, length, |anchor| start.since(anchor).ok()))
+    }
+
+    /// The span of the operation before such an event, by its own timestamps.
+    pub fn span_of_last(&self, earlier: Option<&Anchor>, event: &OwnedEvent) -> Option<Span> {
+        let (start, end) = event.timestamps().ok()?;
+        let since = |anchor: &OwnedEvent| {
+            Some(start.wrapping_sub(anchor.timestamps().ok()?.1) as i64 as f64)
+        };
+        Some(self.span(earlier, end.saturating_sub(start) as f64, since))
+    }
+
+    /// `since` gives the device's nanoseconds from an anchor's event to the start.
+    fn span(
+        &self,
+        earlier: Option<&Anchor>,
+        length: f64,
+        since: impl Fn(&OwnedEvent) -> Option<f64>,
+    ) -> Span {
         let Some(later) = self.anchor() else {
-            return Some((None, duration as u64));
+            let (length, place) = (length as u64, None);
+            return Span { length, place };
         };
         let earlier = earlier.unwrap_or(&later);
         let slope = earlier.at.slope_to(later.at).unwrap_or(later.slope);
         let place = || {
-            let (mut from, mut since) = (earlier, start.since(&earlier.event).ok()?);
+            let (mut from, mut offset) = (earlier, since(&earlier.event)?);
             // The driver's float is the finer, the nearer the anchor.
             let between = later.at.device_ns - earlier.at.device_ns;
-            if since > between / 2.0 && between > 0.0 {
-                (from, since) = (&later, start.since(&later.event).ok()?);
+            if offset > between / 2.0 && between > 0.0 {
+                (from, offset) = (&later, since(&later.event)?);
             }
-            Some(
-                from.at
-                    .host_ns
-                    .saturating_add_signed((since * slope) as i64),
-            )
+            let start = (from.at.host_ns).saturating_add_signed((offset * slope) as i64);
+            Some((start, from.at.uncertainty_ns))
         };
-        Some((place(), (duration * slope) as u64))
+        Span {
+            length: (length * slope).round() as u64,
+            place: place(),
+        }
     }
 }

@@ -1,16 +1,16 @@
 //! Which backends and devices there are.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::context::c_string;
 use super::device::Device;
 use crate::Result;
-use crate::backend::{self, Devices};
+use crate::backend::{self, Devices, Offer, foreign};
 use crate::error::{bail, error};
 use crate::process::call_loader;
-use crate::settings::{self, settings};
+use crate::settings::{self, BackendChoice, settings};
 
 type Finder = fn() -> Result<Devices>;
 
@@ -43,54 +43,147 @@ pub struct BackendInfo {
     pub reason: Option<CString>,
 }
 
+/// Where backends are looked for, the best first: the user's libraries, then each of [`BUILT_IN`].
+/// A source that nobody has looked at is `None`.
 #[derive(Default)]
-pub struct Inventory {
-    backends: Vec<Arc<BackendInfo>>,
-    registered: usize,
-}
+pub struct Sources([Option<Vec<Arc<BackendInfo>>>; 1 + BUILT_IN.len()]);
 
-impl Inventory {
-    pub fn discover() -> Self {
-        let backends = BUILT_IN
-            .map(|(name, find)| admit(name, || call_loader(find)))
-            .into();
-        let inventory = Self {
-            backends,
-            registered: 0,
-        };
-        warn_if_nothing_known_is_picked();
-        inventory
+impl Sources {
+    /// The first source that `wanted` needs, and that neither these nor `others` have.
+    pub fn next_missing(&self, others: &Self, wanted: &BackendChoice) -> Option<usize> {
+        // A library's backend has no name until it is loaded.
+        let needs_libraries =
+            wanted.picked.is_empty() || !wanted.picked.iter().all(|name| is_built_in(name));
+        let needs =
+            std::iter::once(needs_libraries).chain(BUILT_IN.map(|(name, _)| wanted.allows(name)));
+        let is_missing = |source: usize| self.0[source].is_none() && others.0[source].is_none();
+        (0..)
+            .zip(needs)
+            .find_map(|(source, is_needed)| (is_needed && is_missing(source)).then_some(source))
     }
 
-    pub fn register(&mut self, backend: Arc<BackendInfo>) -> Result<()> {
-        let name = backend.name.to_string_lossy();
-        if self
-            .backends
-            .iter()
-            .any(|known| known.name.as_bytes().eq_ignore_ascii_case(name.as_bytes()))
-        {
-            bail!(Duplicate, "there is a backend called {name} already");
-        }
-        self.backends.insert(self.registered, backend);
-        self.registered += 1;
-        Ok(())
+    pub fn look_at(&mut self, source: usize) {
+        self.0[source] = Some(match source.checked_sub(1).map(|index| BUILT_IN[index]) {
+            Some((name, find)) => vec![admit(name, || call_loader(find))],
+            None => from_libraries(),
+        });
     }
 
-    pub fn backends(&self) -> Vec<Arc<BackendInfo>> {
-        self.backends.clone()
+    fn backends(&self) -> impl Iterator<Item = &Arc<BackendInfo>> {
+        self.0.iter().flatten().flatten()
     }
 
     pub fn devices(&self) -> impl Iterator<Item = Device> {
-        self.backends
-            .iter()
+        self.backends()
             .flat_map(|backend| &backend.devices)
             .copied()
     }
 }
 
+pub struct Inventory {
+    registered: Vec<Arc<BackendInfo>>,
+    pub sources: Sources,
+    /// What stands in the list for each built-in backend until a start wants it.
+    unwanted: [Arc<BackendInfo>; BUILT_IN.len()],
+}
+
+impl Default for Inventory {
+    fn default() -> Self {
+        let unwanted = |(name, _)| BackendInfo {
+            name: c_string(name),
+            devices: Vec::new(),
+            reason: Some(c"no start has asked for it".into()),
+        };
+        Self {
+            registered: Vec::new(),
+            sources: Sources::default(),
+            unwanted: BUILT_IN.map(|backend| Arc::new(unwanted(backend))),
+        }
+    }
+}
+
+impl Inventory {
+    /// Takes from `found` the sources that it lacks.
+    pub fn add(&mut self, found: &mut Sources) {
+        for (own, found) in self.sources.0.iter_mut().zip(&mut found.0) {
+            *own = own.take().or_else(|| found.take());
+        }
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.backends().any(|known| known.is_called(name))
+    }
+
+    pub fn register(&mut self, backend: Arc<BackendInfo>) -> Result<()> {
+        let name = backend.name.to_string_lossy();
+        if self.has(&name) {
+            bail!(Duplicate, "there is a backend called {name} already");
+        }
+        self.registered.push(backend);
+        Ok(())
+    }
+
+    pub fn backends(&self) -> impl Iterator<Item = &Arc<BackendInfo>> {
+        let [libraries, built_in @ ..] = &self.sources.0;
+        let built_in = (built_in.iter().zip(&self.unwanted)).flat_map(|(found, unwanted)| {
+            found.as_deref().unwrap_or(std::slice::from_ref(unwanted))
+        });
+        self.registered
+            .iter()
+            .chain(libraries.iter().flatten())
+            .chain(built_in)
+    }
+
+    pub fn devices(&self) -> impl Iterator<Item = Device> {
+        self.backends()
+            .flat_map(|backend| &backend.devices)
+            .copied()
+    }
+}
+
+impl BackendInfo {
+    fn is_called(&self, name: &str) -> bool {
+        self.name.as_bytes().eq_ignore_ascii_case(name.as_bytes())
+    }
+}
+
+fn is_built_in(name: &str) -> bool {
+    BUILT_IN
+        .iter()
+        .any(|(known, _)| known.eq_ignore_ascii_case(name))
+}
+
+/// No call of the user's is at fault if one does not load, so that gets a warning.
+fn from_libraries() -> Vec<Arc<BackendInfo>> {
+    const LIBRARIES: &CStr = c"OFFLOAD_BACKEND_LIBRARIES";
+    let mut found = Vec::<Arc<BackendInfo>>::new();
+    for path in settings::paths(LIBRARIES) {
+        // SAFETY: the user asked for this library to be run in the process.
+        let admitted = unsafe { foreign::from_library(&path) }.and_then(|offer| {
+            let name = &offer.name;
+            if is_built_in(name) || found.iter().any(|known| known.is_called(name)) {
+                bail!(Duplicate, "there is a backend called {name} already");
+            }
+            admit_offer(offer)
+        });
+        match admitted {
+            Ok(backend) => found.push(backend),
+            Err(error) => settings::warn(LIBRARIES, error.context(path.display())),
+        }
+    }
+    warn_if_nothing_known_is_picked(&found);
+    found
+}
+
 /// Checks a third party's backend, and gives its devices their handles.
-pub fn admit_registered(name: &str, devices: Devices) -> Result<Arc<BackendInfo>> {
-    if !settings::is_backend_name(name) {
+pub fn admit_offer(
+    Offer {
+        name,
+        devices,
+        reason,
+    }: Offer,
+) -> Result<Arc<BackendInfo>> {
+    if !settings::is_backend_name(&name) {
         bail!(
             InvalidArgument,
             "a backend's name is letters, digits and _, not {name:?}"
@@ -104,7 +197,12 @@ pub fn admit_registered(name: &str, devices: Devices) -> Result<Arc<BackendInfo>
             );
         }
     }
-    Ok(admit(name, || Ok(devices)))
+    Ok(admit(&name, || {
+        match devices.is_empty() && !reason.is_empty() {
+            true => bail!(NotFound, "{reason}"),
+            false => Ok(devices),
+        }
+    }))
 }
 
 fn admit(name: &str, find: impl FnOnce() -> Result<Devices>) -> Arc<BackendInfo> {
@@ -124,11 +222,12 @@ fn admit(name: &str, find: impl FnOnce() -> Result<Devices>) -> Arc<BackendInfo>
 }
 
 /// A name may be that of a backend that is registered later, so it is kept, and may be a typo.
-fn warn_if_nothing_known_is_picked() {
+fn warn_if_nothing_known_is_picked(loaded: &[Arc<BackendInfo>]) {
     static HAS_WARNED: AtomicBool = AtomicBool::new(false);
     let picked = &settings().backends.picked;
-    let is_built_in = |name: &String| BUILT_IN.iter().any(|(known, _)| known == name);
-    if !picked.is_empty() && !picked.iter().any(is_built_in) && !HAS_WARNED.swap(true, Relaxed) {
+    let is_known =
+        |name: &String| is_built_in(name) || loaded.iter().any(|own| own.is_called(name));
+    if !picked.is_empty() && !picked.iter().any(is_known) && !HAS_WARNED.swap(true, Relaxed) {
         let names = picked.join(",");
         let problem = "names none of cuda, hip and host, so only a registered backend can be used";
         settings::warn(c"OFFLOAD_BACKENDS", format_args!("{names:?} {problem}"));

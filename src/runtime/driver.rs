@@ -4,13 +4,16 @@ use std::ffi::CStr;
 use std::sync::{Arc, OnceLock};
 
 use crate::backend::*;
+use crate::binary::ImageKind;
 use crate::process::call_out;
+use crate::sync::{AtomicBool, Mutex, Ordering::*, poll_until};
 use crate::{Error, Result, Status};
 
 /// The device closes when this is dropped.
 pub struct Driver {
     pub backend: Arc<dyn Backend>,
     pub quirks: Quirks,
+    pub has_timestamps: bool,
     fault: OnceLock<Error>,
 }
 
@@ -19,6 +22,7 @@ impl Driver {
         let quirks = call_out(|| backend.open().map(|()| backend.properties().quirks))?;
         let fault = OnceLock::new();
         Ok(Arc::new(Self {
+            has_timestamps: call_out(|| backend.has_timestamps()),
             backend,
             quirks,
             fault,
@@ -65,11 +69,17 @@ impl Driver {
 pub struct OwnedEvent {
     driver: Arc<Driver>,
     pub raw: RawEvent,
+    pub is_timed: bool,
+    /// It is the program's, and is not ours to destroy.
+    pub is_adopted: bool,
 }
 
 pub struct OwnedStream {
     pub driver: Arc<Driver>,
-    pub raw: RawStream,
+    own: RawStream,
+    /// A stream of the program's that takes its place for a while. Each call holds a reference.
+    adopted: Mutex<Option<Arc<RawStream>>>,
+    has_adopted: AtomicBool,
 }
 
 pub struct OwnedModule {
@@ -91,43 +101,111 @@ mod calls {
 
     impl OwnedStream {
         pub fn new(driver: &Arc<Driver>) -> Result<Self> {
-            let raw = driver.call(|backend| unsafe { backend.stream_create() })?;
-            let driver = driver.clone();
-            Ok(Self { driver, raw })
+            Ok(Self {
+                own: driver.call(|backend| unsafe { backend.stream_create() })?,
+                driver: driver.clone(),
+                adopted: Mutex::default(),
+                has_adopted: AtomicBool::new(false),
+            })
+        }
+
+        #[inline(always)]
+        pub fn has_adopted(&self) -> bool {
+            self.has_adopted.load(Acquire)
+        }
+
+        /// Calls the backend with the stream that work now goes to.
+        #[inline(always)]
+        pub fn call<T>(
+            &self,
+            call: impl FnOnce(&dyn Backend, RawStream) -> Result<T>,
+        ) -> Result<T> {
+            let adopted = self.has_adopted().then(|| self.adopted()).flatten();
+            let raw = adopted.as_deref().copied().unwrap_or(self.own);
+            self.driver.call(|backend| call(backend, raw))
+        }
+
+        #[cold]
+        fn adopted(&self) -> Option<Arc<RawStream>> {
+            self.adopted.lock().clone()
+        }
+
+        pub fn raw(&self) -> RawStream {
+            self.adopted().map_or(self.own, |adopted| *adopted)
+        }
+
+        /// Sends later work to a stream of the program's, or with `None` to our own again. With
+        /// `is_busy` it is ordered behind the work so far. On return, no call is using the stream
+        /// that was adopted before.
+        ///
+        /// # Safety
+        ///
+        /// `next` is a stream of the device, and lasts until it is replaced.
+        pub unsafe fn redirect(&self, next: Option<RawStream>, is_busy: bool) {
+            let order = || {
+                let event = OwnedEvent::new(&self.driver, false)?;
+                self.record(&event)?;
+                let next = next.unwrap_or(self.own);
+                (self.driver).call(|backend| unsafe { backend.stream_wait(next, event.raw) })
+            };
+            if is_busy && order().is_err() {
+                let _ = self.synchronize();
+            }
+            let last = std::mem::replace(&mut *self.adopted.lock(), next.map(Arc::new));
+            self.has_adopted.store(next.is_some(), Release);
+            poll_until(|| {
+                last.as_ref()
+                    .is_none_or(|last| Arc::strong_count(last) == 1)
+            });
         }
 
         #[inline]
         pub fn synchronize(&self) -> Result<()> {
-            (self.driver).call(|backend| unsafe { backend.stream_synchronize(self.raw) })
+            self.call(|backend, raw| unsafe { backend.stream_synchronize(raw) })
         }
 
         pub fn query(&self) -> Result<bool> {
-            (self.driver).call(|backend| unsafe { backend.stream_query(self.raw) })
+            self.call(|backend, raw| unsafe { backend.stream_query(raw) })
         }
 
         pub fn record(&self, event: &OwnedEvent) -> Result<()> {
             assert!(Arc::ptr_eq(&self.driver, &event.driver));
-            (self.driver).call(|backend| unsafe { backend.event_record(event.raw, self.raw) })
+            self.call(|backend, raw| unsafe { backend.event_record(event.raw, raw) })
         }
 
         pub fn record_start(&self, event: &OwnedEvent) -> Result<()> {
             assert!(Arc::ptr_eq(&self.driver, &event.driver));
-            (self.driver).call(|backend| unsafe { backend.event_record_start(event.raw, self.raw) })
+            self.call(|backend, raw| unsafe { backend.event_record_start(event.raw, raw) })
         }
     }
 
     impl Drop for OwnedStream {
         fn drop(&mut self) {
-            (self.driver).dispose(|backend| unsafe { backend.stream_synchronize(self.raw) });
-            (self.driver).dispose(|backend| unsafe { backend.stream_destroy(self.raw) });
+            (self.driver).dispose(|backend| unsafe { backend.stream_synchronize(self.own) });
+            (self.driver).dispose(|backend| unsafe { backend.stream_destroy(self.own) });
         }
     }
 
     impl OwnedEvent {
-        pub fn new(driver: &Arc<Driver>, timed: bool) -> Result<Self> {
-            let raw = driver.call(|backend| unsafe { backend.event_create(timed) })?;
-            let driver = driver.clone();
-            Ok(Self { driver, raw })
+        pub fn new(driver: &Arc<Driver>, is_timed: bool) -> Result<Self> {
+            Ok(Self {
+                raw: driver.call(|backend| unsafe { backend.event_create(is_timed) })?,
+                driver: driver.clone(),
+                is_timed,
+                is_adopted: false,
+            })
+        }
+
+        /// # Safety
+        ///
+        /// `raw` is an event of the device, and outlasts the result.
+        pub unsafe fn adopt(driver: &Arc<Driver>, raw: RawEvent) -> Self {
+            Self {
+                driver: driver.clone(),
+                raw,
+                is_timed: true,
+                is_adopted: true,
+            }
         }
 
         pub fn synchronize(&self) -> Result<()> {
@@ -144,6 +222,11 @@ mod calls {
             (self.driver).call(|backend| unsafe { backend.event_elapsed(earlier.raw, self.raw) })
         }
 
+        /// When the operation before it started and ended, on the device's clock.
+        pub fn timestamps(&self) -> Result<(u64, u64)> {
+            (self.driver).call(|backend| unsafe { backend.event_timestamps(self.raw) })
+        }
+
         pub fn host_time(&self) -> Option<u64> {
             call_out(|| unsafe { self.driver.backend.event_host_time(self.raw) })
         }
@@ -151,7 +234,9 @@ mod calls {
 
     impl Drop for OwnedEvent {
         fn drop(&mut self) {
-            (self.driver).dispose(|backend| unsafe { backend.event_destroy(self.raw) });
+            if !self.is_adopted {
+                (self.driver).dispose(|backend| unsafe { backend.event_destroy(self.raw) });
+            }
         }
     }
 
@@ -159,8 +244,8 @@ mod calls {
         /// # Safety
         ///
         /// The image's code may run, and its headers have been checked against its size.
-        pub unsafe fn load(driver: &Arc<Driver>, image: &[u8]) -> Result<Self> {
-            let raw = driver.call(|backend| unsafe { backend.module_load(image) })?;
+        pub unsafe fn load(driver: &Arc<Driver>, image: &[u8], kind: ImageKind) -> Result<Self> {
+            let raw = driver.call(|backend| unsafe { backend.module_load_kind(image, kind) })?;
             let driver = driver.clone();
             Ok(Self { driver, raw })
         }

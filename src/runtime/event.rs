@@ -7,11 +7,12 @@ use super::context::Context;
 use super::driver::OwnedEvent;
 use super::flags::Flags;
 use super::progress::Mark;
-use super::stream::Stream;
+use super::stream::{Stream, StreamState};
 use crate::Result;
+use crate::backend::{EventTimes, RawEvent};
 use crate::error::bail;
 use crate::lockfree::{Handle, HandleKind, Table};
-use crate::profiler::{self, Kind};
+use crate::profiler::{self, Kind, Record};
 use crate::sync::{Mutex, global};
 
 global! { static EVENTS: Table<EventState> = Table::new(HandleKind::Event); }
@@ -22,6 +23,8 @@ pub struct Event(pub(crate) Handle);
 
 pub(super) struct EventState {
     latest: Mutex<Recording>,
+    /// Our own event, while one of the program's has its place.
+    displaced: Mutex<Option<Arc<OwnedEvent>>>,
     pub context: Arc<Context>,
 }
 
@@ -32,9 +35,19 @@ struct Recording {
     place: Option<(Stream, Mark)>,
     /// Only the driver knows where it is: it is being recorded, or its native handle is out.
     is_untracked: bool,
+    has_time: bool,
 }
 
 impl Recording {
+    fn of(owned: Arc<OwnedEvent>) -> Self {
+        Self {
+            place: None,
+            is_untracked: owned.is_adopted,
+            has_time: owned.is_adopted,
+            owned,
+        }
+    }
+
     fn may_be_pending(&self) -> bool {
         self.is_untracked
             || self
@@ -58,7 +71,59 @@ impl Recording {
 impl EventState {
     pub fn forget_holder(&self) {
         let mut latest = self.latest.lock();
-        (latest.place, latest.is_untracked) = (None, false);
+        (latest.place, latest.is_untracked, latest.has_time) = (None, false, false);
+        if latest.owned.is_adopted {
+            drop(latest);
+            let own = self.displaced.lock().take();
+            own.map(|own| self.replace(Recording::of(own)));
+        }
+    }
+
+    /// The old event may be destroyed, which must wait until the lock is released.
+    fn replace(&self, next: Recording) -> Recording {
+        std::mem::replace(&mut *self.latest.lock(), next)
+    }
+
+    /// # Safety
+    ///
+    /// `native` is an event of the device, and lasts until this one is released.
+    pub unsafe fn adopt(&self, native: usize) -> Result<()> {
+        if native == 0 {
+            bail!(InvalidArgument, "the event is null");
+        }
+        // SAFETY: passed on to the caller.
+        let adopted = unsafe { OwnedEvent::adopt(&self.context.driver, RawEvent(native)) };
+        let own = self.replace(Recording::of(Arc::new(adopted))).owned;
+        *self.displaced.lock() = Some(own);
+        Ok(())
+    }
+
+    fn record(&self, handle: Stream, stream: &StreamState, is_timed: bool) -> Result<()> {
+        let mut before = self.latest.lock();
+        let is_untracked = std::mem::replace(&mut before.is_untracked, true);
+        let (is_in_use, mut owned) = (Arc::strong_count(&before.owned) > 1, before.owned.clone());
+        drop(before);
+        let (driver, cache) = (&self.context.driver, &self.context.cache);
+        let must_be_over = driver.quirks.no_record_while_pending;
+        if owned.is_adopted {
+            (must_be_over.then(|| cache.retrying(|| owned.synchronize()))).transpose()?;
+        // Another thread's call keeps the record that it found.
+        } else if is_in_use
+            || is_timed && !owned.is_timed
+            || must_be_over && !cache.retrying(|| owned.query())?
+        {
+            owned = Arc::new(cache.retrying(|| OwnedEvent::new(driver, is_timed))?);
+        }
+        // The ticket comes first, so that it covers nothing that is queued after the event.
+        let (progress, ticket) = (stream.progress.clone(), stream.take_ticket());
+        cache.retrying(|| stream.owned().record(&owned))?;
+        self.replace(Recording {
+            place: Some((handle, Mark { progress, ticket })),
+            is_untracked,
+            has_time: is_timed || owned.is_adopted,
+            owned,
+        });
+        Ok(())
     }
 
     fn latest(&self) -> Result<Recording> {
@@ -76,12 +141,12 @@ impl Event {
                 .cache
                 .retrying(|| OwnedEvent::new(&context.driver, false))?,
         );
-        let latest = Mutex::new(Recording {
-            owned,
-            place: None,
-            is_untracked: false,
-        });
-        EVENTS.insert(EventState { latest, context }).map(Self)
+        let state = EventState {
+            latest: Mutex::new(Recording::of(owned)),
+            displaced: Mutex::default(),
+            context,
+        };
+        EVENTS.insert(state).map(Self)
     }
 
     pub(super) fn destroy(self) -> Result<()> {
@@ -97,42 +162,62 @@ impl Event {
     }
 
     /// Marks the present end of a stream of the same device.
-    pub fn record(self, handle: Stream) -> Result<()> {
-        self.enter(|EventState { latest, context }| {
+    pub fn record(self, stream: Stream) -> Result<()> {
+        self.record_on(stream, false)
+    }
+
+    /// As [`Self::record`], and it also takes the time, for [`Self::since`].
+    pub fn record_timed(self, stream: Stream) -> Result<()> {
+        self.record_on(stream, true)
+    }
+
+    fn record_on(self, handle: Stream, is_timed: bool) -> Result<()> {
+        self.enter(|event| {
             let stream = handle.pin()?;
-            if !Arc::ptr_eq(context, &stream.context) {
+            if !Arc::ptr_eq(&event.context, &stream.context) {
                 bail!(
                     InvalidArgument,
                     "the event and the stream are of different devices"
                 );
+            } else if is_timed && event.context.driver.quirks.event_times == EventTimes::None {
+                bail!(Unsupported, "the device does not time events");
             }
             call::refuse_in_host_function()?;
-            let mut before = latest.lock();
-            let is_untracked = std::mem::replace(&mut before.is_untracked, true);
-            let (is_in_use, mut owned) =
-                (Arc::strong_count(&before.owned) > 1, before.owned.clone());
-            drop(before);
-            // Another thread's call keeps the record that it found.
-            let (driver, cache) = (&context.driver, &context.cache);
-            if is_in_use
-                || driver.quirks.no_record_while_pending && !cache.retrying(|| owned.query())?
-            {
-                owned = Arc::new(cache.retrying(|| OwnedEvent::new(driver, false))?);
+            let describe = || self.record_of(&stream, Kind::EventRecord);
+            profiler::observe_if_wanted(Kind::EventRecord, false, describe, |_| {
+                event.record(handle, &stream, is_timed)
+            })
+        })
+    }
+
+    fn record_of(self, stream: &StreamState, kind: Kind) -> Record<'static> {
+        let mut record = stream.record(kind);
+        record.address = self.0.0 as usize;
+        record
+    }
+
+    /// Waits for both events, and gives the nanoseconds from `start` to this one, which may be
+    /// negative. They are of one device, and each was recorded with its time, or adopted.
+    pub fn since(self, start: Self) -> Result<i64> {
+        self.enter(|event| {
+            let other = EVENTS.pin(start.0)?;
+            let (from, to, context) = (other.latest()?, event.latest()?, &event.context);
+            if !Arc::ptr_eq(context, &other.context) {
+                bail!(InvalidArgument, "the events are of different devices");
+            } else if !(from.has_time && to.has_time) {
+                bail!(
+                    InvalidArgument,
+                    "an event's latest record did not take the time"
+                );
             }
-            // The ticket comes first, so that it covers nothing that is queued after the event.
-            let (progress, ticket) = (stream.progress.clone(), stream.take_ticket());
-            cache.retrying(|| stream.owned().record(&owned))?;
-            let place = Some((handle, Mark { progress, ticket }));
-            // The old event may be destroyed, which must wait until the lock is released.
-            let _old = std::mem::replace(
-                &mut *latest.lock(),
-                Recording {
-                    owned,
-                    place,
-                    is_untracked,
+            start.synchronize().and_then(|()| self.synchronize())?;
+            match (context.driver.quirks.event_times, from.owned, to.owned) {
+                (EventTimes::Host, from, to) => match from.host_time().zip(to.host_time()) {
+                    Some((from, to)) => Ok(to.wrapping_sub(from) as i64),
+                    None => bail!(InvalidArgument, "an adopted event has no time"),
                 },
-            );
-            Ok(())
+                (_, from, to) => Ok(context.cache.retrying(|| to.since(&from))?.round() as i64),
+            }
         })
     }
 
@@ -182,16 +267,22 @@ impl Stream {
         self.enter(|stream| {
             let state = EVENTS.pin(event.0)?;
             let latest = state.latest()?;
-            if !latest.may_be_pending() {
-                stream.context.driver.check()
-            } else if stream.context.has_same_backend(&state.context) {
+            let is_pending = latest.may_be_pending();
+            if is_pending && stream.context.has_same_backend(&state.context) {
+                let describe = |record: &mut Record| record.address = event.0.0 as usize;
                 // SAFETY: both are pinned, and of one backend.
-                stream.enqueue(Flags::NONE, |backend, raw| unsafe {
-                    backend.stream_wait(raw, latest.owned.raw)
-                })
-            } else {
-                event.synchronize()
+                return stream.submit(
+                    Kind::StreamWait,
+                    Flags::COMPOUND,
+                    describe,
+                    |backend, raw| unsafe { backend.stream_wait(raw, latest.owned.raw) },
+                );
             }
+            let describe = || event.record_of(stream, Kind::StreamWait);
+            profiler::observe_if_wanted(Kind::StreamWait, false, describe, |_| match is_pending {
+                true => event.synchronize(),
+                false => stream.context.driver.check(),
+            })
         })
     }
 }

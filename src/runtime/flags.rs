@@ -7,6 +7,8 @@ use std::ops::BitOr;
 pub struct Flags {
     pub(crate) is_blocking: bool,
     pub(crate) is_implicit: bool,
+    /// The driver may be given several commands for it, or none, so no one command's times will do.
+    pub(crate) is_compound: bool,
 }
 
 impl Flags {
@@ -14,6 +16,7 @@ impl Flags {
     pub const NONE: Self = Self {
         is_blocking: false,
         is_implicit: false,
+        is_compound: false,
     };
     /// The stream is synchronised before the call returns.
     pub const BLOCKING: Self = Self {
@@ -25,6 +28,10 @@ impl Flags {
         is_implicit: true,
         ..Self::NONE
     };
+    pub(super) const COMPOUND: Self = Self {
+        is_compound: true,
+        ..Self::NONE
+    };
 }
 
 impl BitOr for Flags {
@@ -34,6 +41,7 @@ impl BitOr for Flags {
         Self {
             is_blocking: self.is_blocking | other.is_blocking,
             is_implicit: self.is_implicit | other.is_implicit,
+            is_compound: self.is_compound | other.is_compound,
         }
     }
 }

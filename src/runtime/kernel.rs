@@ -29,6 +29,8 @@ pub struct KernelInfo {
     pub max_threads_per_block: u32,
     /// Bytes of shared memory that it declares.
     pub static_shared_memory: usize,
+    /// The block size that keeps most of the device busy, or 0 if the driver does not say.
+    pub best_threads_per_block: u32,
 }
 
 /// One run of a kernel.
@@ -77,10 +79,16 @@ impl Kernel {
 
     /// Its own limits.
     pub fn info(self) -> Result<KernelInfo> {
-        let kernel = KERNELS.pin(self.0)?;
-        Ok(KernelInfo {
-            max_threads_per_block: kernel.description.max_threads_per_block,
-            static_shared_memory: kernel.description.static_shared_memory,
+        call::enter(|| {
+            let kernel = KERNELS.pin(self.0)?;
+            let (own, context) = (&kernel.description, &kernel.context);
+            // SAFETY: the kernel is pinned.
+            let ask = |()| context.call(|backend| unsafe { backend.kernel_best_block(own) });
+            Ok(KernelInfo {
+                max_threads_per_block: own.max_threads_per_block,
+                static_shared_memory: own.static_shared_memory,
+                best_threads_per_block: call::refuse_in_host_function().and_then(ask).unwrap_or(0),
+            })
         })
     }
 

@@ -24,6 +24,12 @@ impl<T> Lease<T> {
             typed,
         })
     }
+
+    /// For C, whose caller gives it back to the pool.
+    #[cfg(feature = "capi")]
+    pub(crate) fn keep(self) -> usize {
+        std::mem::ManuallyDrop::new(self).resource
+    }
 }
 
 impl<T> Deref for Lease<T> {

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::call;
 use super::device::Device;
-use super::discovery::{self, BackendInfo, Inventory};
-use crate::backend::Devices;
+use super::discovery::{self, BackendInfo, Inventory, Sources};
+use crate::backend::{Address, BlockInfo, Devices, Offer};
 use crate::binary::{Binary, Target};
 use crate::error::{bail, error};
 use crate::process::{Origin, PerProcess};
 use crate::profiler::{self, Flush};
+use crate::settings::BackendChoice;
 use crate::sync::{Mutex, global};
 use crate::{Error, Result};
 
@@ -28,8 +29,14 @@ pub struct Runtime(Origin);
 impl Runtime {
     /// Starts the runtime. The first start looks for devices; each is opened at its first use.
     pub fn start() -> Result<Self> {
-        start();
+        start(&BackendChoice::default());
         Ok(Self(Origin::here()))
+    }
+
+    /// As [`Self::start`], but no driver is loaded except for the backends in a list such as
+    /// `"cuda,host"` or `"-hip"`. A later start adds those that it wants.
+    pub fn start_backends(list: &str) -> Result<Self> {
+        start_backends(list).map(|()| Self(Origin::here()))
     }
 
     /// Sets how many host devices a first start makes from now on, unless the user has said.
@@ -54,7 +61,28 @@ impl Runtime {
 
     /// Adds a backend's devices, until the last stop.
     pub fn register(&self, name: &str, devices: Devices) -> Result<()> {
-        register(name, devices)
+        let (name, reason) = (name.into(), String::new());
+        register(Offer {
+            name,
+            devices,
+            reason,
+        })
+    }
+
+    /// Adds a backend that has no device, to say why.
+    pub fn register_absent(&self, name: &str, reason: &str) -> Result<()> {
+        let (name, devices, reason) = (name.into(), Devices::new(), reason.into());
+        register(Offer {
+            name,
+            devices,
+            reason,
+        })
+    }
+
+    /// The device and the block that hold `address`: one that is in use, pinned memory, or one that
+    /// the program has from the driver.
+    pub fn find_block(&self, address: Address) -> Result<(Device, BlockInfo)> {
+        find_block(address)
     }
 
     /// Registers the backend that a shared library offers through `offload_backend_table`.
@@ -64,8 +92,7 @@ impl Runtime {
     /// The library's code runs, and keeps the contract of `offload_backend_t`.
     pub unsafe fn register_library(&self, path: &std::path::Path) -> Result<()> {
         // SAFETY: passed on to the caller.
-        let (name, devices) = unsafe { crate::backend::foreign::from_library(path) }?;
-        register(&name, devices)
+        register(unsafe { crate::backend::foreign::from_library(path) }?)
     }
 }
 
@@ -77,20 +104,37 @@ impl Drop for Runtime {
     }
 }
 
-pub fn start() {
+pub fn start(wanted: &BackendChoice) {
     profiler::set_collector(&(collect as _));
-    let mut found = None;
+    let mut found = Sources::default();
     loop {
         let mut state = STATE.get().lock();
-        if state.starts > 0 || found.take().map(|found| state.inventory = found).is_some() {
+        let Some(source) = state.inventory.sources.next_missing(&found, wanted) else {
+            state.inventory.add(&mut found);
             state.starts += 1;
             break;
-        }
+        };
         drop(state);
         // Looking takes the loader, so no thread waits for another's: each looks, and one wins.
-        found = Some(Inventory::discover());
+        found.look_at(source);
     }
-    found.inspect(|unused| destroy(unused.devices()));
+    if found.devices().next().is_some() {
+        destroy(found.devices());
+    }
+}
+
+pub fn start_backends(list: &str) -> Result<()> {
+    let Some(wanted) = BackendChoice::parse(list) else {
+        bail!(
+            InvalidArgument,
+            "{list:?} is not a list such as cuda,host or -hip"
+        );
+    };
+    start(&wanted);
+    match with_inventory(|inventory| wanted.picked.iter().find(|name| !inventory.has(name)))? {
+        Some(name) => stop().and(Err(error!(NotFound, "there is no backend called {name}"))),
+        None => Ok(()),
+    }
 }
 
 pub fn stop() -> Result<()> {
@@ -125,12 +169,16 @@ pub fn devices() -> Result<Vec<Device>> {
 }
 
 pub fn backends() -> Result<Vec<Arc<BackendInfo>>> {
-    with_inventory(|inventory| inventory.backends())
+    with_inventory(|inventory| inventory.backends().cloned().collect())
 }
 
-pub fn register(name: &str, devices: Devices) -> Result<()> {
+pub fn find_block(address: Address) -> Result<(Device, BlockInfo)> {
+    Device::find_block(&devices()?, address)
+}
+
+pub fn register(offer: Offer) -> Result<()> {
     with_inventory(|_| ())?;
-    let backend = discovery::admit_registered(name, devices)?;
+    let backend = discovery::admit_offer(offer)?;
     let registered = with_inventory(|inventory| inventory.register(backend.clone()));
     registered
         .and_then(|result| result)

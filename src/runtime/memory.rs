@@ -1,4 +1,4 @@
-//! Allocating and freeing.
+//! Allocating, freeing, pinning, and finding the block of an address.
 
 use std::sync::Arc;
 
@@ -6,10 +6,12 @@ use super::cache::{MemoryStats, Request, fast_path};
 use super::call;
 use super::context::Context;
 use super::device::Device;
+use super::progress::Mark;
 use super::stream::{Stream, StreamState};
 use crate::Result;
-use crate::backend::{Address, MemoryKind};
+use crate::backend::{Address, BlockInfo, MemoryKind};
 use crate::error::bail;
+use crate::process::call_out;
 use crate::profiler::{self, Kind, Record};
 
 /// How to allocate.
@@ -100,6 +102,77 @@ impl Device {
         })
     }
 
+    /// Frees a block that the program may have given to streams that it made with the driver. As
+    /// the driver's own free does, it first waits for all of those.
+    pub fn free_after_all_work(self, block: Address) -> Result<()> {
+        self.with_stream(None, |context, _| match context.cache.request_of(block) {
+            // SAFETY: the device is open.
+            Some(_) => context.call(|backend| unsafe { backend.synchronize_all() }),
+            None => Ok(()),
+        })?;
+        self.free(block, None)
+    }
+
+    /// Pins the program's own host memory, so that copies with it are asynchronous.
+    ///
+    /// # Safety
+    ///
+    /// The memory stays mapped until it is unpinned, which the last stop also does.
+    pub unsafe fn pin_memory(self, start: Address, size: usize) -> Result<()> {
+        self.with_stream(None, |context, _| {
+            check_range("memory", start, size)?;
+            if size == 0 {
+                bail!(InvalidArgument, "no bytes are to be pinned");
+            }
+            context.pinned.claim(start, size)?;
+            // SAFETY: the device is open, and the rest is the caller's word.
+            let pinned = context.call(|backend| unsafe { backend.pin(start, size) });
+            pinned.inspect_err(|_| _ = context.pinned.take(start))
+        })
+    }
+
+    /// Waits for the device's queued work, and undoes [`Self::pin_memory`].
+    pub fn unpin_memory(self, start: Address) -> Result<()> {
+        self.with_stream(None, |context, _| {
+            let Some(size) = context.pinned.take(start) else {
+                bail!(
+                    NotHeld,
+                    "{start:#x} is not the start of memory that was pinned for this device"
+                );
+            };
+            context.busy.fence().iter().for_each(Mark::wait);
+            // SAFETY: it was pinned on this device, and no queued work touches it.
+            let unpinned = context.call(|backend| unsafe { backend.unpin(start) });
+            unpinned.inspect_err(|_| _ = context.pinned.claim(start, size))
+        })
+    }
+
+    /// The first of `devices` with a block that holds `address`. What went through this library
+    /// comes first, and then what the drivers know.
+    pub(super) fn find_block(devices: &[Self], address: Address) -> Result<(Self, BlockInfo)> {
+        call::refuse_in_host_function()?;
+        let live = || {
+            devices
+                .iter()
+                .filter_map(|&device| Some((device, device.pin().ok()?)))
+        };
+        let ours = live().find_map(|(device, state)| {
+            let context = state.context()?;
+            let block =
+                (context.cache.find(address)).or_else(|| context.pinned.find(address).map(Some))?;
+            Some(block.map(|block| (device, block)))
+        });
+        let theirs = || {
+            live().find_map(|(device, state)| {
+                Some((device, call_out(|| state.backend.find_block(address))?))
+            })
+        };
+        match ours.unwrap_or_else(|| call::enter(theirs)) {
+            Some(found) => Ok(found),
+            None => bail!(NotFound, "{address:#x} is in no block of any device"),
+        }
+    }
+
     /// Gives cached blocks back to the driver until at most `keep` bytes are left. It waits for
     /// queued work that touches them.
     pub fn trim_memory(self, keep: usize) -> Result<()> {
@@ -150,4 +223,17 @@ fn block_record(
     (record.size, record.source) = (request.size as u64, request.host_pointer);
     (record.memory_kind, record.is_implicit) = (request.kind, request.is_implicit);
     record
+}
+
+#[inline]
+pub(super) fn check_range(what: &str, start: Address, size: usize) -> Result<()> {
+    if start == 0 {
+        bail!(InvalidArgument, "the {what} is null");
+    } else if start.checked_add(size).is_none() || size > isize::MAX as usize {
+        bail!(
+            InvalidArgument,
+            "{size} bytes from the {what} run past the end of memory"
+        );
+    }
+    Ok(())
 }

@@ -31,6 +31,7 @@ mod discovery;
 mod driver;
 mod event;
 mod faults;
+mod fill;
 mod flags;
 mod kernel;
 mod lease;
@@ -39,6 +40,7 @@ mod memory;
 #[cfg(all(test, loom))]
 mod models;
 mod module;
+mod pinned;
 mod pools;
 mod progress;
 mod stream;
@@ -56,9 +58,13 @@ pub use kernel::{Kernel, KernelInfo, LaunchOptions};
 pub use lease::Lease;
 pub use lifetime::Runtime;
 #[cfg(feature = "capi")]
-pub(crate) use lifetime::{backends, devices, register, select, start, stop};
+pub(crate) use lifetime::{
+    backends, devices, find_block, register, select, start, start_backends, stop,
+};
 pub use memory::AllocOptions;
 pub use module::Module;
 pub use stream::Stream;
 
-pub use crate::backend::{Address, Direction, MemoryKind, Properties};
+pub use crate::backend::{
+    Address, BlockInfo, Direction, MemoryKind, Properties, Property, Rows, StridedCopy,
+};

@@ -83,7 +83,7 @@ impl DeviceAllocator {
                 report(&event.context, c"events")
             }),
             _ => Stream(handle).enter(|stream| {
-                stream.change_holder(is_acquired);
+                stream.change_holder(is_acquired)?;
                 report(&stream.context, c"streams")
             }),
         }

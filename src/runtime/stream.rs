@@ -1,8 +1,9 @@
 //! Streams: queues of work that runs in order.
 
+use std::ffi::CStr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::call;
 use super::context::Context;
@@ -25,7 +26,12 @@ pub struct Stream(pub(crate) Handle);
 
 #[repr(align(128))]
 pub(super) struct StreamState {
-    number: u64,
+    /// In records: its own number, or that of the stream that it has adopted.
+    number: AtomicU64,
+    own_number: u64,
+    has_name: AtomicBool,
+    /// Whether its native handle was known before it adopted a stream.
+    was_shared_before: AtomicBool,
     pub progress: Arc<Progress>,
     timings: Timings,
     queue: Arc<Queue>,
@@ -39,8 +45,12 @@ impl Stream {
                 .cache
                 .retrying(|| OwnedStream::new(&context.driver))?,
         );
+        let own_number = context.new_stream_number();
         let handle = STREAMS.insert(StreamState {
-            number: context.streams_made.fetch_add(1, Relaxed) + 1,
+            number: own_number.into(),
+            own_number,
+            has_name: false.into(),
+            was_shared_before: false.into(),
             timings: Timings::default(),
             context: context.clone(),
             progress,
@@ -56,6 +66,10 @@ impl Stream {
             let stream = removed.take();
             stream.drain();
             stream.timings.deliver(stream.timed(), true);
+            if stream.has_name.load(Relaxed) {
+                stream.number.store(stream.own_number, Relaxed);
+                profiler::publish(&stream.record(Kind::StreamName));
+            }
             stream.context.streams.remove(self.0);
             stream.progress.retire(stream.queue, &stream.context.busy);
         });
@@ -104,20 +118,27 @@ impl Stream {
         let function = Arc::new(Mutex::<_>::new(Some(function)));
         self.enter(|stream| {
             let holder = stream.progress.faults.holder();
-            stream.enqueue(Flags::NONE, |backend, raw| {
-                let (function, progress) = (function.clone(), stream.progress.clone());
-                let guarded = move || {
-                    let function = function.lock().take();
-                    let run = || call::as_host_function(|| function.map_or(Ok(()), |run| run()));
-                    let panicked = |_| Err(error!(Callback, "a queued host function panicked"));
-                    if let Err(error) = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(panicked)
-                    {
-                        progress.faults.keep(holder, error);
-                    }
-                };
-                // SAFETY: the stream is pinned.
-                unsafe { backend.stream_call(raw, Box::new(guarded)) }
-            })
+            stream.submit(
+                Kind::HostFunction,
+                Flags::COMPOUND,
+                |_| {},
+                |backend, raw| {
+                    let (function, progress) = (function.clone(), stream.progress.clone());
+                    let guarded = move || {
+                        let function = function.lock().take();
+                        let run =
+                            || call::as_host_function(|| function.map_or(Ok(()), |run| run()));
+                        let panicked = |_| Err(error!(Callback, "a queued host function panicked"));
+                        if let Err(error) =
+                            catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(panicked)
+                        {
+                            progress.faults.keep(holder, error);
+                        }
+                    };
+                    // SAFETY: the stream is pinned.
+                    unsafe { backend.stream_call(raw, Box::new(guarded)) }
+                },
+            )
         })
     }
 
@@ -126,7 +147,18 @@ impl Stream {
         let stream = self.pin()?;
         stream.progress.was_shared.store(true, Relaxed);
         stream.take_ticket();
-        Ok(stream.owned().raw.0)
+        Ok(stream.owned().raw().0)
+    }
+
+    /// Names it for profilers. The name stays through its pool, until it is given another.
+    pub fn set_name(self, name: &CStr) -> Result<()> {
+        self.enter(|stream| {
+            let mut record = stream.record(Kind::StreamName);
+            record.name = name;
+            (stream.has_name).fetch_or(record.stream == stream.own_number, Relaxed);
+            profiler::publish(&record);
+            Ok(())
+        })
     }
 }
 
@@ -147,7 +179,7 @@ impl StreamState {
 
     pub fn record(&self, kind: Kind) -> Record<'static> {
         let mut record = self.context.record(kind);
-        record.stream = self.number;
+        record.stream = self.number.load(Relaxed);
         record
     }
 
@@ -172,11 +204,8 @@ impl StreamState {
         let mut record = self.record(kind);
         record.is_implicit = flags.is_implicit;
         describe(&mut record);
-        let queue = || {
-            self.context
-                .call(|backend| operation(backend, self.owned().raw))
-        };
-        self.timings.submit(self.timed(), record, &queue)?;
+        let queue = || self.queue(&operation);
+        (self.timings).submit(self.timed(), record, flags.is_compound, &queue)?;
         self.finish_if_blocking(flags)
     }
 
@@ -187,10 +216,16 @@ impl StreamState {
         operation: impl Fn(&dyn Backend, RawStream) -> Result<()>,
     ) -> Result<()> {
         call::refuse_in_host_function()?;
-        self.context
-            .call(|backend| operation(backend, self.owned().raw))?;
+        self.queue(&operation)?;
         self.take_ticket();
         self.finish_if_blocking(flags)
+    }
+
+    #[inline(always)]
+    fn queue(&self, operation: &impl Fn(&dyn Backend, RawStream) -> Result<()>) -> Result<()> {
+        let queued = self.context.cache.retrying(|| self.owned().call(operation));
+        // Part of a compound operation may be queued all the same.
+        queued.inspect_err(|_| _ = self.take_ticket())
     }
 
     #[inline(always)]
@@ -256,15 +291,57 @@ impl StreamState {
         2 * u32::from(!is_idle) + u32::from(self.progress.was_shared.load(Relaxed))
     }
 
+    /// Sends its holder's work to a stream of the program's. Tickets, fences and pending records go
+    /// on as they were, so nothing else need know.
+    ///
+    /// # Safety
+    ///
+    /// `native` is a stream of the device, and lasts until this one is released.
+    pub unsafe fn adopt(&self, native: usize) -> Result<()> {
+        call::refuse_in_host_function()?;
+        let (raw, progress) = (RawStream(native), &self.progress);
+        // SAFETY: passed on to the caller.
+        unsafe {
+            self.context.call(|backend| backend.stream_check(raw))?;
+            (self.owned()).redirect(Some(raw), !progress.has_done(progress.last_ticket()));
+        }
+        (self.number).store(self.context.number_of_adopted(native), Relaxed);
+        (self.was_shared_before).store(progress.was_shared.swap(true, Relaxed), Relaxed);
+        self.take_ticket();
+        Ok(())
+    }
+
+    /// The program may destroy its stream next, so our own takes over the wait for its work.
+    #[cold]
+    fn end_adoption(&self) -> Result<()> {
+        call::refuse_in_host_function()?;
+        let is_busy = !self.progress.query(self.owned()).unwrap_or(false);
+        // SAFETY: no stream is adopted.
+        unsafe { self.owned().redirect(None, is_busy) };
+        self.number.store(self.own_number, Relaxed);
+        (self.progress.was_shared).store(self.was_shared_before.load(Relaxed), Relaxed);
+        if is_busy {
+            self.take_ticket();
+        }
+        Ok(())
+    }
+
     /// The stream is being acquired, or else released.
-    pub fn change_holder(&self, is_acquired: bool) {
+    pub fn change_holder(&self, is_acquired: bool) -> Result<()> {
+        let is_own = match self.owned().has_adopted() {
+            true => self.end_adoption(),
+            false => Ok(()),
+        };
         // Whatever goes wrong in the work queued so far is not the new holder's business.
         if is_acquired && self.holds_errors() && !call::in_host_function() {
             self.drain();
         }
-        self.progress.faults.change_holder(is_acquired);
+        self.progress
+            .faults
+            .change_holder(is_acquired && is_own.is_ok());
         if self.progress.was_shared.load(Relaxed) {
             self.take_ticket();
         }
+        is_own
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::*};
 
 use super::context::Context;
-use super::device_clock::Anchor;
+use super::device_clock::{Anchor, Span};
 use super::driver::{OwnedEvent, OwnedStream};
 use super::progress::Progress;
 use crate::backend::EventTimes;
@@ -35,6 +35,8 @@ struct Pending {
     ticket: u64,
     start: Option<Arc<OwnedEvent>>,
     end: Option<Arc<OwnedEvent>>,
+    /// The driver tells them by `end`, so there is no `start`.
+    has_own_times: bool,
     /// The device clock's anchor when the work was queued.
     anchor: Option<Arc<Anchor>>,
 }
@@ -59,6 +61,7 @@ impl Timings {
         &self,
         on: Timed,
         mut record: Record,
+        is_compound: bool,
         queue: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
         self.make_room(on)?;
@@ -79,7 +82,10 @@ impl Timings {
                     .map(Arc::new)
             })
         };
-        let start = (times != EventTimes::None).then(event).flatten();
+        let has_own_times = stream.driver.has_timestamps && !is_compound;
+        let start = (times != EventTimes::None && !has_own_times)
+            .then(event)
+            .flatten();
         let start = start.filter(|event| stream.record_start(event).is_ok());
         if let Err(error) = queue() {
             record.failure = Some(error.status());
@@ -94,6 +100,7 @@ impl Timings {
             ticket,
             start,
             end,
+            has_own_times,
             anchor,
         });
         Ok(())
@@ -180,23 +187,35 @@ impl Pending {
             measured.is_none() && !on.progress.has_done(self.ticket) && on.stream.driver.is_lost();
         let record = &mut self.record.fields;
         record.failure = failure.or(is_lost.then_some(Status::DeviceLost));
-        record.timing = measured.map_or(Timing::Bounds, |_| Timing::Device);
+        let latest = profiler::now().max(record.queued_ns);
+        let Some(Span { length, place }) = measured else {
+            (record.timing, record.start_ns, record.end_ns) =
+                (Timing::Bounds, record.queued_ns, latest);
+            return;
+        };
         // The work cannot have run before it was queued, or after now. A span that seems to is
         // shifted, since its length is surer than its place.
-        let latest = profiler::now().max(record.queued_ns);
-        let (start, duration) = measured.unwrap_or((None, latest - record.queued_ns));
-        let latest_start = latest.saturating_sub(duration);
-        record.start_ns = start.unwrap_or(0).min(latest_start).max(record.queued_ns);
-        record.end_ns = record.start_ns.saturating_add(duration);
+        let latest_start = latest.saturating_sub(length).max(record.queued_ns);
+        let (start, uncertainty) = place.unwrap_or((0, u64::MAX));
+        record.timing = Timing::Device;
+        record.start_ns = start.clamp(record.queued_ns, latest_start);
+        record.end_ns = record.start_ns.saturating_add(length);
+        record.uncertainty_ns = uncertainty.min(latest_start - record.queued_ns);
     }
 
-    /// The start, if the device's clock has an anchor, and the duration.
-    fn measure(&self, context: &Context) -> Option<(Option<u64>, u64)> {
-        let (start, end) = (self.start.as_ref()?, self.end.as_ref()?);
+    fn measure(&self, context: &Context) -> Option<Span> {
+        let (end, anchor) = (self.end.as_ref()?, self.anchor.as_deref());
+        if self.has_own_times {
+            return context.clock.span_of_last(anchor, end);
+        }
+        let start = self.start.as_ref()?;
         if context.driver.quirks.event_times == EventTimes::Device {
-            return context.clock.span(self.anchor.as_deref(), start, end);
+            return context.clock.span_between(anchor, start, end);
         }
         let start = start.host_time()?;
-        Some((Some(start), end.host_time()?.saturating_sub(start)))
+        Some(Span {
+            length: end.host_time()?.saturating_sub(start),
+            place: Some((start, 0)),
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! Copies and fills.
+//! Copies.
 
 use std::sync::Arc;
 
@@ -6,13 +6,13 @@ use super::call;
 use super::context::Context;
 use super::device::Device;
 use super::flags::Flags;
-use super::memory::AllocOptions;
+use super::memory::{AllocOptions, check_range};
 use super::stream::{Stream, StreamState};
 use super::submit::submit;
-use crate::Result;
-use crate::backend::{Address, CopySpan, Direction, MemoryKind, Pattern};
+use crate::backend::{Address, CopySpan, Direction, MemoryKind, Rows, StridedCopy};
 use crate::error::bail;
 use crate::profiler::{self, Kind, Record};
+use crate::{Result, Status};
 
 /// A copy through the host goes in pieces of this size.
 const STAGING_SIZE: usize = 16 << 20;
@@ -104,39 +104,94 @@ impl Stream {
         copied.and(freed)
     }
 
-    /// Queues filling `size` bytes with a pattern of 1, 2 or 4 bytes, to which `to` is aligned.
+    /// Queues a copy of rows that lie apart. Profilers hear of it as one transfer.
     ///
     /// # Safety
     ///
-    /// The bytes are the device's, and stay valid until it is over.
-    pub unsafe fn fill(self, to: Address, pattern: &[u8], size: usize) -> Result<()> {
-        self.pin()?;
-        let width = pattern.len();
-        let pattern = match *pattern {
-            [a] => Pattern::U8(a),
-            [a, b] => Pattern::U16(u16::from_ne_bytes([a, b])),
-            [a, b, c, d] => Pattern::U32(u32::from_ne_bytes([a, b, c, d])),
-            _ => bail!(
-                InvalidArgument,
-                "a pattern has 1, 2 or 4 bytes, not {width}"
-            ),
-        };
-        let describe = |record: &mut Record| (record.address, record.size) = (to, size as u64);
-        self.enter(|stream| match size {
-            0 => stream.context.driver.check(),
-            _ => stream.submit(Kind::Fill, Flags::NONE, describe, |backend, raw| {
-                check_range("destination", to, size)?;
-                if !(to | size).is_multiple_of(width) {
-                    bail!(
-                        InvalidArgument,
-                        "a fill's address and size must be multiples of {width}"
-                    );
-                }
-                // SAFETY: the stream is pinned, and the address is the caller's word.
-                unsafe { backend.fill(raw, to, pattern, size / width) }
-            }),
+    /// As for [`Self::copy`], for each row.
+    pub unsafe fn copy_strided(self, copy: &StridedCopy, flags: Flags) -> Result<()> {
+        self.enter(|stream| {
+            let copy = with_pitches(*copy)?;
+            let (to, from) = (copy.to.address, copy.from.address);
+            let size = copy.width * copy.height * copy.depth;
+            let span = CopySpan { to, from, size };
+            let is_dense = |end: Rows| extent(end, &copy) == Some(size);
+            if size == 0 || is_dense(copy.to) && is_dense(copy.from) {
+                // SAFETY: passed on to the caller.
+                return unsafe {
+                    self::copy(&stream.context, Some(stream), span, copy.direction, flags)
+                };
+            }
+            let describe = |record: &mut Record| {
+                describe_copy(record, span, copy.direction);
+                record.is_strided = true;
+            };
+            // SAFETY: the stream is pinned, and the rows are the caller's word.
+            stream.submit(
+                Kind::Transfer,
+                flags | Flags::COMPOUND,
+                describe,
+                |backend, raw| unsafe {
+                    match backend.copy_strided(raw, &copy) {
+                        Err(error) if error.status() == Status::Unsupported => copy
+                            .rows()
+                            .try_for_each(|row| backend.copy(raw, row, copy.direction)),
+                        queued => queued,
+                    }
+                },
+            )
         })
     }
+}
+
+/// Fills in the pitches that are 0 or play no part, and checks the rest.
+fn with_pitches(mut copy: StridedCopy) -> Result<StridedCopy> {
+    (copy.height, copy.depth) = (copy.height.max(1), copy.depth.max(1));
+    let shape @ StridedCopy {
+        width,
+        height,
+        depth,
+        ..
+    } = copy;
+    let or_least = |pitch, count, least| {
+        if pitch == 0 || count == 1 {
+            least
+        } else {
+            pitch
+        }
+    };
+    for (what, end) in [("destination", &mut copy.to), ("source", &mut copy.from)] {
+        end.row_pitch = or_least(end.row_pitch, height, width);
+        let slice = end.row_pitch.saturating_mul(height);
+        end.slice_pitch = or_least(end.slice_pitch, depth, slice);
+        if end.row_pitch < width {
+            bail!(
+                InvalidArgument,
+                "the {what}'s row pitch, {}, is less than the width, {width}",
+                end.row_pitch
+            );
+        } else if end.slice_pitch < (slice - end.row_pitch).saturating_add(width) {
+            bail!(
+                InvalidArgument,
+                "the {what}'s slice pitch, {}, is less than {height} rows",
+                end.slice_pitch
+            );
+        } else if width != 0 {
+            check_range(
+                what,
+                end.address,
+                extent(*end, &shape).unwrap_or(usize::MAX),
+            )?;
+        }
+    }
+    Ok(copy)
+}
+
+/// Bytes from the start of the first row to the end of the last.
+fn extent(end: Rows, copy: &StridedCopy) -> Option<usize> {
+    let slices = end.slice_pitch.checked_mul(copy.depth - 1)?;
+    let rows = end.row_pitch.checked_mul(copy.height - 1)?;
+    slices.checked_add(rows)?.checked_add(copy.width)
 }
 
 impl Device {
@@ -200,17 +255,4 @@ fn describe_copy(record: &mut Record, span: CopySpan, direction: Direction) {
 fn check_span(span: CopySpan) -> Result<()> {
     check_range("destination", span.to, span.size)?;
     check_range("source", span.from, span.size)
-}
-
-#[inline]
-fn check_range(what: &str, start: Address, size: usize) -> Result<()> {
-    if start == 0 {
-        bail!(InvalidArgument, "the {what} is null");
-    } else if start.checked_add(size).is_none() || size > isize::MAX as usize {
-        bail!(
-            InvalidArgument,
-            "{size} bytes from the {what} run past the end of memory"
-        );
-    }
-    Ok(())
 }

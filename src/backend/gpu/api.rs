@@ -26,24 +26,29 @@ pub struct DriverLibrary {
 }
 
 impl DriverLibrary {
-    /// Opens the first of `files` that is there.
+    /// Opens one of `files`: that which the process has already, since two versions of a driver do
+    /// not work side by side, or else the first that loads.
     pub fn open(files: &[&'static str]) -> Result<Self> {
-        for &file in files {
-            // SAFETY: running a vendor's library is what the backend is for.
-            match unsafe { Library::open(Some(file), RTLD_NOW | RTLD_LOCAL) } {
-                Ok(library) => {
-                    let library = std::mem::ManuallyDrop::new(library);
-                    return Ok(Self { library, file });
+        let mut broken = None;
+        for flags in [libc::RTLD_NOLOAD, 0] {
+            for &file in files {
+                // SAFETY: running a vendor's library is what the backend is for.
+                match unsafe { Library::open(Some(file), RTLD_NOW | RTLD_LOCAL | flags) } {
+                    Ok(library) => {
+                        let library = std::mem::ManuallyDrop::new(library);
+                        return Ok(Self { library, file });
+                    }
+                    // The loader's words are translated, but it always starts with the file at
+                    // fault, and that has a path if it was found.
+                    Err(why) if flags != 0 || cause(&why).starts_with(&format!("{file}: ")) => {}
+                    Err(why) => _ = broken.get_or_insert((file, cause(&why))),
                 }
-                Err(why) if cause(&why).starts_with(&format!("{file}: cannot open shared")) => {}
-                Err(why) => bail!(
-                    NotFound,
-                    "no library: {file} does not load: {}",
-                    cause(&why)
-                ),
             }
         }
-        bail!(NotFound, "no library: found none of {}", files.join(", "));
+        match broken {
+            Some((file, why)) => bail!(NotFound, "no library: {file} does not load: {why}"),
+            None => bail!(NotFound, "no library: found none of {}", files.join(", ")),
+        }
     }
 
     /// # Safety
@@ -146,4 +151,14 @@ functions! { Common {
     add_callback(Raw, StreamCallback, *mut c_void, c_uint)
         = c"cuStreamAddCallback" / c"hipStreamAddCallback";
     launch_host_function(Raw, HostCallback, *mut c_void) = c"cuLaunchHostFunc" / c"hipLaunchHostFunc";
+
+    synchronize() = c"cuCtxSynchronize" / c"hipDeviceSynchronize";
+    free_memory(*mut usize, *mut usize) = c"cuMemGetInfo_v2" / c"hipMemGetInfo";
+    limit(*mut usize, c_uint) = c"cuCtxGetLimit" / c"hipDeviceGetLimit";
+    set_limit(c_uint, usize) = c"cuCtxSetLimit" / c"hipDeviceSetLimit";
+    pin(Raw, usize, c_uint) = c"cuMemHostRegister_v2" / c"hipHostRegister";
+    unpin(Raw) = c"cuMemHostUnregister" / c"hipHostUnregister";
+    pointer_attribute(*mut usize, c_uint, Raw) = c"cuPointerGetAttribute" / c"hipPointerGetAttribute";
+    swap_capture_mode(*mut c_uint)
+        = c"cuThreadExchangeStreamCaptureMode" / c"hipThreadExchangeStreamCaptureMode";
 }}

@@ -10,9 +10,11 @@ use cudarc::driver::sys::{
 use super::Gpu;
 use super::api::{Code, Common, DriverLibrary, Function, Raw, functions};
 use super::devices::{self, FirstUser};
-use super::vendor::{Numbers, SUCCESS, Vendor, call, get};
+use super::vendor::{INVALID_VALUE, Numbers, SUCCESS, Vendor, call, get, needed};
 use crate::Result;
-use crate::backend::{CopySpan, Devices, KernelDescription, Launch, Properties};
+use crate::backend::{
+    CopySpan, Devices, Direction, KernelDescription, Launch, Properties, Rows, StridedCopy,
+};
 use crate::error::bail;
 
 /// The first is the driver's own name; the second may be a stub for linking.
@@ -35,6 +37,10 @@ functions! { Own {
 } optional {
     error_name(Code, *mut *const c_char) = c"cuGetErrorName";
     parameter(Raw, usize, *mut usize, *mut usize) = c"cuFuncGetParamInfo";
+    set_context(Raw) = c"cuCtxSetCurrent";
+    stream_context(Raw, *mut Raw) = c"cuStreamGetCtx";
+    copy_3d(*const sys::CUDA_MEMCPY3D, Raw) = c"cuMemcpy3DAsync_v2";
+    best_block(*mut c_int, *mut c_int, Raw, Raw, usize, c_int) = c"cuOccupancyMaxPotentialBlockSize";
 }}
 
 struct Cuda {
@@ -94,11 +100,19 @@ impl Vendor for Cuda {
     const NUMBERS: Numbers = Numbers {
         stream_non_blocking: sys::CUstream_flags::CU_STREAM_NON_BLOCKING as _,
         event_disable_timing: sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as _,
-        pinned_portable: sys::CU_MEMHOSTALLOC_PORTABLE,
+        pinned: sys::CU_MEMHOSTALLOC_PORTABLE,
         managed_global: sys::CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as _,
         compute_units: CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT as _,
         warp_size: CU_DEVICE_ATTRIBUTE_WARP_SIZE as _,
         max_threads_per_block: CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK as _,
+        max_threads_per_unit: CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR as _,
+        clock_khz: CU_DEVICE_ATTRIBUTE_CLOCK_RATE as _,
+        timer_khz: None,
+        pci: [
+            CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID as _,
+            CU_DEVICE_ATTRIBUTE_PCI_BUS_ID as _,
+            CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID as _,
+        ],
         max_block: [
             CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X as _,
             CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y as _,
@@ -144,7 +158,6 @@ impl Vendor for Cuda {
             "sm_{major}{}",
             part(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?
         );
-        properties.max_threads_per_unit = part(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
         properties.max_shared_memory = properties.max_shared_memory.max(PLAIN_SHARED_MEMORY);
         Ok(())
     }
@@ -160,7 +173,7 @@ impl Vendor for Cuda {
 
     #[inline]
     fn enter(&self, context: Raw) -> Result<Option<Raw>> {
-        let current = unsafe { get!(self, self.own.current_context, ()) }?;
+        let current = self.current()?;
         if current == context {
             return Ok(None);
         }
@@ -170,6 +183,91 @@ impl Vendor for Cuda {
     #[inline]
     fn leave(&self, _previous: Raw) -> Result<()> {
         unsafe { get!(self, self.own.pop_context, ()) }.map(drop)
+    }
+
+    #[inline]
+    fn current(&self) -> Result<Raw> {
+        unsafe { get!(self, self.own.current_context, ()) }
+    }
+
+    fn set_current(&self, context: Raw) -> Result<()> {
+        let set = needed(&self.own.set_context, "set the context")?;
+        unsafe { call!(self, set, (context)) }
+    }
+
+    fn host_memory_type(&self) -> usize {
+        sys::CUmemorytype::CU_MEMORYTYPE_HOST as usize
+    }
+
+    unsafe fn owner_of(&self, stream: Raw) -> Result<Option<Raw>> {
+        let mut context = 0;
+        let ask = |ask: &Function<unsafe extern "C" fn(Raw, *mut Raw) -> Code>| unsafe {
+            call!(self, ask, (stream, &mut context))
+        };
+        let asked = self.own.stream_context.as_ref().map(ask).transpose()?;
+        Ok(asked.map(|()| context))
+    }
+
+    unsafe fn copy_strided(&self, stream: Raw, copy: &StridedCopy) -> Result<()> {
+        use sys::CUmemorytype::{CU_MEMORYTYPE_DEVICE as DEVICE, CU_MEMORYTYPE_HOST as HOST};
+        let copy_3d = needed(&self.own.copy_3d, "copy rows")?;
+        let (to, from) = (copy.to, copy.from);
+        // The driver counts a slice's pitch in rows.
+        let is_whole = |end: Rows| end.slice_pitch.is_multiple_of(end.row_pitch);
+        let depth = if is_whole(to) && is_whole(from) {
+            copy.depth
+        } else {
+            1
+        };
+        for slice in (0..copy.depth).step_by(depth) {
+            let whole = sys::CUDA_MEMCPY3D {
+                srcXInBytes: 0,
+                srcY: 0,
+                srcZ: 0,
+                srcLOD: 0,
+                srcMemoryType: if copy.direction == Direction::ToDevice {
+                    HOST
+                } else {
+                    DEVICE
+                },
+                srcHost: from.at(0, slice) as _,
+                srcDevice: from.at(0, slice) as _,
+                srcArray: std::ptr::null_mut(),
+                reserved0: std::ptr::null_mut(),
+                srcPitch: from.row_pitch,
+                srcHeight: copy.height.max(from.slice_pitch / from.row_pitch),
+                dstXInBytes: 0,
+                dstY: 0,
+                dstZ: 0,
+                dstLOD: 0,
+                dstMemoryType: if copy.direction == Direction::ToHost {
+                    HOST
+                } else {
+                    DEVICE
+                },
+                dstHost: to.at(0, slice) as _,
+                dstDevice: to.at(0, slice) as _,
+                dstArray: std::ptr::null_mut(),
+                reserved1: std::ptr::null_mut(),
+                dstPitch: to.row_pitch,
+                dstHeight: copy.height.max(to.slice_pitch / to.row_pitch),
+                WidthInBytes: copy.width,
+                Height: copy.height,
+                Depth: depth,
+            };
+            match unsafe { (copy_3d.call)(&whole, stream) } {
+                SUCCESS => {}
+                // Its manual lets it refuse a large pitch, or any that it did not choose itself.
+                INVALID_VALUE => bail!(Unsupported, "the driver refuses these pitches"),
+                code => return Err(self.failure(code, copy_3d.name)),
+            }
+        }
+        Ok(())
+    }
+
+    unsafe fn best_block(&self, kernel: Raw, most: c_int) -> Result<c_int> {
+        let (ask, mut best) = (needed(&self.own.best_block, "size a block")?, 0);
+        unsafe { get!(self, ask, (&mut best, kernel, 0, 0, most)) }.map(|_grid| best)
     }
 
     fn enable_peer(&self, peer: Raw) -> Result<()> {

@@ -71,7 +71,7 @@ fn gpu<V: Vendor>(vendor: &Arc<V>, ordinal: c_int) -> Result<Gpu<V>> {
         compute_units: one(numbers.compute_units)?,
         warp_size: one(numbers.warp_size)?,
         max_threads_per_block: one(numbers.max_threads_per_block)?,
-        max_threads_per_unit: 0,
+        max_threads_per_unit: one(numbers.max_threads_per_unit)?,
         max_block: three(numbers.max_block)?,
         max_grid: three(numbers.max_grid)?,
         max_shared_memory: one(numbers.max_shared_memory)? as usize,

@@ -2,18 +2,22 @@
 //! since they would tie the program to one version of the library.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use hip_sys::hiprt::{
     self as sys, hipDeviceAttribute_t::*, hipError_t::*, hipFunction_attribute::*,
 };
 
-use super::Gpu;
 use super::api::{Code, Common, DriverLibrary, Function, Raw, functions};
 use super::devices::{self, FirstUser};
-use super::vendor::{Numbers, SUCCESS, Vendor, call, get};
+use super::vendor::{Numbers, Parameters, SUCCESS, Vendor, call, get, needed};
+use super::{Gpu, amd_metadata};
 use crate::Result;
-use crate::backend::{CopySpan, Devices, KernelDescription, Launch, Properties};
+use crate::backend::{
+    CopySpan, Devices, Direction, KernelDescription, Launch, Properties, StridedCopy,
+};
 use crate::error::bail;
+use crate::process::at_exit;
 
 const FILES: [&str; 4] = [
     "libamdhip64.so.7",
@@ -25,6 +29,11 @@ const FILES: [&str; 4] = [
 const ARCH_OFFSET: usize = std::mem::offset_of!(sys::hipDeviceProp_t, gcnArchName);
 const ARCH_OFFSET_R0600: usize = 1160;
 const ARCH_SIZE: usize = 256;
+/// An attribute that is newer than the bindings.
+const WALL_CLOCK_RATE: c_uint = 10017;
+
+/// HIP tears itself down in an exit handler, and crashes in any call after that.
+static IS_TORN_DOWN: AtomicBool = AtomicBool::new(false);
 
 functions! { Own {
     init(c_uint) = c"hipInit";
@@ -36,6 +45,9 @@ functions! { Own {
 } optional {
     properties(*mut c_void, c_int) = c"hipGetDeviceProperties";
     properties_r0600(*mut c_void, c_int) = c"hipGetDevicePropertiesR0600";
+    stream_device(Raw, *mut c_int) = c"hipStreamGetDevice";
+    copy_2d(Raw, usize, Raw, usize, usize, usize, c_uint, Raw) = c"hipMemcpy2DAsync";
+    best_block(*mut c_int, *mut c_int, Raw, usize, c_int) = c"hipModuleOccupancyMaxPotentialBlockSize";
 }}
 
 struct Hip {
@@ -48,6 +60,13 @@ pub fn devices() -> Result<Devices> {
     const NO_DEVICE: [Code; 2] = [hipErrorNoDevice as Code, hipErrorInvalidDevice as Code];
     const TOO_OLD: Code = hipErrorInsufficientDriver as Code;
     static FIRST_USER: FirstUser = FirstUser::new();
+    static HAS_EXIT_HANDLER: AtomicBool = AtomicBool::new(false);
+    extern "C" fn stop_calling() {
+        IS_TORN_DOWN.store(true, Relaxed);
+    }
+    if IS_TORN_DOWN.load(Relaxed) {
+        bail!(NotFound, "the process is exiting");
+    }
     let driver = DriverLibrary::open(&FILES)?;
     FIRST_USER.claim()?;
     let hip = Hip {
@@ -55,7 +74,12 @@ pub fn devices() -> Result<Devices> {
         own: Own::resolve(&driver, 0)?,
         error_name: unsafe { driver.optional(c"hipGetErrorName") },
     };
-    match unsafe { (hip.own.init.call)(0) } {
+    let started = unsafe { (hip.own.init.call)(0) };
+    // Registered after HIP's own handlers, so that it runs just before them.
+    if !HAS_EXIT_HANDLER.swap(true, Relaxed) {
+        at_exit(stop_calling);
+    }
+    match started {
         SUCCESS => devices::list(hip),
         code if NO_DEVICE.contains(&code) => bail!(NotFound, "no device"),
         TOO_OLD => Err(hip
@@ -71,11 +95,19 @@ impl Vendor for Hip {
     const NUMBERS: Numbers = Numbers {
         stream_non_blocking: sys::hipStreamNonBlocking,
         event_disable_timing: sys::hipEventDisableTiming,
-        pinned_portable: sys::hipHostMallocPortable,
+        pinned: sys::hipHostMallocPortable | sys::hipHostMallocMapped,
         managed_global: sys::hipMemAttachGlobal,
         compute_units: hipDeviceAttributeMultiprocessorCount as _,
         warp_size: hipDeviceAttributeWarpSize as _,
         max_threads_per_block: hipDeviceAttributeMaxThreadsPerBlock as _,
+        max_threads_per_unit: hipDeviceAttributeMaxThreadsPerMultiProcessor as _,
+        clock_khz: hipDeviceAttributeClockRate as _,
+        timer_khz: Some(WALL_CLOCK_RATE),
+        pci: [
+            hipDeviceAttributePciDomainID as _,
+            hipDeviceAttributePciBusId as _,
+            hipDeviceAttributePciDeviceId as _,
+        ],
         max_block: [
             hipDeviceAttributeMaxBlockDimX as _,
             hipDeviceAttributeMaxBlockDimY as _,
@@ -147,7 +179,7 @@ impl Vendor for Hip {
 
     #[inline]
     fn enter(&self, device: Raw) -> Result<Option<Raw>> {
-        let current = unsafe { get!(self, self.own.current_device, ()) }? as Raw;
+        let current = self.current()?;
         if current == device {
             return Ok(None);
         }
@@ -157,6 +189,74 @@ impl Vendor for Hip {
     #[inline]
     fn leave(&self, previous: Raw) -> Result<()> {
         unsafe { call!(self, self.own.set_device, (previous as c_int)) }
+    }
+
+    #[inline]
+    fn current(&self) -> Result<Raw> {
+        if !self.is_callable() {
+            bail!(DeviceLost, "the process is exiting, and HIP has shut down");
+        }
+        unsafe { get!(self, self.own.current_device, ()) }.map(|device| device as Raw)
+    }
+
+    fn set_current(&self, device: Raw) -> Result<()> {
+        self.leave(device)
+    }
+
+    #[inline]
+    fn is_callable(&self) -> bool {
+        !IS_TORN_DOWN.load(Relaxed)
+    }
+
+    /// ROCm 6 renumbered the types.
+    fn host_memory_type(&self) -> usize {
+        self.own.properties_r0600.is_some().into()
+    }
+
+    unsafe fn owner_of(&self, stream: Raw) -> Result<Option<Raw>> {
+        let Some(ask) = &self.own.stream_device else {
+            return Ok(None);
+        };
+        let mut device = 0;
+        unsafe { call!(self, ask, (stream, &mut device)) }.map(|()| Some(device as Raw))
+    }
+
+    /// Slice by slice, since the structs of its 3-D copies changed in ROCm 6.
+    unsafe fn copy_strided(&self, stream: Raw, copy: &StridedCopy) -> Result<()> {
+        let copy_2d = needed(&self.own.copy_2d, "copy rows")?;
+        let StridedCopy {
+            to,
+            from,
+            width,
+            height,
+            ..
+        } = *copy;
+        let kind = match copy.direction {
+            Direction::ToDevice => sys::hipMemcpyKind::hipMemcpyHostToDevice,
+            Direction::ToHost => sys::hipMemcpyKind::hipMemcpyDeviceToHost,
+            Direction::OnDevice => sys::hipMemcpyKind::hipMemcpyDeviceToDevice,
+        } as c_uint;
+        if to.row_pitch.max(from.row_pitch) > c_int::MAX as usize {
+            bail!(Unsupported, "the driver takes no such pitch");
+        }
+        (0..copy.depth).try_for_each(|slice| unsafe {
+            let (to, to_pitch) = (to.at(0, slice), to.row_pitch);
+            let (from, from_pitch) = (from.at(0, slice), from.row_pitch);
+            call!(
+                self,
+                copy_2d,
+                (to, to_pitch, from, from_pitch, width, height, kind, stream)
+            )
+        })
+    }
+
+    fn read_parameters(image: &[u8]) -> Parameters {
+        amd_metadata::parameters(image).unwrap_or_default()
+    }
+
+    unsafe fn best_block(&self, kernel: Raw, most: c_int) -> Result<c_int> {
+        let (ask, mut best) = (needed(&self.own.best_block, "size a block")?, 0);
+        unsafe { get!(self, ask, (&mut best, kernel, 0, most)) }.map(|_grid| best)
     }
 
     fn enable_peer(&self, peer: Raw) -> Result<()> {

@@ -5,25 +5,32 @@
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+#[cfg(feature = "hip")]
+mod amd_metadata;
 mod api;
 #[cfg(feature = "cuda")]
 pub mod cuda;
 mod devices;
 #[cfg(feature = "hip")]
 pub mod hip;
+mod queries;
 mod vendor;
 
 use std::collections::BTreeSet;
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_int, c_uint, c_void};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::*;
 use crate::sync::Mutex;
 use api::{Code, Raw};
-use vendor::{SUCCESS, Vendor, call, get};
+use vendor::{Parameters, SUCCESS, Vendor, call, get, needed};
 
 const JIT_LOG_SIZE: usize = 16 << 10;
+// These are the same in CUDA and HIP.
+const PER_THREAD_STREAM: Raw = 2;
+const PIN_FOR_ALL_DEVICES: c_uint = 1;
+const RELAXED_CAPTURE_MODE: c_uint = 2;
 
 pub struct Gpu<V> {
     vendor: Arc<V>,
@@ -37,6 +44,7 @@ pub struct Gpu<V> {
 /// A module, with its image: aligned, ended by a NUL, and kept for a driver that loads lazily.
 struct Module {
     raw: Raw,
+    parameters: Parameters,
     _image: Vec<u128>,
 }
 
@@ -53,6 +61,21 @@ impl<V: Vendor> Gpu<V> {
             let _ = self.vendor.leave(previous);
         }
         result
+    }
+
+    /// As [`Self::inside`], for a call that is refused while any thread of the program captures a
+    /// graph, and spoils that capture, unless this thread says that it is no part of it.
+    fn beside_captures<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (vendor, mut mode) = (&*self.vendor, RELAXED_CAPTURE_MODE);
+        self.inside(|| {
+            let Some(swap) = &vendor.common().swap_capture_mode else {
+                return work();
+            };
+            unsafe { call!(vendor, swap, (&mut mode)) }?;
+            let result = work();
+            let _ = unsafe { call!(vendor, swap, (&mut mode)) };
+            result
+        })
     }
 
     /// Copies work without it, through the host, so a refusal is no error.
@@ -97,6 +120,37 @@ impl<V: Vendor> Backend for Gpu<V> {
 
     unsafe fn close(&self) -> Result<()> {
         self.vendor.close(self.device)
+    }
+
+    unsafe fn property(&self, key: Property) -> Result<u64> {
+        self.read_property(key)
+    }
+
+    unsafe fn set_property(&self, key: Property, value: u64) -> Result<()> {
+        self.write_property(key, value)
+    }
+
+    unsafe fn synchronize_all(&self) -> Result<()> {
+        let wait = needed(&self.vendor.common().synchronize, "wait for the device")?;
+        self.inside(|| unsafe { call!(self.vendor, wait, ()) })
+    }
+
+    unsafe fn stream_check(&self, stream: RawStream) -> Result<()> {
+        if stream.0 == PER_THREAD_STREAM {
+            bail!(
+                Unsupported,
+                "the per-thread stream is another stream on each thread"
+            );
+        }
+        match self.inside(|| unsafe { self.vendor.owner_of(stream.0) })? {
+            Some(owner) if owner != self.native() => {
+                bail!(
+                    InvalidArgument,
+                    "the stream is of another device or context"
+                )
+            }
+            _ => Ok(()),
+        }
     }
 
     unsafe fn stream_create(&self) -> Result<RawStream> {
@@ -179,22 +233,44 @@ impl<V: Vendor> Backend for Gpu<V> {
     }
 
     unsafe fn alloc(&self, kind: MemoryKind, size: usize) -> Result<Address> {
-        match kind {
-            MemoryKind::Device => on_device!(self, get, alloc(size)),
-            MemoryKind::Pinned => {
-                on_device!(self, get, alloc_pinned(size, V::NUMBERS.pinned_portable))
+        let (vendor, common, numbers) = (&*self.vendor, self.vendor.common(), V::NUMBERS);
+        self.beside_captures(|| unsafe {
+            match kind {
+                MemoryKind::Device => get!(vendor, common.alloc, (size)),
+                MemoryKind::Pinned => get!(vendor, common.alloc_pinned, (size, numbers.pinned)),
+                MemoryKind::Managed => {
+                    get!(vendor, common.alloc_managed, (size, numbers.managed_global))
+                }
             }
-            MemoryKind::Managed => {
-                on_device!(self, get, alloc_managed(size, V::NUMBERS.managed_global))
-            }
-        }
+        })
     }
 
     unsafe fn free(&self, kind: MemoryKind, block: Address) -> Result<()> {
-        match kind {
-            MemoryKind::Pinned => on_device!(self, call, free_pinned(block)),
-            MemoryKind::Device | MemoryKind::Managed => on_device!(self, call, free(block)),
-        }
+        let free = match kind {
+            MemoryKind::Pinned => &self.vendor.common().free_pinned,
+            MemoryKind::Device | MemoryKind::Managed => &self.vendor.common().free,
+        };
+        self.beside_captures(|| unsafe { call!(self.vendor, free, (block)) })
+    }
+
+    unsafe fn pin(&self, start: Address, size: usize) -> Result<()> {
+        let pin = needed(&self.vendor.common().pin, "pin memory")?;
+        self.beside_captures(|| unsafe {
+            call!(self.vendor, pin, (start, size, PIN_FOR_ALL_DEVICES))
+        })
+    }
+
+    unsafe fn unpin(&self, start: Address) -> Result<()> {
+        let unpin = needed(&self.vendor.common().unpin, "unpin memory")?;
+        self.beside_captures(|| unsafe { call!(self.vendor, unpin, (start)) })
+    }
+
+    fn find_block(&self, address: Address) -> Option<BlockInfo> {
+        self.block_at(address)
+    }
+
+    unsafe fn copy_strided(&self, stream: RawStream, copy: &StridedCopy) -> Result<()> {
+        self.inside(|| unsafe { self.vendor.copy_strided(stream.0, copy) })
     }
 
     unsafe fn copy(&self, stream: RawStream, span: CopySpan, direction: Direction) -> Result<()> {
@@ -248,10 +324,14 @@ impl<V: Vendor> Backend for Gpu<V> {
         let count = V::NUMBERS.jit_log.map_or(0, |options| options.len() as u32);
         let mut options = V::NUMBERS.jit_log.unwrap_or_default();
         let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
-        match on_device!(self, get, module_load(start.cast(), count, options, values)) {
-            Ok(raw) => Ok(RawModule(
-                Box::into_raw(Box::new(Module { raw, _image: copy })) as usize,
-            )),
+        let load = &self.vendor.common().module_load;
+        let load = || unsafe { get!(self.vendor, load, (start.cast(), count, options, values)) };
+        match self.beside_captures(load) {
+            Ok(raw) => Ok(RawModule(Box::into_raw(Box::new(Module {
+                raw,
+                parameters: V::read_parameters(image),
+                _image: copy,
+            })) as usize)),
             Err(error) => {
                 let log = CStr::from_bytes_until_nul(&log)
                     .unwrap_or_default()
@@ -264,7 +344,9 @@ impl<V: Vendor> Backend for Gpu<V> {
 
     unsafe fn module_unload(&self, module: RawModule) -> Result<()> {
         let module = module.0 as *mut Module;
-        let unloaded = on_device!(self, call, module_unload((*module).raw));
+        let unload = &self.vendor.common().module_unload;
+        let unloaded =
+            self.beside_captures(|| unsafe { call!(self.vendor, unload, ((*module).raw)) });
         // After any other failure the module is still there, and this call may come again.
         if unloaded
             .as_ref()
@@ -279,16 +361,23 @@ impl<V: Vendor> Backend for Gpu<V> {
     unsafe fn module_kernel(&self, module: RawModule, name: &CStr) -> Result<KernelDescription> {
         let (vendor, common) = (&*self.vendor, self.vendor.common());
         self.inside(|| unsafe {
-            let module = (*(module.0 as *const Module)).raw;
-            let kernel = get!(vendor, common.module_kernel, (module, name.as_ptr()))?;
+            let module = &*(module.0 as *const Module);
+            let kernel = get!(vendor, common.module_kernel, (module.raw, name.as_ptr()))?;
+            let from_image = module.parameters.get(name.to_bytes()).cloned();
             let attribute = |which| get!(vendor, common.kernel_attribute, (which, kernel));
             Ok(KernelDescription {
                 raw: RawKernel(kernel),
                 max_threads_per_block: attribute(V::NUMBERS.kernel_max_threads)? as u32,
                 static_shared_memory: attribute(V::NUMBERS.kernel_shared_memory)? as usize,
-                parameter_sizes: vendor.parameter_sizes(kernel)?,
+                parameter_sizes: vendor.parameter_sizes(kernel)?.or(from_image),
             })
         })
+    }
+
+    unsafe fn kernel_best_block(&self, kernel: &KernelDescription) -> Result<u32> {
+        let most = kernel.max_threads_per_block as c_int;
+        self.inside(|| unsafe { self.vendor.best_block(kernel.raw.0, most) })
+            .map(|best| best as u32)
     }
 
     unsafe fn module_global(&self, module: RawModule, name: &CStr) -> Result<(Address, usize)> {

@@ -1,31 +1,43 @@
 //! Where CUDA and HIP differ.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_int, c_uint};
 
 use super::Gpu;
-use super::api::{Code, Common, Raw};
-use crate::backend::{CopySpan, KernelDescription, Launch, Properties};
+use super::api::{Code, Common, Function, Raw};
+use crate::backend::{CopySpan, KernelDescription, Launch, Properties, StridedCopy};
+use crate::error::error;
 use crate::{Error, Result, Status};
 
 // HIP took its codes from CUDA, so these are the same in both.
 pub const SUCCESS: Code = 0;
+pub const INVALID_VALUE: Code = 1;
 const OUT_OF_MEMORY: Code = 2;
 const DEINITIALIZED: Code = 4;
 const BAD_IMAGE: [Code; 7] = [200, 209, 218, 221, 222, 300, 303];
 const NOT_FOUND: Code = 500;
 pub const NOT_READY: Code = 600;
 const CONTEXT_IS_DESTROYED: Code = 709;
+const ALREADY_PINNED: Code = 712;
+const UNSUPPORTED_LIMIT: Code = 215;
 const NOT_SUPPORTED: Code = 801;
 
 /// The numbers that each vendor's header gives to the same things.
 pub struct Numbers {
     pub stream_non_blocking: c_uint,
     pub event_disable_timing: c_uint,
-    pub pinned_portable: c_uint,
+    /// For all devices, and coherent with the host.
+    pub pinned: c_uint,
     pub managed_global: c_uint,
     pub compute_units: c_uint,
     pub warp_size: c_uint,
     pub max_threads_per_block: c_uint,
+    pub max_threads_per_unit: c_uint,
+    pub clock_khz: c_uint,
+    /// `None` for a timer that counts nanoseconds.
+    pub timer_khz: Option<c_uint>,
+    /// Domain, bus and device.
+    pub pci: [c_uint; 3],
     pub max_block: [c_uint; 3],
     pub max_grid: [c_uint; 3],
     pub max_shared_memory: c_uint,
@@ -33,6 +45,15 @@ pub struct Numbers {
     pub kernel_shared_memory: c_uint,
     /// The options for the buffer of the compiler's error log and for its size, if there is one.
     pub jit_log: Option<[c_uint; 2]>,
+}
+
+/// The size of each parameter, by the name of its kernel.
+pub type Parameters = BTreeMap<Vec<u8>, Vec<usize>>;
+
+/// A function that older drivers lack.
+pub fn needed<'a, F>(function: &'a Option<Function<F>>, to: &str) -> Result<&'a Function<F>> {
+    let too_old = || error!(Unsupported, "the driver has no function to {to}");
+    function.as_ref().ok_or_else(too_old)
 }
 
 pub trait Vendor: Sized + Send + Sync + 'static {
@@ -55,6 +76,19 @@ pub trait Vendor: Sized + Send + Sync + 'static {
     /// Makes `context` current. If it was not, returns what `leave` needs.
     fn enter(&self, context: Raw) -> Result<Option<Raw>>;
     fn leave(&self, previous: Raw) -> Result<()>;
+    fn current(&self) -> Result<Raw>;
+    /// Makes `context` current for good.
+    fn set_current(&self, context: Raw) -> Result<()>;
+    /// False once the driver has torn itself down, if a call would then crash.
+    fn is_callable(&self) -> bool {
+        true
+    }
+    /// The type that the driver's pointer attribute gives to host memory.
+    fn host_memory_type(&self) -> usize;
+    /// # Safety
+    ///
+    /// The stream is live. The result is what `enter` takes, if the driver tells.
+    unsafe fn owner_of(&self, stream: Raw) -> Result<Option<Raw>>;
 
     /// Lets the current device reach the memory of `peer`.
     fn enable_peer(&self, peer: Raw) -> Result<()>;
@@ -65,10 +99,23 @@ pub trait Vendor: Sized + Send + Sync + 'static {
 
     /// # Safety
     ///
+    /// The stream is live, and each row valid.
+    unsafe fn copy_strided(&self, stream: Raw, copy: &StridedCopy) -> Result<()>;
+
+    /// What the image says of its kernels' parameters, for a driver that does not tell.
+    fn read_parameters(_image: &[u8]) -> Parameters {
+        Parameters::new()
+    }
+    /// # Safety
+    ///
     /// The kernel is live.
     unsafe fn parameter_sizes(&self, _kernel: Raw) -> Result<Option<Vec<usize>>> {
         Ok(None)
     }
+    /// # Safety
+    ///
+    /// The kernel is live.
+    unsafe fn best_block(&self, kernel: Raw, most: c_int) -> Result<c_int>;
     /// # Safety
     ///
     /// The kernel is live.
@@ -86,7 +133,8 @@ pub trait Vendor: Sized + Send + Sync + 'static {
             _ if self.is_fatal(code, function) => Status::DeviceLost,
             OUT_OF_MEMORY => Status::OutOfMemory,
             NOT_FOUND => Status::NotFound,
-            NOT_SUPPORTED => Status::Unsupported,
+            ALREADY_PINNED => Status::Duplicate,
+            NOT_SUPPORTED | UNSUPPORTED_LIMIT => Status::Unsupported,
             _ if BAD_IMAGE.contains(&code) => Status::InvalidBinary,
             _ => Status::Driver,
         };

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::call::{self, Words};
 use super::queue::{Queue, Stamp};
-use crate::backend::{Address, CopySpan, HostFunction, Launch, Pattern, RawKernel};
+use crate::backend::{Address, CopySpan, HostFunction, Launch, Pattern, RawKernel, StridedCopy};
 use crate::{Result, clock};
 
 /// Up to this size, copying takes less time than handing the copy to another thread.
@@ -17,6 +17,7 @@ pub struct Job(Work);
 
 enum Work {
     Copy(CopySpan),
+    Rows(Box<StridedCopy>),
     Fill(Address, Pattern, usize),
     Kernel {
         function: RawKernel,
@@ -34,6 +35,13 @@ impl Job {
     /// Both ends stay valid until the job has run.
     pub unsafe fn copy(span: CopySpan) -> Self {
         Self(Work::Copy(span))
+    }
+
+    /// # Safety
+    ///
+    /// Each row stays valid until the job has run.
+    pub unsafe fn copy_strided(copy: StridedCopy) -> Self {
+        Self(Work::Rows(Box::new(copy)))
     }
 
     /// # Safety
@@ -99,9 +107,8 @@ impl Job {
         // SAFETY: each constructor's caller vouched for the addresses until now.
         unsafe {
             match self.0 {
-                Work::Copy(span) => {
-                    ptr::copy(span.from as *const u8, span.to as *mut u8, span.size)
-                }
+                Work::Copy(span) => copy(span),
+                Work::Rows(rows) => rows.rows().for_each(|row| copy(row)),
                 Work::Fill(to, Pattern::U8(value), count) => fill(to, value, count),
                 Work::Fill(to, Pattern::U16(value), count) => fill(to, value, count),
                 Work::Fill(to, Pattern::U32(value), count) => fill(to, value, count),
@@ -116,6 +123,12 @@ impl Job {
             }
         }
     }
+}
+
+#[inline(always)]
+unsafe fn copy(span: CopySpan) {
+    // SAFETY: passed on to the caller.
+    unsafe { ptr::copy(span.from as *const u8, span.to as *mut u8, span.size) }
 }
 
 unsafe fn fill<T: Copy>(to: Address, value: T, count: usize) {

@@ -134,6 +134,35 @@ impl Backend for Host {
         Ok(())
     }
 
+    unsafe fn property(&self, key: Property) -> Result<u64> {
+        let configured = |name| unsafe { libc::sysconf(name) }.max(0) as u64;
+        Ok(match key {
+            Property::FreeMemory => {
+                configured(libc::_SC_AVPHYS_PAGES) * configured(libc::_SC_PAGESIZE)
+            }
+            Property::TimerRate => 1_000_000_000,
+            Property::ThreadsPerUnit | Property::IsCurrent => 1,
+            _ => bail!(Unsupported, "the host has none"),
+        })
+    }
+
+    unsafe fn set_property(&self, key: Property, _value: u64) -> Result<()> {
+        match key {
+            Property::IsCurrent => Ok(()),
+            _ => bail!(
+                Unsupported,
+                "a host kernel has its thread's stack and the program's heap"
+            ),
+        }
+    }
+
+    unsafe fn stream_check(&self, stream: RawStream) -> Result<()> {
+        match stream.0 {
+            0 => bail!(InvalidArgument, "the host has no default stream"),
+            _ => Ok(()),
+        }
+    }
+
     unsafe fn stream_create(&self) -> Result<RawStream> {
         Ok(RawStream(Arc::into_raw(Arc::<Queue>::default()) as usize))
     }
@@ -226,6 +255,14 @@ impl Backend for Host {
         unsafe { queue(stream).push(Job::copy(span)) }.map(drop)
     }
 
+    unsafe fn copy_strided(&self, stream: RawStream, copy: &StridedCopy) -> Result<()> {
+        unsafe { queue(stream).push(Job::copy_strided(*copy)) }.map(drop)
+    }
+
+    unsafe fn pin(&self, _start: Address, _size: usize) -> Result<()> {
+        Ok(())
+    }
+
     unsafe fn copy_peer(&self, stream: RawStream, span: CopySpan, _: &dyn Backend) -> Result<()> {
         unsafe { self.copy(stream, span, Direction::OnDevice) }
     }
@@ -258,6 +295,10 @@ impl Backend for Host {
             static_shared_memory: 0,
             parameter_sizes: None,
         })
+    }
+
+    unsafe fn kernel_best_block(&self, _kernel: &KernelDescription) -> Result<u32> {
+        Ok(1)
     }
 
     unsafe fn module_global(&self, module: RawModule, name: &CStr) -> Result<(Address, usize)> {

@@ -47,6 +47,8 @@ pub fn for_device(device: &Properties) -> Result<Vec<u8>, String> {
         "--offload-device-only",
         "-nogpuinc",
         "-nogpulib",
+        // The one that every ROCm from 5.2 to 7 loads.
+        "-mcode-object-version=4",
         &arch,
     ];
     let compiled = match device.triple.split('-').next() {

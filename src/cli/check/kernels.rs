@@ -211,7 +211,12 @@ fn limits(bench: &Bench) -> Verdict {
             "the launch",
         )?;
     }
-    let threads = module.kernel(c"count")?.info()?.max_threads_per_block;
+    let info = module.kernel(c"count")?.info()?;
+    let (threads, best) = (info.max_threads_per_block, info.best_threads_per_block);
+    ensure!(
+        best <= threads,
+        "the best block has {best} threads, and the largest {threads}"
+    );
     // With no limit at all, any number will do.
     let threads = threads.min(bench.info.properties.max_block[0]).min(1 << 16);
     let block = [threads, 1, 1];

@@ -1,13 +1,16 @@
 //! Memory, copies and the cache.
 
 use offload::Status;
-use offload::runtime::{AllocOptions, Direction, MemoryKind};
+use offload::runtime::{
+    Address, AllocOptions, BlockInfo, Direction, Flags, MemoryKind, Rows, Runtime, StridedCopy,
+};
 
 use super::Check;
 use super::bench::{Bench, Block, Gate, Problem, Span, Verdict, ensure, noise, optional, refused};
 
 pub const CHECKS: &[Check] = &[
     ("copies go each way, at any offset", copies),
+    ("strided copies go each way", strided),
     ("fills of each width", fills),
     ("pinned memory", |bench| {
         shared_with_host(bench, MemoryKind::Pinned)
@@ -15,6 +18,8 @@ pub const CHECKS: &[Check] = &[
     ("managed memory", |bench| {
         shared_with_host(bench, MemoryKind::Managed)
     }),
+    ("the program's own memory can be pinned", pinning),
+    ("an address leads to its block", finding),
     ("blocks are aligned as asked", alignment),
     ("a second or foreign free is refused", bad_frees),
     ("a request too large fails cleanly", out_of_memory),
@@ -38,15 +43,49 @@ fn copies(bench: &Bench) -> Verdict {
     Ok(())
 }
 
+fn strided(bench: &Bench) -> Verdict {
+    const SHAPE: [usize; 3] = [13, 5, 3];
+    const SIZE: usize = 2000;
+    let (stream, first, second) = (
+        bench.device.stream()?,
+        bench.block(SIZE)?,
+        bench.block(SIZE)?,
+    );
+    let (sent, mut seen) = (noise(SIZE), vec![0; SIZE]);
+    // Slices that are a whole number of rows apart, and some that are not.
+    let ends = [
+        Rows::new(sent.as_ptr() as Address + 1, 20, 140),
+        Rows::new(first.address + 2, 32, 256),
+        Rows::new(second.address + 3, 13, 77),
+        Rows::new(seen.as_mut_ptr() as Address + 4, 17, 300),
+    ];
+    let ways = [Direction::ToDevice, Direction::OnDevice, Direction::ToHost];
+    for (pair, way) in ends.windows(2).zip(ways) {
+        let copy = StridedCopy::new(pair[1], pair[0], SHAPE, way);
+        // SAFETY: each end has `SIZE` bytes, and the copy is over on return.
+        unsafe { stream.copy_strided(&copy, Flags::BLOCKING) }?;
+    }
+    let mut expected = vec![0; SIZE];
+    let offsets = (Rows::new(4, 17, 300), Rows::new(1, 20, 140));
+    for row in StridedCopy::new(offsets.0, offsets.1, SHAPE, Direction::ToHost).rows() {
+        expected[row.to..][..row.size].copy_from_slice(&sent[row.from..][..row.size]);
+    }
+    ensure!(
+        seen == expected,
+        "the rows came back changed, or in other places"
+    );
+    Ok(())
+}
+
 fn fills(bench: &Bench) -> Verdict {
-    let (stream, block) = (bench.device.stream()?, bench.block(100_008)?);
-    for pattern in [&[1][..], &[2, 3], &[4, 5, 6, 0xf7]] {
+    let (stream, block) = (bench.device.stream()?, bench.block(100_016)?);
+    for pattern in [&[1][..], &[2, 3], &[4, 5, 6, 0xf7], &[9; 8], &noise(8)] {
         block.fill(*stream, &[0])?;
-        block.part(4, 100_000).fill(*stream, pattern)?;
+        block.part(8, 100_000).fill(*stream, pattern)?;
         let expected = [
-            vec![0; 4],
+            vec![0; 8],
             pattern.repeat(100_000 / pattern.len()),
-            vec![0; 4],
+            vec![0; 8],
         ]
         .concat();
         ensure!(
@@ -81,6 +120,55 @@ fn shared_with_host(bench: &Bench, kind: MemoryKind) -> Verdict {
     stream.synchronize()?;
     ensure!(*on_host(*to) == noise(SIZE), "the bytes came back changed");
     Ok(())
+}
+
+fn pinning(bench: &Bench) -> Verdict {
+    const SIZE: usize = 300_000;
+    let (device, stream, block) = (bench.device, bench.device.stream()?, bench.block(SIZE)?);
+    let mut bytes = vec![0; SIZE];
+    let own = Span {
+        address: bytes.as_mut_ptr() as Address,
+        size: SIZE,
+    };
+    block.write(*stream, &noise(SIZE))?;
+    // SAFETY: it is unpinned below, before the bytes go.
+    let pin = |span: Span| unsafe { device.pin_memory(span.address, span.size) };
+    optional(pin(own))?;
+    let (again, copied) = (
+        pin(own.part(5, 5)),
+        own.copy_from(*stream, *block, Direction::ToHost),
+    );
+    device.unpin_memory(own.address).and(copied)?;
+    ensure!(
+        bytes == noise(SIZE),
+        "the bytes were not there after the unpin"
+    );
+    refused(again, Status::Duplicate, "a second pin")?;
+    refused(
+        device.unpin_memory(own.address),
+        Status::NotHeld,
+        "a second unpin",
+    )
+}
+
+fn finding(bench: &Bench) -> Verdict {
+    let (runtime, block) = (Runtime::start()?, bench.block(1000)?);
+    let (start, expected) = (
+        block.address,
+        BlockInfo::new(block.address, 1000, MemoryKind::Device),
+    );
+    for address in [start, start + 999] {
+        let found = runtime.find_block(address)?;
+        ensure!(found == (bench.device, expected), "it found {found:?}");
+    }
+    let on_stack = &raw const start as Address;
+    refused(
+        runtime.find_block(on_stack),
+        Status::NotFound,
+        "a variable of the host's",
+    )?;
+    drop(block);
+    refused(runtime.find_block(start), Status::NotFound, "a freed block")
 }
 
 fn alignment(bench: &Bench) -> Verdict {

@@ -19,6 +19,7 @@ struct Heard {
     kind: Kind,
     times: [u64; 3],
     timing: Timing,
+    uncertainty: u64,
     size: u64,
     is_saxpy: bool,
     has_own_data: bool,
@@ -46,6 +47,7 @@ impl Profiler for Listener {
                 kind: record.kind,
                 times: [record.queued_ns, record.start_ns, record.end_ns],
                 timing: record.timing,
+                uncertainty: record.uncertainty_ns,
                 size: record.size,
                 is_saxpy: record.name == c"saxpy",
                 has_own_data: data == !record.correlation as usize,
@@ -93,15 +95,8 @@ fn operations(bench: &Bench) -> Verdict {
 /// No device fills this much in no time.
 const LARGE: usize = 32 << 20;
 
-fn timing(bench: &Bench) -> Verdict {
-    // On a busy machine the clocks may be paired badly, or not at once.
-    (1..5).fold(time_a_fill(bench), |verdict, _| {
-        verdict.or_else(|_| time_a_fill(bench))
-    })
-}
-
 /// The fill is held up for a while, which must not count as its own time.
-fn time_a_fill(bench: &Bench) -> Verdict {
+fn timing(bench: &Bench) -> Verdict {
     let (stream, block) = (bench.device.stream()?, bench.block(LARGE)?);
     let mut earliest = 0;
     let heard = listen(bench, || {
@@ -123,7 +118,10 @@ fn time_a_fill(bench: &Bench) -> Verdict {
     }
     let [_, start, end] = fill.times;
     ensure!(end > start, "a fill of 32 MiB took no time: {fill:?}");
-    ensure!(start >= earliest, "it started while held up: {fill:?}");
+    ensure!(
+        start + fill.uncertainty >= earliest,
+        "it started while held up: {fill:?}"
+    );
     Ok(())
 }
 

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc;
+use std::time::Instant;
 
-use offload::runtime::{Direction, MemoryKind};
+use offload::runtime::{Direction, MemoryKind, Property};
 use offload::{Error, Status};
 
 use super::Check;
@@ -18,6 +19,8 @@ pub const CHECKS: &[Check] = &[
     ("a synchronise waits for the work", waiting),
     ("an event orders two streams", events),
     ("a wait keeps to the record before it", recording_again),
+    ("two events give the time between them", elapsed),
+    ("a stream and an event can be adopted", adoption),
     ("a queued error comes at the next synchronise", queued_error),
     ("the next holder gets no such error", error_stays_behind),
 ];
@@ -37,6 +40,19 @@ fn properties(bench: &Bench) -> Verdict {
         own.warp_size <= own.max_threads_per_block,
         "a warp does not fit in a block: {own:?}"
     );
+    for &key in Property::ALL {
+        match (key, bench.device.property(key)) {
+            (_, Err(error)) if error.status() != Status::Unsupported => return Err(error.into()),
+            (Property::FreeMemory, Ok(free)) if own.total_memory != 0 => {
+                ensure!(
+                    free <= own.total_memory,
+                    "{free} bytes are free, of {}",
+                    own.total_memory
+                );
+            }
+            _ => {}
+        }
+    }
     Ok(())
 }
 
@@ -121,7 +137,7 @@ fn asynchrony(bench: &Bench) -> Verdict {
     );
     drop(gate);
     // Nobody waits for it, and yet it must get done.
-    let start = std::time::Instant::now();
+    let start = Instant::now();
     while !(event.query()? && stream.query()?) {
         ensure!(
             start.elapsed().as_secs() < 20,
@@ -186,6 +202,53 @@ fn recording_again(bench: &Bench) -> Verdict {
         "the second record ended the wait"
     );
     drop(gate);
+    Ok(device.synchronize()?)
+}
+
+fn elapsed(bench: &Bench) -> Verdict {
+    let (device, stream) = (bench.device, bench.device.stream()?);
+    let (start, end, began) = (device.event()?, device.event()?, Instant::now());
+    optional(start.record_timed(*stream))?;
+    start.synchronize()?;
+    std::thread::sleep(GRACE);
+    end.record_timed(*stream)?;
+    let (ns, most) = (
+        optional(end.since(*start))?,
+        began.elapsed().as_nanos() as i64,
+    );
+    // A tenth is for the device's own clock.
+    let possible = GRACE.as_nanos() as i64 * 9 / 10..=most * 11 / 10;
+    ensure!(
+        possible.contains(&ns),
+        "they give {ns} ns, and it was {possible:?}"
+    );
+    Ok(())
+}
+
+/// The handles of one stream and event play the program's own.
+fn adoption(bench: &Bench) -> Verdict {
+    let device = bench.device;
+    let (own_stream, own_event, block) = (device.stream()?, device.event()?, bench.block(1 << 20)?);
+    let gate = Gate::close(bench, *own_stream)?;
+    block.fill(*own_stream, &[1])?;
+    own_event.record(*own_stream)?;
+    // SAFETY: both outlast the leases below.
+    let (stream, event) = unsafe {
+        (
+            device.adopt_stream(own_stream.native()?)?,
+            device.adopt_event(own_event.native()?)?,
+        )
+    };
+    block.part(0, 1).fill(*stream, &[2])?;
+    ensure!(
+        !stream.query()? && !event.query()?,
+        "the program's work counts as over"
+    );
+    drop((stream, event, gate));
+    ensure!(
+        block.read(*own_stream)?[..2] == [2, 1],
+        "the fills ran out of order"
+    );
     Ok(device.synchronize()?)
 }
 

@@ -16,6 +16,9 @@ use crate::failure::{Failure, Outcome};
 use crate::{installation, report, terminal};
 use files::Pattern;
 
+const NVTX_TOOL: &str = "NVTX_INJECTION64_PATH";
+const NVTX_LIBRARY: &str = "liboffload_nvtx.so";
+
 const EXAMPLES: &str = "\
 Examples:
   offload trace -o run.json -- ./app
@@ -86,6 +89,10 @@ impl<'a> Recording<'a> {
     /// Turns the recorder on in the command's processes.
     pub fn arrange(&self, command: &mut Command) {
         (command.env("OFFLOAD_TRACE", self.pattern.absolute())).env("OFFLOAD_TRACE_RUN", &self.run);
+        // NVTX takes one tool, and the user's own comes first.
+        if env::var_os(NVTX_TOOL).is_none() {
+            command.envs(installation::find_library(NVTX_LIBRARY).map(|ours| (NVTX_TOOL, ours)));
+        }
     }
 
     /// After the command: prints the summary, or why there is none.

@@ -1,5 +1,6 @@
 //! Turns records into the events of the format.
 
+use super::entry::Texts;
 use super::file::TraceFile;
 use super::json::Json;
 use super::memory::{Allocation, LiveBlocks};
@@ -14,6 +15,8 @@ pub struct Events {
     names: Names,
     live_blocks: LiveBlocks,
     arrows: u64,
+    /// The arguments that say where the record in hand comes from.
+    origin: Vec<u8>,
 }
 
 /// What most events begin with.
@@ -47,6 +50,7 @@ impl Events {
             names: Names::default(),
             live_blocks: LiveBlocks::default(),
             arrows: 0,
+            origin: Vec::new(),
         }
     }
 
@@ -54,11 +58,13 @@ impl Events {
         self.tracks.thread_names.insert(thread, name);
     }
 
-    pub fn add(&mut self, record: &Record, name: &[u8]) {
+    pub fn add(&mut self, record: &Record, texts: &Texts) {
         if self.file.has_failed() {
             return;
         }
-        let (device, size) = (record.device, record.size);
+        self.note_origin(record, texts);
+        let (device, size, name) = (record.device, record.size, &*texts.name);
+        let event = |json: &mut Json| _ = json.raw(r#","event":"#).address(record.address);
         match record.kind {
             Kind::Kernel => self.add_kernel(record, name),
             Kind::Transfer => self.add_transfer(record),
@@ -88,8 +94,71 @@ impl Events {
                 let title = format!("device {device} {}", self.names.get(name));
                 self.add_counter("pool", &title, "in use", size, record.end_ns);
             }
-            Kind::Clock => {}
+            Kind::Range | Kind::Mark => self.add_annotation(record, name),
+            Kind::EventRecord => _ = self.add_span(record, "event", "record event", event),
+            Kind::StreamWait => _ = self.add_span(record, "wait", "wait for event", event),
+            Kind::HostFunction => {
+                self.add_span(record, "host_function", "host function", |_| {});
+            }
+            Kind::StreamName if !name.is_empty() => {
+                let name = names::text_of(name);
+                (self.tracks).name_stream(&mut self.file, device, record.stream, name);
+            }
+            Kind::StreamName | Kind::Clock => {}
         }
+    }
+
+    fn note_origin(&mut self, record: &Record, texts: &Texts) {
+        self.origin.clear();
+        let mut json = Json(&mut self.origin);
+        if record.range != 0 {
+            json.raw(r#","range":"#).number(record.range);
+        }
+        for (key, text) in [
+            (r#","file":""#, &texts.file),
+            (r#","function":""#, &texts.function),
+            (r#","variable":""#, &texts.variable),
+        ] {
+            if !text.is_empty() {
+                json.raw(key).raw(&self.names.get(text)).raw("\"");
+            }
+        }
+        if texts.line != 0 {
+            json.raw(r#","line":"#).number(texts.line);
+        }
+    }
+
+    /// A range or a mark. One that nests goes on its thread's own row, around that thread's calls.
+    fn add_annotation(&mut self, record: &Record, name: &[u8]) {
+        let (start, end, is_range) = (record.start_ns, record.end_ns, record.kind == Kind::Range);
+        let category = if is_range { "range" } else { "mark" };
+        let name = (self.names).get(if name.is_empty() {
+            category.as_bytes()
+        } else {
+            name
+        });
+        let tid = match is_range && record.is_detached {
+            true => (self.tracks).place(&mut self.file, Track::Ranges(record.thread), start, end),
+            false => self.tracks.first_lane(&mut self.file, record.thread),
+        };
+        let head = Head {
+            tid,
+            ..self.process_head(category, &name, start)
+        };
+        self.file.add(|json| {
+            if is_range {
+                head.write(json, "X");
+                json.raw(r#","dur":"#).time(end.saturating_sub(start));
+                json.raw(r#","args":{"id":"#).number(record.correlation);
+                json.0.extend_from_slice(&self.origin);
+            } else {
+                head.write(json, "i");
+                json.raw(r#","s":"t","args":{"#);
+                json.0
+                    .extend_from_slice(self.origin.get(1..).unwrap_or_default());
+            }
+            json.raw("}}");
+        });
     }
 
     pub fn add_dropped(&mut self, count: u64, time: u64) {
@@ -175,6 +244,9 @@ impl Events {
             }
             json.raw(r#","address":"#).address(record.address);
             json.raw(r#","source":"#).address(record.source);
+            if record.is_strided {
+                json.raw(r#","strided":true"#);
+            }
         });
     }
 
@@ -218,9 +290,10 @@ impl Events {
         more_arguments: impl FnOnce(&mut Json),
     ) -> u32 {
         let (device, stream) = (record.device, record.stream);
-        let track = match record.kind {
-            Kind::Kernel | Kind::Transfer | Kind::Fill => Track::Stream { device, stream },
-            _ => Track::Thread(record.thread),
+        let is_device_work = matches!(record.kind, Kind::Kernel | Kind::Transfer | Kind::Fill);
+        let track = match is_device_work || record.timing != Timing::Host {
+            true => Track::Stream { device, stream },
+            false => Track::Thread(record.thread),
         };
         let (start, end) = (record.start_ns, record.end_ns);
         let head = Head {
@@ -238,9 +311,17 @@ impl Events {
                 json.raw(r#","stream":"#).number(stream);
             }
             more_arguments(json);
-            if record.timing == Timing::Bounds {
-                json.raw(r#","timing":"bounds""#);
+            json.raw(match record.timing {
+                Timing::Host if !is_device_work => "",
+                Timing::Host => r#","timing":"host""#,
+                Timing::Bounds => r#","timing":"bounds""#,
+                _ => r#","timing":"device""#,
+            });
+            if record.uncertainty_ns != 0 {
+                json.raw(r#","uncertainty_us":"#)
+                    .time(record.uncertainty_ns);
             }
+            json.0.extend_from_slice(&self.origin);
             if let Some(status) = record.failure {
                 let error = status.name().to_string_lossy();
                 json.raw(r#","error":"#).string(&error);

@@ -14,7 +14,12 @@ const MAX_LANES: usize = 256;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Track {
     Thread(u32),
-    Stream { device: i32, stream: u64 },
+    /// A thread's ranges that need not nest.
+    Ranges(u32),
+    Stream {
+        device: i32,
+        stream: u64,
+    },
 }
 
 struct Lane {
@@ -28,6 +33,7 @@ pub struct Tracks {
     next_id: u32,
     pub thread_names: FxHashMap<u32, String>,
     pub device_names: FxHashMap<i32, String>,
+    stream_names: FxHashMap<(i32, u64), String>,
 }
 
 impl Tracks {
@@ -38,6 +44,7 @@ impl Tracks {
             next_id: FIRST_OWN_ID,
             thread_names: FxHashMap::default(),
             device_names: FxHashMap::default(),
+            stream_names: FxHashMap::default(),
         }
     }
 
@@ -63,6 +70,16 @@ impl Tracks {
         }
     }
 
+    /// A viewer shows the last name that a row was given.
+    pub fn name_stream(&mut self, file: &mut TraceFile, device: i32, stream: u64, name: String) {
+        let track = Track::Stream { device, stream };
+        if self.stream_names.insert((device, stream), name.clone()) != Some(name) {
+            for (index, lane) in self.lanes.get(&track).into_iter().flatten().enumerate() {
+                self.describe(file, track, index, lane.id);
+            }
+        }
+    }
+
     #[cold]
     fn add_lane(&mut self, file: &mut TraceFile, track: Track, index: usize, end: u64) -> u32 {
         let id = match track {
@@ -74,13 +91,18 @@ impl Tracks {
         };
         let lane = Lane { id, free_from: end };
         self.lanes.entry(track).or_default().push(lane);
+        self.describe(file, track, index, id);
+        id
+    }
+
+    fn describe(&self, file: &mut TraceFile, track: Track, index: usize, id: u32) {
         let mut title = self.title(track);
         if index != 0 {
             title += &format!(", lane {}", index + 1);
         }
         // Threads first, then each device's streams by number.
         let position = match track {
-            Track::Thread(_) => 0,
+            Track::Thread(_) | Track::Ranges(_) => 0,
             Track::Stream { device, stream } => {
                 (device.clamp(0, 20_000) as u64 + 1) * 100_000 + stream.min(99_999)
             }
@@ -95,7 +117,6 @@ impl Tracks {
                 json.raw(r#","args":{"#).raw(&argument).raw("}}");
             });
         }
-        id
     }
 
     fn title(&self, track: Track) -> String {
@@ -105,10 +126,12 @@ impl Tracks {
                 let name = name.or_else(|| identity::thread_name(thread));
                 (format!("thread {thread}"), name)
             }
+            Track::Ranges(thread) => (format!("thread {thread} ranges"), None),
             Track::Stream { device, stream } => {
-                let title = match stream {
-                    0 => format!("device {device}"),
-                    _ => format!("device {device} stream {stream}"),
+                let title = match (stream, self.stream_names.get(&(device, stream))) {
+                    (_, Some(name)) => format!("device {device} stream {stream}: {name}"),
+                    (0, None) => format!("device {device}"),
+                    (_, None) => format!("device {device} stream {stream}"),
                 };
                 (title, self.device_names.get(&device).cloned())
             }

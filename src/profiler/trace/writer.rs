@@ -5,6 +5,7 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
 use super::buffers::Buffers;
+use super::entry::Texts;
 use super::events::Events;
 use super::file::TraceFile;
 use crate::profiler::now;
@@ -45,13 +46,13 @@ impl Writer {
                 None => buffers.mark_read(part),
             }
         }
-        let mut name = Vec::new();
+        let mut texts = Texts::default();
         while let Some(mut first) = firsts.peek_mut() {
             let part = &mut parts[first.0.1];
             if let Some(entry) = part.first() {
                 part.skip(entry);
-                if let Some(record) = entry.load(&mut name) {
-                    self.events.add(&record, &name);
+                if let Some(record) = entry.load(&mut texts) {
+                    self.events.add(&record, &texts);
                 }
             }
             match part.first().map(|entry| entry.order()).filter(is_due) {

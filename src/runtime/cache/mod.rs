@@ -9,13 +9,14 @@ mod class;
 pub mod fast_path;
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use class::Request;
 
 use super::driver::Driver;
 use super::progress::{BusyStreams, Mark, Progress};
-use crate::backend::{Address, Properties};
+use crate::backend::{Address, BlockInfo, Properties};
 use crate::error::bail;
 use crate::lockfree::Handle;
 use crate::process::thread_id;
@@ -68,6 +69,9 @@ pub struct Cache {
     max_cached: usize,
     classes: Classes,
     misses: AtomicU64,
+    /// The end of each block that the driver has given, by the address that callers get. Only a
+    /// miss or a release changes it.
+    extents: Mutex<BTreeMap<Address, Address>>,
     driver: Arc<Driver>,
 }
 
@@ -133,6 +137,7 @@ impl Cache {
             max_cached,
             classes,
             misses: AtomicU64::new(0),
+            extents: Mutex::default(),
             driver: owner.driver,
         }
     }
@@ -271,7 +276,17 @@ impl Cache {
             block = padded(alignment)?;
         }
         self.misses.fetch_add(1, Relaxed);
+        (self.extents.lock()).insert(block.address, block.base + block.capacity);
         Ok(block)
+    }
+
+    /// `None` if the address is in no memory of the cache's. Else the block in use that holds it,
+    /// if one does.
+    pub fn find(&self, address: Address) -> Option<Option<BlockInfo>> {
+        let (&start, &end) = self.extents.lock().range(..=address).next_back()?;
+        let describe = |request: Request| BlockInfo::new(start, request.size, request.kind);
+        let in_use = || self.request_of(start).map(describe);
+        (address < end).then(|| in_use().filter(|block| block.holds(address)))
     }
 
     pub fn request_of(&self, address: Address) -> Option<Request> {
@@ -378,6 +393,7 @@ impl Cache {
     /// Gives a block back to the driver, once the work that touches it is over.
     fn release(&self, block: &Block) {
         block.fence.iter().for_each(Mark::wait);
+        self.extents.lock().remove(&block.address);
         // SAFETY: the block is the driver's and in no arena, and no queued work touches it.
         self.driver
             .dispose(|backend| unsafe { backend.free(block.request.kind, block.base) });

@@ -1,0 +1,197 @@
+/* The program's own streams, events and memory. The driver is simulated, and ends the test on a
+ * call with a dead stream, and on two streams that touch a block with nothing to order them. */
+
+#include "driver.h"
+#include "listener.h"
+#include "settings.h"
+
+enum { SIZE = 4096 };
+
+static rig_t rig;
+
+static offload_stream_t adopt(void *native) {
+  offload_stream_t stream;
+  OK(offload_stream_adopt(rig.device, native, &stream));
+  return stream;
+}
+
+static void check_bytes(offload_stream_t stream, const void *block, char value) {
+  char seen[SIZE];
+  OK(offload_memory_copy(stream, seen, block, SIZE, OFFLOAD_COPY_TO_HOST, OFFLOAD_FLAG_BLOCKING));
+  CHECK(seen[0] == value && seen[SIZE - 1] == value);
+}
+
+TEST(our_work_is_in_order_with_the_programs) {
+  setenv("SIM_DEFAULT_STREAM", "1", 1);
+  rig = open_device(0);
+  void *natives[] = {sim_stream_create(0), NULL}, *block = sim_alloc(0, SIZE);
+  for (size_t i = 0; i < LENGTH(natives); i++) {
+    void *seen;
+    sim_fill(0, natives[i], block, 1, SIZE);
+    offload_stream_t stream = adopt(natives[i]);
+    OK(offload_stream_native(stream, &seen));
+    CHECK(seen == natives[i]);
+    check_bytes(stream, block, 1);
+    OK(offload_memory_fill(stream, block, SIZE, "x", 1));
+    OK(pool_release(rig.streams, stream));
+    sim_fill(0, natives[i], block, 2, SIZE);
+    sim_synchronize(0, natives[i]);
+  }
+  sim_destroy(0, natives[0]);
+  sim_destroy(0, block);
+  OK(offload_runtime_stop());
+}
+
+static void release_with_work_pending(void) {
+  start_with_small_pools();
+  rig = open_device(0);
+  void *native = sim_stream_create(0);
+  offload_stream_t stream = adopt(native);
+  void *block = allocate(&rig, SIZE, stream);
+  sim_hold(0, true);
+  OK(offload_memory_fill(stream, block, SIZE, "x", 1));
+  sim_fill(0, native, block, 1, SIZE);
+  OK(offload_memory_free(rig.device, block, stream));
+  OK(pool_release(rig.streams, stream));
+  sim_destroy(0, native);
+
+  CHECK(allocate(&rig, SIZE, NULL) != block);
+  sim_hold(0, false);
+  OK(offload_device_synchronize(rig.device));
+  CHECK(allocate(&rig, SIZE, NULL) == block);
+  check_bytes(take_stream(&rig), block, 1);
+  OK(offload_runtime_stop());
+}
+
+TEST(a_release_does_not_wait_and_the_stream_may_go_at_once) {
+  traced_and_not(release_with_work_pending);
+}
+
+TEST(a_stream_that_was_left_busy_can_adopt) {
+  start_with_small_pools();
+  rig = open_device(0);
+  offload_stream_t stream = take_stream(&rig);
+  void *native = sim_stream_create(0), *block = allocate(&rig, SIZE, NULL);
+  sim_hold(0, true);
+  OK(offload_memory_fill(stream, block, SIZE, "x", 1));
+  OK(pool_release(rig.streams, stream));
+  CHECK(adopt(native) == stream);
+  sim_hold(0, false);
+  OK(offload_stream_synchronize(stream));
+  check_bytes(take_stream(&rig), block, 'x');
+  OK(pool_release(rig.streams, stream));
+  sim_destroy(0, native);
+  OK(offload_runtime_stop());
+}
+
+TEST(a_native_stream_keeps_one_number_in_records) {
+  listener_t *listener = listen_to(OFFLOAD_KIND_FILL, 0);
+  rig = open_device(0);
+  void *natives[] = {sim_stream_create(0), sim_stream_create(0)};
+  for (int i = 0; i < 4; i++) {
+    offload_stream_t stream = i < 3 ? adopt(natives[i % 2]) : take_stream(&rig);
+    OK(offload_memory_fill(stream, allocate(&rig, 1, NULL), 1, "x", 1));
+    OK(offload_stream_synchronize(stream));
+    OK(pool_release(rig.streams, stream));
+    EQUAL(listener->heard[i].record.timing, OFFLOAD_TIMING_DEVICE);
+  }
+#define NUMBER(index) listener->heard[index].record.stream
+  CHECK(NUMBER(0) == NUMBER(2) && NUMBER(0) != NUMBER(1) && NUMBER(3) < NUMBER(0));
+  sim_destroy(0, natives[0]);
+  sim_destroy(0, natives[1]);
+  OK(offload_runtime_stop());
+}
+
+TEST(a_stream_that_is_of_no_use_is_refused) {
+  offload_stream_t stream;
+  rig = open_device(0);
+  open_device(1);
+  void *other = sim_stream_create(1);
+  if (!IS_ROCM_5) {
+    FAILS(INVALID_ARGUMENT, offload_stream_adopt(rig.device, other, &stream));
+    SAYS("another device");
+  }
+  FAILS(UNSUPPORTED, offload_stream_adopt(rig.device, (void *)2, &stream));
+  EQUAL(stats_of(rig.streams).in_use, 0);
+  sim_destroy(1, other);
+  OK(offload_runtime_stop());
+  OK(offload_runtime_stop());
+}
+
+TEST(an_adopted_event_orders_streams_both_ways_and_is_not_destroyed) {
+  rig = open_device(0);
+  void *native = sim_stream_create(0), *own_event = sim_event_create(0), *seen;
+  void *block = allocate(&rig, SIZE, NULL);
+  offload_stream_t stream = take_stream(&rig);
+  offload_event_t event, later = take_event(&rig);
+  bool is_done;
+  int64_t ns;
+  FAILS(INVALID_ARGUMENT, offload_event_adopt(rig.device, NULL, &event));
+  OK(offload_event_adopt(rig.device, own_event, &event));
+  sim_hold(0, true);
+  sim_fill(0, native, block, 1, SIZE);
+  sim_record(0, own_event, native);
+  OK(offload_event_query(event, &is_done));
+  CHECK(!is_done);
+  OK(offload_stream_wait(stream, event));
+  sim_hold(0, false);
+  check_bytes(stream, block, 1);
+  OK(offload_event_record_timed(later, stream));
+  OK(offload_event_elapsed(event, later, &ns));
+  CHECK(ns > -1000 && ns < 100000000000);
+
+  OK(offload_event_record(event, stream));
+  OK(offload_event_native(event, &seen));
+  CHECK(seen == own_event);
+  OK(pool_release(rig.events, event));
+  OK(pool_trim(rig.events, 0));
+  sim_destroy(0, own_event);
+  sim_destroy(0, native);
+  OK(offload_runtime_stop());
+}
+
+TEST(a_block_that_the_programs_streams_had_waits_for_them) {
+  rig = open_device(0);
+  void *native = sim_stream_create(0), *block = allocate(&rig, SIZE, NULL);
+  sim_fill(0, native, block, 1, SIZE);
+  OK(offload_memory_free(rig.device, block, OFFLOAD_ANY_STREAM));
+  CHECK(allocate(&rig, SIZE, NULL) == block);
+  check_bytes(take_stream(&rig), block, 1);
+  sim_destroy(0, native);
+  OK(offload_runtime_stop());
+}
+
+TEST(the_driver_is_asked_of_blocks_that_are_not_ours) {
+  const rig_t rigs[] = {open_device(0), open_device(1)};
+  char *block = sim_alloc(1, SIZE);
+  offload_memory_info_t info = SIZED(offload_memory_info_t);
+  OK(offload_memory_find(block + 9, &info));
+  CHECK(info.device == rigs[1].device && info.block == block && info.size == SIZE);
+  EQUAL(info.kind, OFFLOAD_MEMORY_DEVICE);
+  FAILS(NOT_FOUND, offload_memory_find(&info, &info));
+  EQUAL(sim_lingering_error(), 0);
+  sim_destroy(1, block);
+  OK(offload_runtime_stop());
+  OK(offload_runtime_stop());
+}
+
+static void copy_rows(void) {
+  char from[6][8] = {"abcd", "efgh", "ijkl", "mnop", "qrst", "uvwx"}, seen[13] = "";
+  rig = open_device(0);
+  offload_stream_t stream = take_stream(&rig);
+  void *block = allocate(&rig, 12, NULL);
+  OK(offload_memory_copy_strided(
+      stream, &SIZED(offload_strided_copy_t, .to = block, .from = from, .width = 2, .height = 3,
+                     .depth = 2, .from_row_pitch = 8, .direction = OFFLOAD_COPY_TO_DEVICE)));
+  const uint64_t rows = sim_calls(BY_VENDOR("cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync"));
+  EQUAL(rows, IS_CUDA && getenv("SIM_MAX_PITCH") ? 6 : 0);
+  OK(offload_memory_copy(stream, seen, block, 12, OFFLOAD_COPY_TO_HOST, OFFLOAD_FLAG_BLOCKING));
+  CONTAINS(seen, "abefijmnqruv");
+  OK(offload_runtime_stop());
+}
+
+TEST(a_strided_copy_is_the_drivers_own_unless_that_refuses) {
+  EQUAL(in_child(copy_rows), 0);
+  setenv("SIM_MAX_PITCH", "4", 1);
+  copy_rows();
+}

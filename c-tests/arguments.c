@@ -1,0 +1,130 @@
+/* What the calls for devices and backends make of odd arguments. `offload check` has the rest. */
+
+#include "device.h"
+#include "listener.h"
+
+static offload_backend_info_t backend_at(size_t index) {
+  offload_backend_info_t info = SIZED(offload_backend_info_t);
+  OK(offload_backend_info(index, &info));
+  return info;
+}
+
+TEST(a_list_of_backends_is_checked_and_a_refused_one_starts_nothing) {
+  FAILS(INVALID_ARGUMENT, offload_runtime_start_backends(NULL));
+  FAILS(INVALID_ARGUMENT, offload_runtime_start_backends("host;cuda"));
+  FAILS(NOT_FOUND, offload_runtime_start_backends("host,cdua"));
+  SAYS("cdua");
+  FAILS(NOT_STARTED, offload_runtime_stop());
+  OK(offload_runtime_start_backends("-host"));
+  const char *reason = backend_at(2).reason;
+  OK(offload_runtime_start());
+  CONTAINS(reason, "no start has asked");
+  EQUAL(backend_at(2).device_count, 1);
+  OK(offload_runtime_stop());
+  OK(offload_runtime_stop());
+}
+
+TEST(a_backend_is_loaded_by_its_path) {
+  unsetenv("OFFLOAD_BACKENDS");
+  FAILS(NOT_STARTED, offload_backend_load(EXAMPLE_BACKEND));
+  OK(offload_runtime_start_backends("host"));
+  FAILS(NOT_FOUND, offload_backend_load("/nowhere/libmine.so"));
+  SAYS("/nowhere/libmine.so");
+  FAILS(NOT_FOUND, offload_backend_load("libm.so.6"));
+  SAYS("offload_backend_table");
+  OK(offload_backend_load(EXAMPLE_BACKEND));
+  FAILS(DUPLICATE, offload_backend_load(EXAMPLE_BACKEND));
+  CONTAINS(backend_at(0).name, "example");
+  OK(offload_runtime_stop());
+}
+
+TEST(a_setting_loads_backends_and_warns_of_those_that_do_not_load) {
+  setenv("OFFLOAD_BACKENDS", "example", 1);
+  setenv("OFFLOAD_BACKEND_LIBRARIES", "/nowhere/libmine.so::" EXAMPLE_BACKEND, 1);
+  capture_stderr();
+  OK(offload_runtime_start_backends("example"));
+  const char *warnings = captured_stderr();
+  CONTAINS(warnings, "OFFLOAD_BACKEND_LIBRARIES: /nowhere/libmine.so");
+  CHECK(strchr(warnings, '\n')[1] == 0);
+  EQUAL(backend_at(0).device_count, 1);
+  OK(offload_runtime_stop());
+}
+
+TEST(properties_that_cannot_be_read_or_set_are_named) {
+  const rig_t rig = open_device(0);
+  uint64_t value = 5;
+  FAILS(UNSUPPORTED, offload_device_property(rig.device, 9999, &value));
+  FAILS(UNSUPPORTED, offload_device_property(rig.device, OFFLOAD_PROPERTY_PCI_ID, &value));
+  SAYS("PciId");
+  FAILS(INVALID_ARGUMENT, offload_device_set_property(rig.device, OFFLOAD_PROPERTY_FREE_MEMORY, 1));
+  FAILS(INVALID_ARGUMENT, offload_device_set_property(rig.device, OFFLOAD_PROPERTY_IS_CURRENT, 0));
+  EQUAL(value, 5);
+  OK(offload_runtime_stop());
+}
+
+TEST(a_strided_copy_that_makes_no_sense_is_refused) {
+  const rig_t rig = open_device(0);
+  offload_stream_t stream = take_stream(&rig);
+  char to[64], from[64] = "";
+  const offload_strided_copy_t fine =
+      SIZED(offload_strided_copy_t, .to = to, .from = from, .width = 4, .height = 3, .depth = 2,
+            .to_row_pitch = 8, .direction = OFFLOAD_COPY_TO_HOST, .flags = OFFLOAD_FLAG_BLOCKING);
+  listener_t *listener = listen_to(OFFLOAD_KIND_TRANSFER, 0);
+#define REFUSED(field, value, words)                                                               \
+  do {                                                                                             \
+    offload_strided_copy_t copy = fine;                                                            \
+    copy.field = value;                                                                            \
+    FAILS(INVALID_ARGUMENT, offload_memory_copy_strided(stream, &copy));                           \
+    SAYS(words);                                                                                   \
+  } while (0)
+  REFUSED(from_row_pitch, 3, "source's row pitch");
+  REFUSED(to_slice_pitch, 19, "destination's slice pitch");
+  REFUSED(from, NULL, "source is null");
+  REFUSED(depth, SIZE_MAX / 2, "past the end");
+  REFUSED(height, SIZE_MAX, "past the end");
+  REFUSED(direction, 0, "direction");
+  OK(offload_memory_copy_strided(stream, &fine));
+  const offload_record_t *record = only_heard(listener, OFFLOAD_KIND_TRANSFER);
+  CHECK(record->size == 24 && record->flags == OFFLOAD_RECORD_STRIDED);
+  OK(offload_runtime_stop());
+}
+
+TEST(only_events_that_took_the_time_have_a_time_between_them) {
+  setenv("OFFLOAD_HOST_DEVICES", "2", 1);
+  const rig_t rig = open_device(0), other = open_device(1);
+  offload_stream_t stream = take_stream(&rig);
+  offload_event_t first = take_event(&rig), second = take_event(&rig), far = take_event(&other);
+  int64_t ns;
+  OK(offload_event_record_timed(first, stream));
+  FAILS(INVALID_ARGUMENT, offload_event_elapsed(first, second, &ns));
+  OK(offload_event_record_timed(second, stream));
+  OK(offload_event_record(second, stream));
+  FAILS(INVALID_ARGUMENT, offload_event_elapsed(first, second, &ns));
+  OK(offload_event_record_timed(far, take_stream(&other)));
+  FAILS(INVALID_ARGUMENT, offload_event_elapsed(first, far, &ns));
+  OK(offload_event_elapsed(first, first, &ns));
+  EQUAL(ns, 0);
+  OK(offload_runtime_stop());
+  OK(offload_runtime_stop());
+}
+
+static int release_stream(void *argument) {
+  void **loan = argument;
+  return pool_release(loan[0], loan[1]);
+}
+
+TEST(a_stream_that_a_host_function_released_is_its_own_again_for_the_next_holder) {
+  setenv("LIBOMPTARGET_NUM_INITIAL_STREAMS", "2", 1);
+  const rig_t rig = open_device(0);
+  offload_stream_t own = take_stream(&rig), adopted;
+  void *native, *seen;
+  FAILS(INVALID_ARGUMENT, offload_stream_adopt(rig.device, NULL, &adopted));
+  OK(offload_stream_native(own, &native));
+  OK(offload_stream_adopt(rig.device, native, &adopted));
+  OK(offload_stream_call(own, release_stream, (void *[]){rig.streams, adopted}));
+  OK(offload_stream_synchronize(own));
+  CHECK(take_stream(&rig) == adopted);
+  OK(offload_stream_native(adopted, &seen));
+  CHECK(seen != native);
+  OK(offload_runtime_stop());
+}
