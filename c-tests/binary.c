@@ -47,6 +47,22 @@ TEST(a_compressed_image_is_inflated_once) {
   OK(binary_destroy(binary));
 }
 
+TEST(each_unit_of_a_library_has_its_own_best_image) {
+  offload_binary_t binary = parse(CORPUS "/nvcc135_two_units.so");
+  size_t index;
+  EQUAL(info_of(binary, 1).unit, 0);
+  EQUAL(info_of(binary, 3).unit, 1);
+  OK(binary_select_in_unit(binary, 0, NULL, "sm_89", &index));
+  EQUAL(index, 1);
+  OK(binary_select_in_unit(binary, 1, NULL, "sm_89", &index));
+  EQUAL(index, 2);
+  FAILS(NOT_FOUND, binary_select_in_unit(binary, 1, NULL, "sm_90", &index));
+  SAYS("unit 1 has cubin for sm_89");
+  FAILS(NOT_FOUND, binary_select_in_unit(binary, 2, NULL, "sm_89", &index));
+  SAYS("there is no unit 2, of 2");
+  OK(binary_destroy(binary));
+}
+
 TEST(bad_input_names_the_field_and_its_offset) {
   offload_binary_t binary = parse(CORPUS "/ob15_x86.bin"), untouched = binary;
   FAILS(INVALID_BINARY, binary_parse(bytes, size / 2, &untouched));

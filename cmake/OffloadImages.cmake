@@ -46,12 +46,14 @@ extern const size_t @name@_size;
     set(source "${folder}/${name}.cpp")
   endif()
   file(CONFIGURE OUTPUT "${source}" @ONLY CONTENT [[
-__asm__(".pushsection .rodata\n"
+__asm__(".pushsection .offload.images, \"a\"\n"
         ".globl @name@, @name@_size\n"
         ".hidden @name@, @name@_size\n"
         ".balign 16\n"
         "@name@: .incbin \"@binary@\"\n"
-        "1: .balign 8\n"
+        "1: .popsection\n"
+        ".pushsection .rodata\n"
+        ".balign 8\n"
         "@name@_size: .quad 1b - @name@\n"
         ".popsection");
 ]])

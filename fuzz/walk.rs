@@ -13,6 +13,10 @@ pub fn walk(magic: &[u8], input: &[u8]) {
         if let Ok(best) = binary.select(&Target::new("", arch)) {
             assert!(best < binary.images().len());
         }
+        for unit in binary.units() {
+            let candidates = unit.candidates(&Target::new("", arch));
+            assert!(candidates.iter().all(|index| unit.indices().contains(index)));
+        }
     }
     for image in binary.images() {
         if let Ok(data) = image.data() {

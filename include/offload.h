@@ -482,6 +482,9 @@ typedef struct offload_image_info_t {
   uint32_t flags;
   // 1 if `binary_image_data` has to inflate it, else 0.
   uint32_t is_compressed;
+  // The number of its unit: the images that are the same code for different devices. Units
+  // count from 0, and the images of each follow one another.
+  size_t unit;
 } offload_image_info_t;
 
 // A kernel or global of an image.
@@ -523,8 +526,8 @@ typedef struct offload_entry_t {
 } offload_entry_t;
 
 // Lists the device images in a file's bytes: LLVM offload binaries, clang bundles and NVIDIA
-// fatbins, alone or in ELF files and archives, or one bare image. No payload is copied, so the
-// bytes must stay until `binary_destroy`. They need no alignment.
+// fatbins, alone or in ELF files, bitcode and archives, or one bare image. The list points into
+// the bytes, so they must stay until `binary_destroy`. They need no alignment.
 //
 // Errors: INVALID_BINARY, naming the field and its offset; UNSUPPORTED, naming the kind of file.
 offload_status_t binary_parse(const void *bytes, size_t size, offload_binary_t *binary);
@@ -543,7 +546,7 @@ offload_status_t binary_image_info(offload_binary_t binary,
                                    offload_image_info_t *info);
 
 // Gives an image's bytes, valid until `binary_destroy`. They are within the parsed ones, unless
-// the image is compressed: then the first call inflates it.
+// those are bitcode or the image is compressed: then the first call inflates it.
 //
 // Errors: NOT_FOUND; INVALID_BINARY or OUT_OF_MEMORY if it cannot be inflated.
 offload_status_t binary_image_data(offload_binary_t binary,
@@ -567,6 +570,16 @@ offload_status_t binary_select(offload_binary_t binary,
                                const char *triple,
                                const char *arch,
                                size_t *index);
+
+// As `binary_select`, among the images of one unit. A library has a unit for each source file,
+// and a device needs an image of each. The last image has the highest `unit`.
+//
+// Errors: NOT_FOUND if there is no such unit, or with why each of its images was passed over.
+offload_status_t binary_select_in_unit(offload_binary_t binary,
+                                       size_t unit,
+                                       const char *triple,
+                                       const char *arch,
+                                       size_t *index);
 
 // Reads the first entry of a table that a running program gives to libomptarget. `size` is the
 // number of bytes from `table` to the table's end.

@@ -71,6 +71,9 @@ pub struct offload_image_info_t {
     pub flags: u32,
     /// 1 if `binary_image_data` has to inflate it, else 0.
     pub is_compressed: u32,
+    /// The number of its unit: the images that are the same code for different devices. Units
+    /// count from 0, and the images of each follow one another.
+    pub unit: usize,
 }
 
 /// A kernel or global of an image.

@@ -22,6 +22,14 @@ pub struct Field {
 }
 
 impl Field {
+    pub fn new(value: u64, name: &'static str, offset: usize) -> Self {
+        Self {
+            value,
+            name,
+            offset,
+        }
+    }
+
     /// The error for a value that cannot be right.
     #[cold]
     pub fn invalid(self, why: impl Display) -> Error {
@@ -45,12 +53,7 @@ impl Field {
             least: usize,
             most: usize,
         ) -> Error {
-            Field {
-                value,
-                name,
-                offset,
-            }
-            .out_of_range(least, most)
+            Field::new(value, name, offset).out_of_range(least, most)
         }
         if (least as u64..=most as u64).contains(&self.value) {
             Ok(self.value as usize)
@@ -105,12 +108,7 @@ impl<'a> Bytes<'a> {
         };
         let mut value = [0; 8];
         value[..SIZE].copy_from_slice(raw);
-        let value = u64::from_le_bytes(value);
-        Ok(Field {
-            value,
-            name,
-            offset,
-        })
+        Ok(Field::new(u64::from_le_bytes(value), name, offset))
     }
 
     /// What follows the first `count` bytes, if anything does.

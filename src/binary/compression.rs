@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use miniz_oxide::inflate::stream::{InflateState, inflate};
 use miniz_oxide::{DataFormat, MZFlush, MZStatus};
-use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
+use zstd_safe::{DCtx, DParameter, InBuffer, OutBuffer};
 
 use super::bytes::{Bytes, Field};
 use super::limits::MAX_INFLATED_SIZE;
@@ -15,6 +15,8 @@ use crate::{Error, Result};
 /// No LZ4 block inflates by more than this factor.
 const LZ4_MAX_RATIO: usize = 255;
 const CHUNK_SIZE: usize = 32 << 10;
+pub const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+pub const ZSTD_MAX_BLOCK_SIZE: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
@@ -61,6 +63,15 @@ impl<'a> Compressed<'a> {
         })
     }
 
+    /// A zstd frame with no container around it. `None` if it does not state its plain size.
+    pub fn zstd_frame(frame: Bytes<'a>) -> Result<Option<Self>> {
+        let Ok(Some(size)) = zstd_safe::get_frame_content_size(frame.data) else {
+            return Ok(None);
+        };
+        let size = Field::new(size, "plain size of the zstd frame", frame.origin);
+        Self::new(Method::Zstd, frame, size).map(Some)
+    }
+
     /// The plain bytes, if someone has asked for them before.
     pub fn inflated(&self) -> Option<&[u8]> {
         self.plain.get().map(Vec::as_slice)
@@ -71,23 +82,35 @@ impl<'a> Compressed<'a> {
         if let Some(plain) = self.inflated() {
             return Ok(plain);
         }
-        // Asking for one byte more exposes a stream that is longer than it says.
-        let plain = self.prefix(self.plain_size + 1)?;
+        let mut plain = Vec::new();
+        self.inflate_into(&mut plain)?;
         Ok(self.plain.get_or_init(|| plain))
+    }
+
+    /// Puts the plain bytes in `plain`, in the place of what it held.
+    pub fn inflate_into(&self, plain: &mut Vec<u8>) -> Result<()> {
+        // Asking for one byte more exposes a stream that is longer than it says.
+        self.prefix_into(self.plain_size + 1, plain)
     }
 
     /// At least the first `wanted` plain bytes, or all if there are fewer.
     pub fn prefix(&self, wanted: usize) -> Result<Vec<u8>> {
-        let plain = match self.method {
-            Method::Zlib => self.zlib_prefix(wanted),
-            Method::Zstd => self.zstd_prefix(wanted),
-            Method::Lz4 => self.lz4_block(),
+        let mut plain = Vec::new();
+        self.prefix_into(wanted, &mut plain).map(|()| plain)
+    }
+
+    fn prefix_into(&self, wanted: usize, plain: &mut Vec<u8>) -> Result<()> {
+        plain.clear();
+        match self.method {
+            Method::Zlib => self.zlib_prefix(wanted, plain),
+            Method::Zstd => self.zstd_prefix(wanted, plain),
+            Method::Lz4 => self.lz4_block(plain),
         }?;
         let declared = self.plain_size;
         if !(wanted.min(declared)..=declared).contains(&plain.len()) {
             return Err(self.damaged(format_args!("it does not hold the stated {declared} bytes")));
         }
-        Ok(plain)
+        Ok(())
     }
 
     /// Where the stream ends, for a container that does not say.
@@ -99,14 +122,13 @@ impl<'a> Compressed<'a> {
         }
     }
 
-    fn zlib_prefix(&self, wanted: usize) -> Result<Vec<u8>> {
-        let mut plain = Vec::new();
-        self.run_zlib(wanted, |chunk| {
-            reserve(&mut plain, chunk.len())?;
+    fn zlib_prefix(&self, wanted: usize, plain: &mut Vec<u8>) -> Result<()> {
+        let used = self.run_zlib(wanted, |chunk| {
+            reserve(plain, chunk.len())?;
             plain.extend_from_slice(chunk);
             Ok(())
-        })?;
-        Ok(plain)
+        });
+        used.map(drop)
     }
 
     /// Feeds `sink` until the stream ends or `wanted` bytes are out. Returns the input used.
@@ -132,43 +154,31 @@ impl<'a> Compressed<'a> {
         Ok(used)
     }
 
-    fn zstd_prefix(&self, wanted: usize) -> Result<Vec<u8>> {
-        // The decoder holds a whole window back until its frame ends. To get at a prefix we end
-        // the frame ourselves: an empty last block, and room for a checksum.
-        const EARLY_END: &[u8] = &[1, 0, 0, 0, 0, 0, 0];
-        let mut input = self.stream.data;
-        let mut decoder = FrameDecoder::new();
-        decoder.set_max_window_size(MAX_INFLATED_SIZE);
-        let damaged = |cause| self.damaged(cause);
-        decoder.init(&mut input).map_err(damaged)?;
-        if wanted > self.plain_size {
-            // The decoder aborts when memory runs out, so first see that there is enough.
-            reserve(&mut Vec::new(), self.plain_size.saturating_mul(3))?;
+    fn zstd_prefix(&self, wanted: usize, plain: &mut Vec<u8>) -> Result<()> {
+        const MAX_WINDOW_LOG: u32 = 31;
+        let damaged = |code| self.damaged(zstd_safe::get_error_name(code).to_lowercase());
+        let no_memory = || error!(OutOfMemory, "no memory for a zstd decoder");
+        let mut decoder = DCtx::try_create().ok_or_else(no_memory)?;
+        (decoder.set_parameter(DParameter::WindowLogMax(MAX_WINDOW_LOG))).map_err(damaged)?;
+        // Given room for the whole frame, the decoder writes straight into it.
+        reserve(plain, wanted.min(self.plain_size + 1))?;
+        let room = plain.capacity();
+        let (mut input, mut output) =
+            (InBuffer::around(self.stream.data), OutBuffer::around(plain));
+        let still_needed = decoder.decompress_stream(&mut output, &mut input);
+        if still_needed.map_err(damaged)? != 0 && output.pos() < room {
+            return Err(self.damaged("it is cut short"));
         }
-        let whole = decoder
-            .decode_blocks(&mut input, BlockDecodingStrategy::UptoBytes(wanted))
-            .map_err(damaged)?;
-        if !whole {
-            decoder
-                .decode_blocks(EARLY_END, BlockDecodingStrategy::All)
-                .map_err(damaged)?;
-        }
-        let plain = decoder.collect().unwrap_or_default();
-        let stated = decoder.get_checksum_from_data();
-        if whole && stated.is_some() && stated != decoder.get_calculated_checksum() {
-            return Err(self.damaged("its checksum is wrong"));
-        }
-        Ok(plain)
+        Ok(())
     }
 
-    fn lz4_block(&self) -> Result<Vec<u8>> {
-        let mut plain = Vec::new();
-        reserve(&mut plain, self.plain_size)?;
+    fn lz4_block(&self, plain: &mut Vec<u8>) -> Result<()> {
+        reserve(plain, self.plain_size)?;
         plain.resize(self.plain_size, 0);
-        let size = lz4_flex::block::decompress_into(self.stream.data, &mut plain)
+        let size = lz4_flex::block::decompress_into(self.stream.data, plain)
             .map_err(|cause| self.damaged(cause))?;
         plain.truncate(size);
-        Ok(plain)
+        Ok(())
     }
 
     fn damaged(&self, cause: impl Display) -> Error {
@@ -180,29 +190,19 @@ impl<'a> Compressed<'a> {
     }
 }
 
-fn reserve(buffer: &mut Vec<u8>, more: usize) -> Result<()> {
+pub fn reserve(buffer: &mut Vec<u8>, more: usize) -> Result<()> {
     buffer
         .try_reserve(more)
         .map_err(|_| error!(OutOfMemory, "no memory to inflate {more} more bytes"))
 }
 
 /// Steps from block header to block header, inflating nothing.
-fn zstd_frame_length(frame: Bytes) -> Result<usize> {
-    const RUN_OF_ONE_BYTE: u64 = 1;
-    let descriptor = frame.u16(4, "zstd frame header")?.value as usize & 0xff;
-    let single_segment = descriptor >> 5 & 1;
-    let dictionary_field = [0, 1, 2, 4][descriptor & 3];
-    let size_field = [single_segment, 2, 4, 8][descriptor >> 6];
-    let checksum_field = descriptor & 4;
-    let mut end = 5 + (1 - single_segment) + dictionary_field + size_field;
-    loop {
-        // A block header has three bytes, so read one byte early.
-        let header = frame.u32(end - 1, "zstd block header")?.value >> 8;
-        let is_run = header >> 1 & 3 == RUN_OF_ONE_BYTE;
-        end += 3 + if is_run { 1 } else { header as usize >> 3 };
-        if header & 1 == 1 {
-            end += checksum_field;
-            return frame.u16(end - 2, "end of the zstd frame").map(|_| end);
-        }
-    }
+pub fn zstd_frame_length(frame: Bytes) -> Result<usize> {
+    zstd_safe::find_frame_compressed_size(frame.data).map_err(|code| {
+        let (offset, cause) = (frame.origin, zstd_safe::get_error_name(code).to_lowercase());
+        error!(
+            InvalidBinary,
+            "zstd stream at offset {offset} is damaged: {cause}"
+        )
+    })
 }

@@ -37,6 +37,12 @@ pub fn is_relocatable(data: &[u8]) -> bool {
     data.starts_with(MAGIC) && data.get(16..18) == Some(&[1, 0])
 }
 
+/// The ABI version, which for AMD is that of the code object, and whether it is relocatable.
+pub fn form(data: &[u8]) -> Option<(u8, bool)> {
+    let abi_version = *data.strip_prefix(MAGIC)?.get(4)?;
+    Some((abi_version, is_relocatable(data)))
+}
+
 impl<'a> Elf<'a> {
     pub fn parse(data: &'a [u8]) -> Result<Self> {
         match data.get(4..6) {

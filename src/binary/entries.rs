@@ -160,7 +160,7 @@ pub fn entries_in_file(data: &[u8]) -> Result<Vec<NamedEntry<'_>>> {
 
 /// Where a pointer points.
 #[derive(Clone, Copy)]
-enum Place {
+pub(super) enum Place {
     Address(u64),
     InSection(SectionIndex, u64),
 }
@@ -190,7 +190,7 @@ impl Place {
 }
 
 /// What the linker or the loader will write into a section, by offset.
-fn relocated_pointers(elf: &Elf, target: SectionIndex) -> Result<FxHashMap<u64, Place>> {
+pub(super) fn relocated_pointers(elf: &Elf, target: SectionIndex) -> Result<FxHashMap<u64, Place>> {
     let is_object = elf::is_relocatable(elf.data);
     let table = elf.sections.section(target).map_err(damaged)?;
     let symbols = elf.sections.symbols(Le, elf.data, abi::SHT_SYMTAB);

@@ -4,6 +4,8 @@
 pub const MAX_INFLATED_SIZE: u64 = 4 << 30;
 /// Most images in one file.
 pub const MAX_IMAGES: usize = 1 << 20;
+/// Most bytes of memory that the list of a file's images may take.
+pub const MAX_LIST_SIZE: usize = 320 << 20;
 /// Most archives inside one another.
 pub const MAX_NESTING: u32 = 8;
 /// Most bytes of table in one offload bundle.

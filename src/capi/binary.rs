@@ -31,10 +31,7 @@ unsafe impl Sync for Texts {}
 impl Texts {
     fn of(image: &Image) -> Self {
         let target = [image.triple().as_bytes(), image.arch().as_bytes()];
-        let strings = image
-            .strings()
-            .iter()
-            .flat_map(|&(key, value)| [key, value]);
+        let strings = image.string_pairs().flat_map(|(key, value)| [key, value]);
         let terminated = |text: &[u8]| [text, b"\0"].concat();
         let all: Vec<Vec<u8>> = target.into_iter().chain(strings).map(terminated).collect();
         let pairs = all[2..].chunks(2).map(|pair| offload_string_pair_t {
@@ -69,8 +66,8 @@ pub fn pin(binary: offload_binary_t) -> Result<Pinned<'static, Parsed, false>> {
 }
 
 /// Lists the device images in a file's bytes: LLVM offload binaries, clang bundles and NVIDIA
-/// fatbins, alone or in ELF files and archives, or one bare image. No payload is copied, so the
-/// bytes must stay until `binary_destroy`. They need no alignment.
+/// fatbins, alone or in ELF files, bitcode and archives, or one bare image. The list points into
+/// the bytes, so they must stay until `binary_destroy`. They need no alignment.
 ///
 /// Errors: INVALID_BINARY, naming the field and its offset; UNSUPPORTED, naming the kind of file.
 #[unsafe(no_mangle)]
@@ -124,13 +121,14 @@ pub unsafe extern "C" fn binary_image_info(
             string_count: texts.pairs.len(),
             flags: image.flags(),
             is_compressed: image.compression().is_some().into(),
+            unit: image.unit(),
             ..abi::blank()
         })
     })
 }
 
 /// Gives an image's bytes, valid until `binary_destroy`. They are within the parsed ones, unless
-/// the image is compressed: then the first call inflates it.
+/// those are bitcode or the image is compressed: then the first call inflates it.
 ///
 /// Errors: NOT_FOUND; INVALID_BINARY or OUT_OF_MEMORY if it cannot be inflated.
 #[unsafe(no_mangle)]
@@ -187,17 +185,47 @@ pub unsafe extern "C" fn binary_select(
 ) -> offload_status_t {
     guard(|| {
         let out = unsafe { Out::new(index, "index") }?;
-        let text = |text| {
-            unsafe { string(text, "") }
-                .unwrap_or_default()
-                .to_string_lossy()
-        };
-        let (triple, arch) = (text(triple), text(arch));
-        if triple.is_empty() && arch.is_empty() {
-            return Err(error!(InvalidArgument, "a triple or an arch is needed"));
-        }
-        out.set(pin(binary)?.binary.select(&Target::new(&triple, &arch))?)
+        let parsed = pin(binary)?;
+        out.set(unsafe { with_target(triple, arch, |target| parsed.binary.select(target)) }?)
     })
+}
+
+/// As `binary_select`, among the images of one unit. A library has a unit for each source file,
+/// and a device needs an image of each. The last image has the highest `unit`.
+///
+/// Errors: NOT_FOUND if there is no such unit, or with why each of its images was passed over.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn binary_select_in_unit(
+    binary: offload_binary_t,
+    unit: usize,
+    triple: *const c_char,
+    arch: *const c_char,
+    index: *mut usize,
+) -> offload_status_t {
+    guard(|| {
+        let (out, parsed) = (unsafe { Out::new(index, "index") }?, pin(binary)?);
+        let count = parsed.binary.unit_count();
+        let missing = || error!(NotFound, "there is no unit {unit}, of {count}");
+        let unit = parsed.binary.unit(unit).ok_or_else(missing)?;
+        out.set(unsafe { with_target(triple, arch, |target| unit.select(target)) }?)
+    })
+}
+
+unsafe fn with_target(
+    triple: *const c_char,
+    arch: *const c_char,
+    select: impl FnOnce(&Target) -> Result<usize>,
+) -> Result<usize> {
+    let text = |text| {
+        unsafe { string(text, "") }
+            .unwrap_or_default()
+            .to_string_lossy()
+    };
+    let (triple, arch) = (text(triple), text(arch));
+    if triple.is_empty() && arch.is_empty() {
+        return Err(error!(InvalidArgument, "a triple or an arch is needed"));
+    }
+    select(&Target::new(&triple, &arch))
 }
 
 /// Reads the first entry of a table that a running program gives to libomptarget. `size` is the

@@ -4,10 +4,15 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Deref;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use memmap2::Mmap;
+use memmap2::{Mmap, UncheckedAdvice};
 
 use crate::failure::{Failure, Outcome};
+
+/// Linux gives a process about 65,000 mappings, and the allocator needs some. Later files are read.
+const MAX_MAPPINGS: usize = 16_000;
+static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
 
 pub enum Input {
     Mapped(Mmap),
@@ -27,9 +32,13 @@ impl Input {
 
     fn map(file: File) -> io::Result<Self> {
         let metadata = file.metadata()?;
-        if metadata.is_file() && metadata.len() != 0 {
+        if metadata.is_file()
+            && metadata.len() != 0
+            && MAPPINGS.load(Ordering::Relaxed) < MAX_MAPPINGS
+        {
             // SAFETY: as with every binary tool, the file must not be changed while we read it.
             if let Ok(map) = unsafe { Mmap::map(&file) } {
+                MAPPINGS.fetch_add(1, Ordering::Relaxed);
                 return Ok(Self::Mapped(map));
             }
         }
@@ -40,6 +49,22 @@ impl Input {
         let mut bytes = Vec::new();
         source.read_to_end(&mut bytes)?;
         Ok(Self::Read(bytes))
+    }
+
+    /// Takes the pages of a mapped file out of this process. They come back when they are read.
+    pub fn drop_pages(&self) {
+        if let Self::Mapped(map) = self {
+            // SAFETY: the mapping is a file's and read-only, so its contents stay the same.
+            let _ = unsafe { map.unchecked_advise(UncheckedAdvice::DontNeed) };
+        }
+    }
+}
+
+impl Drop for Input {
+    fn drop(&mut self) {
+        if let Self::Mapped(_) = self {
+            MAPPINGS.fetch_sub(1, Ordering::Relaxed);
+        }
     }
 }
 

@@ -1,12 +1,14 @@
 //! The `offload` command. Each subcommand is a module with an `Args` and its `run`.
 
 mod check;
+mod coverage;
 mod devices;
 mod extract;
 mod failure;
 mod input;
 mod inspect;
 mod installation;
+mod library;
 mod manual;
 mod output;
 mod pack;
@@ -25,7 +27,7 @@ use failure::Outcome;
 const EXAMPLES: &str = "\
 Examples:
   offload inspect libkernels.so               list the device images in a file
-  offload inspect --for sm_90 libkernels.so   show which one an sm_90 device gets
+  offload inspect --for sm_90 libkernels.so   say whether it runs on an sm_90 device
   offload extract -o images libkernels.so     write each image to a file
   offload pack -o saxpy.bin --image saxpy.ptx
   offload devices                             list the devices, and why a backend has none

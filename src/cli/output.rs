@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::failure::{Failure, Outcome};
 
@@ -17,7 +18,9 @@ pub fn refuse_existing(path: &Path) -> Outcome<()> {
 /// Writes a new file or, if `replace` is set, puts one in the place of the old.
 pub fn write(path: &Path, data: &[u8], replace: bool) -> Outcome<()> {
     let written = if replace {
-        let draft = path.with_file_name(format!(".offload-{}.tmp", std::process::id()));
+        static DRAFTS: AtomicUsize = AtomicUsize::new(0);
+        let (process, number) = (std::process::id(), DRAFTS.fetch_add(1, Ordering::Relaxed));
+        let draft = path.with_file_name(format!(".offload-{process}-{number}.tmp"));
         create(&draft, data)
             .and_then(|()| fs::rename(&draft, path).inspect_err(|_| drop(fs::remove_file(&draft))))
     } else {

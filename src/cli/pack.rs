@@ -1,9 +1,12 @@
 //! `offload pack`: images into an LLVM offload binary.
 
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use offload::binary::{self, PackedImage, Producer};
 
 use crate::failure::{Failure, Outcome};
@@ -23,7 +26,8 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     /// A file, or file=FILE[,triple=T][,arch=A][,kind=openmp|cuda|hip|sycl][,KEY=VALUE]...
-    #[arg(short, long = "image", value_name = "IMAGE", required = true, value_parser = parse_image)]
+    #[arg(short, long = "image", value_name = "IMAGE", required = true)]
+    #[arg(value_parser = OsStringValueParser::new().try_map(parse_image))]
     images: Vec<ImageSpec>,
 }
 
@@ -36,20 +40,26 @@ struct ImageSpec {
     strings: Vec<(String, String)>,
 }
 
-fn parse_image(text: &str) -> Result<ImageSpec, String> {
+fn parse_image(text: OsString) -> Result<ImageSpec, String> {
     let mut spec = ImageSpec::default();
-    if !text.contains('=') || Path::new(text).exists() {
+    if !text.as_bytes().contains(&b'=') || Path::new(&text).exists() {
         spec.file = text.into();
         return Ok(spec);
     }
-    for (index, part) in text.split(',').enumerate() {
+    for (index, part) in text.as_bytes().split(|&byte| byte == b',').enumerate() {
+        // A file's name may be any bytes, and all else is text.
+        let is_bare_name = index == 0 && !part.contains(&b'=');
+        if let Some(name) = part.strip_prefix(b"file=").or(is_bare_name.then_some(part)) {
+            spec.file = OsStr::from_bytes(name).into();
+            continue;
+        }
+        let part =
+            str::from_utf8(part).map_err(|_| format!("{} is not UTF-8", part.escape_ascii()))?;
         match part.split_once('=') {
-            Some(("file", value)) => spec.file = value.into(),
             Some(("triple", value)) => spec.triple = Some(value.into()),
             Some(("arch", value)) => spec.arch = Some(value.into()),
             Some(("kind", value)) => spec.producer = parse_producer(value)?,
             Some((key, value)) => spec.strings.push((key.into(), value.into())),
-            None if index == 0 => spec.file = part.into(),
             None => return Err(format!("{part:?} is not KEY=VALUE")),
         }
     }

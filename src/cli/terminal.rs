@@ -34,16 +34,29 @@ fn steers_terminal(character: char) -> bool {
 /// Prints a value as JSON. It is escaped further than JSON asks, since it may reach a terminal.
 pub fn print_json(value: &impl serde::Serialize) -> Outcome<()> {
     let mut out = stdout();
-    let text = serde_json::to_string_pretty(value)?;
-    let mut rest = &*text;
-    while let Some((at, found)) =
-        (rest.char_indices()).find(|&(_, c)| c != '\n' && steers_terminal(c))
-    {
-        write!(out, "{}\\u{:04x}", &rest[..at], u32::from(found))?;
-        rest = &rest[at + found.len_utf8()..];
-    }
-    writeln!(out, "{rest}")?;
+    serde_json::to_writer_pretty(EscapedJson(&mut out), value)?;
+    writeln!(out)?;
     Ok(out.flush()?)
+}
+
+struct EscapedJson<Out>(Out);
+
+impl<Out: io::Write> io::Write for EscapedJson<Out> {
+    /// The serialiser writes whole characters.
+    fn write(&mut self, json: &[u8]) -> io::Result<usize> {
+        let mut rest = str::from_utf8(json).map_err(io::Error::other)?;
+        while let Some((at, found)) =
+            (rest.char_indices()).find(|&(_, c)| c != '\n' && steers_terminal(c))
+        {
+            write!(self.0, "{}\\u{:04x}", &rest[..at], u32::from(found))?;
+            rest = &rest[at + found.len_utf8()..];
+        }
+        self.0.write_all(rest.as_bytes()).map(|()| json.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// Tells the user something that is not part of the output.

@@ -8,9 +8,9 @@ use offload::binary::{PackedImage, pack};
 
 use crate::{corpus_file, corpus_path, expectations};
 
-const OFFLOAD: &str = env!("CARGO_BIN_EXE_offload");
+pub const OFFLOAD: &str = env!("CARGO_BIN_EXE_offload");
 
-fn offload(folder: &Path, arguments: &[&str]) -> Output {
+pub fn offload(folder: &Path, arguments: &[&str]) -> Output {
     Command::new(OFFLOAD)
         .current_dir(folder)
         .args(arguments)
@@ -18,7 +18,7 @@ fn offload(folder: &Path, arguments: &[&str]) -> Output {
         .unwrap()
 }
 
-fn printed(output: &Output) -> String {
+pub fn printed(output: &Output) -> String {
     String::from_utf8([&output.stdout[..], &output.stderr].concat()).unwrap()
 }
 

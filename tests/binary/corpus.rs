@@ -6,7 +6,7 @@ use crate::{corpus_file, expectations};
 
 #[test]
 fn every_file_gives_its_images_at_any_alignment() {
-    assert_eq!(expectations().len(), 65);
+    assert_eq!(expectations().len(), 67);
     for (name, expected) in expectations() {
         for shift in [0, 1] {
             let buffer = [vec![0; shift], corpus_file(&name)].concat();
@@ -34,7 +34,12 @@ fn plain_payloads_point_into_the_input() {
             let inside = file
                 .as_ptr_range()
                 .contains(&image.data().unwrap().as_ptr());
-            assert_eq!(inside, image.compression().is_none(), "{name}");
+            let is_in_bitcode = name.starts_with("bitcode") && image.container() != Container::None;
+            assert_eq!(
+                inside,
+                image.compression().is_none() && !is_in_bitcode,
+                "{name}"
+            );
         }
     }
 }

@@ -160,3 +160,19 @@ fn the_number_of_images_is_limited() {
             .contains("limit of 1048576 images")
     );
 }
+
+#[test]
+fn the_memory_of_the_list_is_limited() {
+    // Each entry has the same nine strings, which are empty.
+    let (count, strings) = (400_000, 9);
+    let (strings_at, words) = (32 + count * 40, |words: &[u64]| -> Vec<u8> {
+        words.iter().flat_map(|word| word.to_le_bytes()).collect()
+    });
+    let file = [
+        words(&[0x2_ad10_ff10, strings_at + strings * 24, 32, count]),
+        words(&[0, strings_at, strings, 0, 0]).repeat(count as usize),
+        words(&[7, 0, 0]).repeat(strings as usize),
+    ];
+    let error = exercise(&file.concat()).unwrap_err();
+    assert!(error.to_string().contains("limit of 320 MiB"), "{error}");
+}

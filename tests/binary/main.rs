@@ -3,7 +3,11 @@
 mod command;
 mod corpus;
 mod damage;
+mod hidden;
+mod libraries;
+mod objects;
 mod selection;
+mod units;
 
 use std::path::PathBuf;
 

@@ -34,6 +34,9 @@ fn what_runs_where() {
     for (image, runs_on, not_on) in [
         ("sm_86", "sm_86 sm_89", "sm_80 sm_90 gfx90a x86_64"),
         ("ptx:sm_86", "sm_86 sm_90 sm_120", "sm_80"),
+        ("sm_87", "sm_87", "sm_89"),
+        ("sm_72", "sm_72", "sm_75"),
+        ("ptx:sm_87", "sm_87 sm_89", "sm_86"),
         ("sm_90a", "sm_90", "sm_100"),
         ("ptx:sm_100a", "sm_100", "sm_103 sm_120"),
         ("sm_100f", "sm_100 sm_103", "sm_101 sm_110 sm_120"),
@@ -60,7 +63,10 @@ fn what_runs_where() {
             "gfx908 gfx90a gfx942",
         ),
         ("gfx9-4-generic:xnack-", "gfx950:xnack-", "gfx950:xnack+"),
-        ("gfx11-generic", "gfx1100 gfx1153", "gfx1170 gfx1200"),
+        ("gfx11-generic", "gfx1100 gfx1154", "gfx1170 gfx1200"),
+        ("gfx11-7-generic", "gfx1170 gfx1172", "gfx1100"),
+        ("gfx12-5-generic", "gfx1250 gfx1251", "gfx1200"),
+        ("gfx13-generic", "gfx1310", "gfx1250"),
         ("gfx1250:xnack+", "gfx1250", "gfx1251"),
     ] {
         for device in runs_on.split(' ') {
@@ -78,6 +84,11 @@ fn the_best_wins_in_either_order() {
         ("sm_89", "sm_89", "sm_86"),
         ("sm_89", "sm_86", "sm_80"),
         ("sm_89", "sm_80", "ptx:sm_89"),
+        ("sm_89", "sm_80", "sm_87"),
+        ("sm_87", "sm_87", "ptx:sm_87"),
+        ("sm_87", "ptx:sm_80", "sm_86"),
+        ("sm_87", "sm_86", "sm_80"),
+        ("sm_62", "ptx:sm_50", "sm_61"),
         ("sm_90", "sm_90a", "sm_90"),
         ("sm_120", "ptx:sm_90", "ptx:sm_75"),
         ("gfx942:xnack+", "gfx942", "gfx9-4-generic:xnack+"),

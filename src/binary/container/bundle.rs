@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Listing;
+use super::{Listing, sycl};
 use crate::Result;
 use crate::binary::bytes::Bytes;
 use crate::binary::compression::{Compressed, Method};
@@ -108,29 +108,27 @@ fn read_table(head: Bytes<'_>, size: usize) -> Result<(Vec<Entry<'_>>, usize)> {
     Ok((entries, end.max(rest.origin - head.origin)))
 }
 
-fn add_plain<'a>(id: &Id<'a>, payload: &'a [u8], listing: &mut Listing<'a>) -> Result<()> {
+fn plain_image<'a>(id: &Id<'a>, payload: &'a [u8]) -> Image<'a> {
     let mut image = Image::plain(Container::Bundle, payload);
     image.producer = id.producer();
     image.triple = text(id.triple);
     image.arch = text(id.arch);
-    listing.add(image)
+    image
 }
 
 pub fn read_plain<'a>(bytes: Bytes<'a>, listing: &mut Listing<'a>) -> Result<usize> {
     let (entries, end) = read_table(bytes, bytes.len())?;
     for Entry { id, payload } in entries {
-        add_plain(&id, &bytes.data[payload], listing)?;
+        listing.add(plain_image(&id, &bytes.data[payload]))?;
+        sycl::open_newest(bytes, listing)?;
     }
     Ok(end)
 }
 
-/// A section whose name holds the id, and whose contents are the payload.
-pub fn read_section<'a>(id: &'a [u8], payload: &'a [u8], listing: &mut Listing<'a>) -> Result<()> {
+/// An image in a section whose name holds the id. The host's section has none.
+pub fn section_image<'a>(id: &'a [u8], payload: &'a [u8]) -> Option<Image<'a>> {
     let id = Id::parse(id);
-    if id.is_host() {
-        return Ok(());
-    }
-    add_plain(&id, payload, listing)
+    (!id.is_host()).then(|| plain_image(&id, payload))
 }
 
 pub fn read_compressed<'a>(bytes: Bytes<'a>, listing: &mut Listing<'a>) -> Result<usize> {

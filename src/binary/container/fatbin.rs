@@ -16,6 +16,7 @@ const ENTRY_HEADER_SIZE: usize = 64;
 
 const KIND_PTX: u64 = 1;
 const KIND_CUBIN: u64 = 2;
+const KIND_LTO_IR: u64 = 8;
 const KIND_GROUP: u64 = 0x100;
 
 const FLAG_LZ4: u64 = 0x2000;
@@ -69,9 +70,16 @@ fn read_entry<'a>(bytes: Bytes<'a>, listing: &mut Listing<'a>) -> Result<usize> 
             let data = entry_data(header, stored)?;
             add_image(header, &data, 0..data.len(), listing)?;
         }
-        _ => {}
+        kind => note_unread(kind, listing),
     }
     Ok(header.len() + stored.len())
+}
+
+fn note_unread(kind: u64, listing: &mut Listing) {
+    listing.note_unread(&match kind {
+        KIND_LTO_IR => "a fatbin has LTO IR, which only NVIDIA's linker reads".into(),
+        _ => format!("a fatbin has an entry of the unknown kind {kind}"),
+    });
 }
 
 fn entry_data<'a>(header: Bytes<'a>, stored: Bytes<'a>) -> Result<Data<'a>> {
@@ -124,7 +132,10 @@ fn add_image<'a>(
     let kind = match header.u16(0, "entry kind")?.value {
         KIND_PTX => ImageKind::Ptx,
         KIND_CUBIN => ImageKind::Cubin,
-        _ => return Ok(()),
+        kind => {
+            note_unread(kind, listing);
+            return Ok(());
+        }
     };
     let suffix = match header.u64(40, "entry flags")?.value {
         flags if flags & FLAG_SUFFIX_A != 0 => "a",

@@ -1,6 +1,7 @@
 //! LLVM's offload binary, versions 1 and 2. Offsets count from the container's own magic.
 
-use super::Listing;
+use super::listing::{Listing, names_size};
+use super::sycl;
 use crate::Result;
 use crate::binary::bytes::Bytes;
 use crate::binary::image::{Container, Image, Producer, text};
@@ -14,7 +15,15 @@ const FLAG_METADATA_ONLY: u32 = 1;
 /// Entries can share strings, so each is charged well above the memory that it takes.
 const STRING_COST: usize = 4096;
 
-pub fn read<'a>(bytes: Bytes<'a>, listing: &mut Listing<'a>) -> Result<usize> {
+/// Whether these bytes start with an offload binary that has a single image.
+#[inline]
+pub fn has_one_entry(bytes: Bytes) -> bool {
+    const ONE: &[u8] = &1_u64.to_le_bytes();
+    let data = bytes.data;
+    data.starts_with(MAGIC) && (data.get(4) == Some(&1) || data.get(24..32) == Some(ONE))
+}
+
+pub(super) fn read<'a>(bytes: Bytes<'a>, listing: &mut Listing<'a>) -> Result<usize> {
     let version = bytes.u32(4, "version")?.value;
     if !matches!(version, 1 | 2) {
         let offset = bytes.origin + 4;
@@ -64,12 +73,22 @@ fn read_entry<'a, const VERSION: u64>(
             b"arch" => arch = arch.or(Some(value)),
             _ => {}
         }
-        listing.newest().strings.push((key, value));
+        let strings = &mut listing.newest().strings;
+        let capacity = strings.capacity();
+        strings.push((key, value));
+        if strings.capacity() != capacity {
+            let size = strings.capacity() * size_of_val(&strings[0]);
+            listing.hold(size)?;
+        }
     }
     let image = listing.newest();
     (image.flags, image.producer) = (flags, producer);
     image.triple = text(triple.unwrap_or_default());
     image.arch = text(arch.unwrap_or_default());
+    let size = names_size(image);
+    listing.hold(size)?;
+    sycl::open_newest(container, listing)?;
+    listing.begin_unit_at_repeat();
     Ok(())
 }
 

@@ -4,11 +4,12 @@ use object::LittleEndian as Le;
 use object::read::elf::SectionHeader;
 
 use crate::binary::elf::Elf;
+use crate::binary::msgpack;
 
 pub const TRIPLE: &str = "amdgcn-amd-amdhsa";
 
 #[rustfmt::skip]
-const PROCESSORS: &[(u8, &str)] = &[
+pub const PROCESSORS: &[(u8, &str)] = &[
     (0x20, "600"), (0x21, "601"), (0x3a, "602"),
     (0x22, "700"), (0x23, "701"), (0x24, "702"), (0x25, "703"), (0x26, "704"), (0x3b, "705"),
     (0x28, "801"), (0x29, "802"), (0x2a, "803"), (0x3c, "805"), (0x2b, "810"),
@@ -51,22 +52,12 @@ pub fn target_id(elf: &Elf) -> String {
 
 /// The processor in the metadata note, a MessagePack map with the key `amdhsa.target`.
 fn processor_in_note(elf: &Elf) -> Option<String> {
-    const KEY: &[u8] = b"\xadamdhsa.target";
     let is_note = |section: &&_| SectionHeader::sh_type(*section, Le) == object::elf::SHT_NOTE;
-    elf.sections
-        .iter()
-        .filter(is_note)
-        .take(8)
-        .find_map(|section| {
-            let note = elf.contents_of(section).ok()?;
-            let key = note.windows(KEY.len()).position(|window| window == KEY)?;
-            let value = match &note[key + KEY.len()..] {
-                [tag @ 0xa0..=0xbf, rest @ ..] => rest.get(..usize::from(tag & 0x1f)),
-                [0xd9, length, rest @ ..] => rest.get(..usize::from(*length)),
-                _ => None,
-            };
-            let value = str::from_utf8(value?).ok()?;
-            let processor = value[value.find("gfx")?..].split(':').next()?;
-            Some(processor.to_owned())
-        })
+    let mut notes = elf.sections.iter().filter(is_note).take(8);
+    notes.find_map(|section| {
+        let note = elf.contents_of(section).ok()?;
+        let target = *msgpack::strings_at(note, "amdhsa.target").first()?;
+        let processor = target[target.find("gfx")?..].split(':').next()?;
+        Some(processor.to_owned())
+    })
 }

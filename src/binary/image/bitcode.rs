@@ -1,190 +1,176 @@
-//! Just enough of LLVM's bitstream to find a module's triple.
+//! What we need from LLVM bitcode: its triple, and the constants that it puts in named sections.
 
+use rustc_hash::FxHashMap;
+
+use super::bitstream::{Abbreviation, Bits, Block, Item};
+use crate::Result;
 use crate::binary::bytes::Bytes;
-use crate::error::{bail, error};
-use crate::{Error, Result};
+use crate::error::bail;
 
-const END_BLOCK: u64 = 0;
-const ENTER_BLOCK: u64 = 1;
-const DEFINE_ABBREVIATION: u64 = 2;
-const PLAIN_RECORD: u64 = 3;
+const BLOCK_INFO_BLOCK: u64 = 0;
 const MODULE_BLOCK: u64 = 8;
-const TRIPLE_RECORD: u64 = 2;
-/// Records for globals and functions, which come after the triple.
-const LATE_RECORDS: [u64; 2] = [7, 8];
-/// Far more than any record before the triple has; some operands take no bits at all.
-const MAX_OPERANDS: usize = 1 << 22;
+const CONSTANTS_BLOCK: u64 = 11;
 
-#[derive(Clone, Copy)]
-enum Operand {
-    Literal(u64),
-    Fixed(u64),
-    Variable(u64),
-    Array,
-    Char6,
-    Blob,
-}
+// Records of a module.
+const TRIPLE: u64 = 2;
+const SECTION_NAME: u64 = 5;
+const VARIABLE: u64 = 7;
+const FUNCTION: u64 = 8;
+const OLD_ALIAS: u64 = 9;
+const ALIAS: u64 = 14;
+const INDIRECT_FUNCTION: u64 = 15;
 
-struct Bits<'a> {
-    data: &'a [u8],
-    position: u64,
-    operands_left: usize,
-}
+// Records of a block of constants.
+const SET_TYPE: u64 = 1;
+const ZEROS: u64 = 2;
+const STRING: u64 = 8;
+const STRING_LESS_ITS_NUL: u64 = 9;
 
-/// The triple of the first module, or nothing if it names none.
-pub fn triple(data: &[u8]) -> Result<String> {
+fn open(data: &[u8]) -> Result<Bits<'_>> {
     let mut bytes = Bytes::new(data);
     if !data.starts_with(b"BC") {
         let start = bytes.at(bytes.u32(8, "bitcode wrapper offset")?)?;
         bytes = start.take(bytes.u32(12, "bitcode wrapper size")?)?;
     }
-    let mut bits = Bits {
-        data: bytes.data,
-        position: 32,
-        operands_left: MAX_OPERANDS,
-    };
-    loop {
-        if bits.fixed(2)? != ENTER_BLOCK {
-            return Err(bits.damaged());
-        }
-        match bits.block_header()? {
-            (MODULE_BLOCK, width, _) => return bits.module_triple(width),
-            (_, _, end) => bits.position = end,
-        }
-    }
+    Ok(Bits::new(bytes.data))
 }
 
-impl Bits<'_> {
-    fn damaged(&self) -> Error {
-        let offset = self.position / 8;
-        error!(InvalidBinary, "bitcode is damaged at offset {offset}")
-    }
-
-    fn fixed(&mut self, width: u64) -> Result<u64> {
-        if width > 64 {
-            return Err(self.damaged());
+fn next_module(bits: &mut Bits) -> Result<Option<Block>> {
+    while let Some(block) = bits.next_outer_block()? {
+        if block.kind == MODULE_BLOCK {
+            return Ok(Some(block));
         }
-        (0..width).try_fold(0, |value, bit| {
-            let byte = self.data.get((self.position / 8) as usize);
-            let byte = byte.ok_or_else(|| self.damaged())?;
-            let value = value | u64::from(byte >> (self.position % 8) & 1) << bit;
-            self.position += 1;
-            Ok(value)
-        })
+        bits.leave(&block)?;
     }
+    Ok(None)
+}
 
-    /// Chunks of `width` bits, whose top bit says that another follows.
-    fn variable(&mut self, width: u64) -> Result<u64> {
-        if width == 0 {
-            return Ok(0);
+/// The triple of the first module, or nothing if it names none.
+pub fn triple(data: &[u8]) -> Result<String> {
+    let mut bits = open(data)?;
+    let mut module = next_module(&mut bits)?.ok_or_else(|| bits.damaged())?;
+    while let Some(record) = bits.next_record_in(&mut module)? {
+        match record.code {
+            TRIPLE => return Ok(record.bytes.into_iter().map(char::from).collect()),
+            VARIABLE | FUNCTION => break,
+            _ => {}
         }
-        let mut value = 0;
-        for shift in (0..64).step_by((width as usize - 1).max(1)) {
-            let chunk = self.fixed(width)?;
-            let more = 1 << (width - 1);
-            value |= (chunk & !more) << shift;
-            if chunk & more == 0 {
-                return Ok(value);
-            }
-        }
-        Err(self.damaged())
     }
+    Ok(String::new())
+}
 
-    /// A block's kind, the width of its codes, and the bit at which it ends.
-    fn block_header(&mut self) -> Result<(u64, u64, u64)> {
-        let (kind, width) = (self.variable(8)?, self.variable(4)?);
-        self.position = self.position.next_multiple_of(32);
-        let end = self.fixed(32)? * 32 + self.position;
-        if end > self.data.len() as u64 * 8 {
-            let offset = self.position / 8 - 4;
-            bail!(
-                InvalidBinary,
-                "bitcode block length at offset {offset} runs past the end"
-            );
-        }
-        Ok((kind, width, end))
+/// The name of a section, and the bytes of one variable in it.
+pub type SectionContents = (&'static [u8], Vec<u8>);
+
+/// The variables that lie in any of the `wanted` sections.
+pub fn section_contents(data: &[u8], wanted: &[&'static [u8]]) -> Result<Vec<SectionContents>> {
+    let (mut bits, mut found) = (open(data)?, Vec::new());
+    while let Some(mut block) = next_module(&mut bits)? {
+        Module::default().read(&mut bits, &mut block, wanted, &mut found)?;
+        bits.leave(&block)?;
     }
+    Ok(found)
+}
 
-    fn module_triple(&mut self, width: u64) -> Result<String> {
-        let mut abbreviations = Vec::new();
-        loop {
-            let mut record = Vec::new();
-            match self.fixed(width)? {
-                END_BLOCK => return Ok(String::new()),
-                ENTER_BLOCK => self.position = self.block_header()?.2,
-                DEFINE_ABBREVIATION => abbreviations.push(self.abbreviation()?),
-                PLAIN_RECORD => {
-                    let layout = [Operand::Variable(6), Operand::Array, Operand::Variable(6)];
-                    self.record(&layout, &mut record)?;
+#[derive(Default)]
+struct Module {
+    /// Each section's name, if it is wanted.
+    sections: Vec<Option<&'static [u8]>>,
+    /// Globals and constants are numbered together, in order.
+    value_count: u64,
+    /// The section of each wanted variable, by the number of its initial value.
+    initialisers: FxHashMap<u64, &'static [u8]>,
+    constant_abbreviations: Vec<Abbreviation>,
+}
+
+impl Module {
+    /// Reads as far as the constants, which follow all globals.
+    fn read(
+        mut self,
+        bits: &mut Bits,
+        block: &mut Block,
+        wanted: &[&'static [u8]],
+        found: &mut Vec<SectionContents>,
+    ) -> Result<()> {
+        while let Some(item) = bits.next_in(block)? {
+            match item {
+                Item::Block(inner) if inner.kind == CONSTANTS_BLOCK => {
+                    return self.read_constants(bits, inner, found);
                 }
-                code => {
-                    let layout = abbreviations.get(code as usize - 4);
-                    self.record(layout.ok_or_else(|| self.damaged())?, &mut record)?;
-                }
-            }
-            match record.split_first() {
-                Some((&TRIPLE_RECORD, letters)) => {
-                    return Ok(letters.iter().map(|&code| char::from(code as u8)).collect());
-                }
-                Some((code, _)) if LATE_RECORDS.contains(code) => return Ok(String::new()),
-                _ => {}
-            }
-        }
-    }
-
-    fn abbreviation(&mut self) -> Result<Vec<Operand>> {
-        let operands = (0..self.variable(5)?).map(|_| {
-            self.count_operand()?;
-            if self.fixed(1)? == 1 {
-                return Ok(Operand::Literal(self.variable(8)?));
-            }
-            Ok(match self.fixed(3)? {
-                1 => Operand::Fixed(self.variable(5)?),
-                2 => Operand::Variable(self.variable(5)?),
-                3 => Operand::Array,
-                4 => Operand::Char6,
-                5 => Operand::Blob,
-                _ => return Err(self.damaged()),
-            })
-        });
-        operands.collect()
-    }
-
-    fn record(&mut self, layout: &[Operand], values: &mut Vec<u64>) -> Result<()> {
-        let mut operands = layout.iter().copied();
-        while let Some(operand) = operands.next() {
-            match operand {
-                Operand::Array => {
-                    let element = operands.next().ok_or_else(|| self.damaged())?;
-                    for _ in 0..self.variable(6)? {
-                        values.push(self.scalar(element)?);
+                Item::Block(mut inner) => {
+                    if inner.kind == BLOCK_INFO_BLOCK {
+                        self.read_block_info(bits, &mut inner)?;
                     }
+                    bits.leave(&inner)?;
                 }
-                Operand::Blob => {
-                    let length = self.variable(6)?.min(self.data.len() as u64);
-                    let end = self.position.next_multiple_of(32) + length * 8;
-                    self.position = end.next_multiple_of(32);
-                }
-                scalar => values.push(self.scalar(scalar)?),
+                Item::Record(record) => match record.code {
+                    SECTION_NAME => {
+                        let name = wanted.iter().find(|name| **name == record.bytes);
+                        self.sections.push(name.copied());
+                    }
+                    VARIABLE => self.add_variable(&record.numbers),
+                    FUNCTION | OLD_ALIAS | ALIAS | INDIRECT_FUNCTION => self.value_count += 1,
+                    _ => {}
+                },
             }
         }
         Ok(())
     }
 
-    fn scalar(&mut self, operand: Operand) -> Result<u64> {
-        const CHAR6: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
-        self.count_operand()?;
-        match operand {
-            Operand::Literal(value) => Ok(value),
-            Operand::Fixed(width) => self.fixed(width),
-            Operand::Variable(width) => self.variable(width),
-            Operand::Char6 => Ok(CHAR6[self.fixed(6)? as usize].into()),
-            Operand::Array | Operand::Blob => Err(self.damaged()),
+    fn add_variable(&mut self, operands: &[u64]) {
+        self.value_count += 1;
+        // Both count from 1, and 0 is none.
+        if let [_, _, _, _, initialiser @ (1..), _, _, section @ (1..)] = *operands
+            && let Some(&Some(name)) = self.sections.get(section as usize - 1)
+        {
+            self.initialisers.insert(initialiser - 1, name);
         }
     }
 
-    fn count_operand(&mut self) -> Result<()> {
-        self.operands_left = (self.operands_left.checked_sub(1)).ok_or_else(|| self.damaged())?;
+    /// This block defines abbreviations for others. A record names the block for those that follow.
+    fn read_block_info(&mut self, bits: &mut Bits, block: &mut Block) -> Result<()> {
+        const SET_BLOCK: u64 = 1;
+        let mut is_for_constants = false;
+        loop {
+            let record = bits.next_record_in(block)?;
+            let defined = block.abbreviations.drain(..);
+            (self.constant_abbreviations).extend(defined.filter(|_| is_for_constants));
+            match record {
+                Some(record) if record.code == SET_BLOCK => {
+                    is_for_constants = record.numbers == [CONSTANTS_BLOCK];
+                }
+                Some(_) => {}
+                None => return Ok(()),
+            }
+        }
+    }
+
+    fn read_constants(
+        mut self,
+        bits: &mut Bits,
+        mut block: Block,
+        found: &mut Vec<SectionContents>,
+    ) -> Result<()> {
+        block.abbreviations = self.constant_abbreviations;
+        while !self.initialisers.is_empty() {
+            let mut record = (bits.next_record_in(&mut block)?).ok_or_else(|| bits.damaged())?;
+            if record.code == SET_TYPE {
+                continue;
+            }
+            if let Some(section) = self.initialisers.remove(&self.value_count) {
+                match record.code {
+                    STRING | ZEROS => {}
+                    STRING_LESS_ITS_NUL => record.bytes.push(0),
+                    _ => bail!(
+                        Unsupported,
+                        "section {} of the bitcode holds a constant that is no array of bytes",
+                        section.escape_ascii()
+                    ),
+                }
+                found.push((section, record.bytes));
+            }
+            self.value_count += 1;
+        }
         Ok(())
     }
 }

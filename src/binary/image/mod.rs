@@ -1,10 +1,12 @@
 //! One device image, and what its own bytes say about it.
 
 pub mod amd;
-mod bitcode;
+pub mod bitcode;
+mod bitstream;
 mod kinds;
 pub mod nvidia;
 pub mod ptx;
+mod reader;
 mod symbols;
 
 use std::borrow::Cow;
@@ -15,10 +17,11 @@ use object::elf as abi;
 use smallvec::SmallVec;
 
 pub use kinds::{Container, ImageKind, Producer};
+pub use reader::ImageReader;
 pub use symbols::{Symbol, SymbolKind};
 
-use super::compression::Compressed;
-use super::elf::Elf;
+use super::compression::{Compressed, reserve};
+use super::elf::{self, Elf};
 use crate::Result;
 
 /// Keys and values. Most images have two: the triple and the arch.
@@ -33,6 +36,9 @@ pub struct Image<'a> {
     pub(super) arch: Cow<'a, str>,
     pub(super) strings: Strings<'a>,
     pub(super) member: Option<&'a [u8]>,
+    pub(super) unit: u32,
+    /// It was an input of a device link whose result is in the same file.
+    pub(super) is_link_input: bool,
     container: Container,
     listed_kind: ImageKind,
     payload: Payload<'a>,
@@ -42,6 +48,14 @@ pub struct Image<'a> {
 enum Payload<'a> {
     Plain(&'a [u8]),
     Compressed(Arc<Compressed<'a>>, Range<usize>),
+    Owned(Arc<Owned>),
+}
+
+/// The parts of an image that could not point into the file.
+#[derive(Debug)]
+struct Owned {
+    data: Vec<u8>,
+    strings: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
 /// Names in a file need not be UTF-8.
@@ -111,19 +125,61 @@ impl<'a> Image<'a> {
             arch: Cow::Borrowed(""),
             strings: Strings::new(),
             member: None,
+            unit: 0,
+            is_link_input: false,
             container,
             listed_kind,
             payload,
         }
     }
 
+    /// This image with a copy of `data`, which are its bytes, and of all else that it points to.
+    pub(super) fn to_owned_image<'any>(&self, data: &[u8]) -> Result<Image<'any>> {
+        let strings = self.string_pairs();
+        let mut owned = Owned {
+            data: Vec::new(),
+            strings: strings
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+        };
+        reserve(&mut owned.data, data.len())?;
+        owned.data.extend_from_slice(data);
+        let payload = Payload::Owned(Arc::new(owned));
+        Ok(Image {
+            producer: self.producer,
+            flags: self.flags,
+            triple: self.triple.to_string().into(),
+            arch: self.arch.to_string().into(),
+            ..Image::new(self.container, self.kind_given(data), payload)
+        })
+    }
+
+    /// Makes the whole of `stream` its payload.
+    pub(super) fn set_stream(&mut self, kind: ImageKind, stream: Arc<Compressed<'a>>) {
+        let whole = 0..stream.plain_size;
+        (self.listed_kind, self.payload) = (kind, Payload::Compressed(stream, whole));
+    }
+
     /// What the payload is. It goes by the bytes; only for a compressed payload that is not yet
     /// inflated may it go by the container's label.
     pub fn kind(&self) -> ImageKind {
-        match (&self.payload, self.container, self.data_at_hand()) {
-            (Payload::Compressed(..), Container::Bundle, Some(data)) => ImageKind::of(data),
+        match (&self.payload, self.data_at_hand()) {
+            (Payload::Compressed(..), Some(data)) => self.kind_given(data),
             _ => self.listed_kind,
         }
+    }
+
+    /// What [`Self::kind`] is once inflated, given its bytes from an [`ImageReader`].
+    pub fn kind_given(&self, data: &[u8]) -> ImageKind {
+        match self.container {
+            Container::Bundle => ImageKind::of(data),
+            _ => self.listed_kind,
+        }
+    }
+
+    /// The number of its [`Unit`](super::Unit). Units count from 0, and each is a run of images.
+    pub fn unit(&self) -> usize {
+        self.unit as usize
     }
 
     /// The innermost container that holds it.
@@ -152,11 +208,21 @@ impl<'a> Image<'a> {
     }
 
     /// All its keys and values, in file order. Only LLVM offload binaries have any.
+    pub fn string_pairs(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let owned = match &self.payload {
+            Payload::Owned(owned) => &owned.strings[..],
+            _ => &[],
+        };
+        let owned = owned.iter().map(|(key, value)| (&key[..], &value[..]));
+        self.strings.iter().copied().chain(owned)
+    }
+
+    /// Those [`Self::string_pairs`] that lie in the parsed bytes: all, unless these are bitcode.
     pub fn strings(&self) -> &[(&'a [u8], &'a [u8])] {
         &self.strings
     }
 
-    /// The value of one key.
+    /// The value of one key among [`Self::strings`].
     pub fn string(&self, key: &[u8]) -> Option<&'a [u8]> {
         let found = self.strings.iter().find(|(name, _)| *name == key);
         found.map(|&(_, value)| value)
@@ -170,7 +236,7 @@ impl<'a> Image<'a> {
     /// How it is compressed: `zlib`, `zstd` or `lz4`.
     pub fn compression(&self) -> Option<&'static str> {
         match &self.payload {
-            Payload::Plain(_) => None,
+            Payload::Plain(_) | Payload::Owned(_) => None,
             Payload::Compressed(stream, _) => Some(stream.method.name()),
         }
     }
@@ -179,6 +245,7 @@ impl<'a> Image<'a> {
     pub fn size(&self) -> usize {
         match &self.payload {
             Payload::Plain(data) => data.len(),
+            Payload::Owned(owned) => owned.data.len(),
             Payload::Compressed(_, range) => self.data_at_hand().map_or(range.len(), <[u8]>::len),
         }
     }
@@ -187,19 +254,52 @@ impl<'a> Image<'a> {
     pub fn data(&self) -> Result<&[u8]> {
         match &self.payload {
             Payload::Plain(data) => Ok(data),
+            Payload::Owned(owned) => Ok(&owned.data),
             Payload::Compressed(stream, range) => Ok(self.unpad(&stream.inflate()?[range.clone()])),
         }
     }
 
     /// Its kernels and globals. Bitcode and SPIR-V are not looked into.
     pub fn symbols(&self) -> Result<Vec<Symbol<'_>>> {
-        symbols::list(self.data()?)
+        Symbol::all_in(self.data()?)
+    }
+
+    /// Whether the two are compressed together, so that neither can be inflated alone.
+    pub fn shares_stream_with(&self, other: &Self) -> bool {
+        matches!((&self.payload, &other.payload),
+            (Payload::Compressed(one, _), Payload::Compressed(other, _)) if Arc::ptr_eq(one, other))
+    }
+
+    /// How many bytes must be inflated or read to get at its own.
+    pub(super) fn stream_size(&self) -> usize {
+        match &self.payload {
+            Payload::Compressed(stream, _) => stream.plain_size,
+            _ => self.size(),
+        }
+    }
+
+    /// Whether no device could have a reason to prefer one of the two.
+    pub(super) fn has_target_of(&self, other: &Self) -> bool {
+        let form = |image: &Self| image.plain_data().and_then(elf::form);
+        (self.listed_kind, &self.arch, &self.triple)
+            == (other.listed_kind, &other.arch, &other.triple)
+            && form(self) == form(other)
+    }
+
+    /// Its bytes, if they lie in the file as they are.
+    #[inline]
+    pub(super) fn plain_data(&self) -> Option<&'a [u8]> {
+        match self.payload {
+            Payload::Plain(data) => Some(data),
+            _ => None,
+        }
     }
 
     /// Its bytes, if that takes no inflating.
     pub(super) fn data_at_hand(&self) -> Option<&[u8]> {
         match &self.payload {
             Payload::Plain(data) => Some(data),
+            Payload::Owned(owned) => Some(&owned.data),
             Payload::Compressed(stream, range) => {
                 Some(self.unpad(&stream.inflated()?[range.clone()]))
             }

@@ -31,15 +31,18 @@ pub enum SymbolKind {
     Global = 2,
 }
 
-pub fn list(data: &[u8]) -> Result<Vec<Symbol<'_>>> {
-    match ImageKind::of(data) {
-        ImageKind::Elf | ImageKind::Cubin => elf_symbols(&Elf::parse(data)?),
-        ImageKind::Ptx => Ok(ptx::symbols(data)),
-        kind => bail!(
-            Unsupported,
-            "symbols are listed for ELF, cubin and PTX images, and this one is {}",
-            kind.name()
-        ),
+impl<'a> Symbol<'a> {
+    /// The kernels and globals in the bytes of an image. Bitcode and SPIR-V are not looked into.
+    pub fn all_in(data: &'a [u8]) -> Result<Vec<Self>> {
+        match ImageKind::of(data) {
+            ImageKind::Elf | ImageKind::Cubin => elf_symbols(&Elf::parse(data)?),
+            ImageKind::Ptx => Ok(ptx::symbols(data)),
+            kind => bail!(
+                Unsupported,
+                "symbols are listed for ELF, cubin and PTX images, and this one is {}",
+                kind.name()
+            ),
+        }
     }
 }
 

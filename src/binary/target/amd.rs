@@ -9,9 +9,11 @@ const GENERIC_TARGETS: &[(&str, &[&str])] = &[
     ("gfx9-4-generic", &["940", "941", "942", "950"]),
     ("gfx10-1-generic", &["1010", "1011", "1012", "1013"]),
     ("gfx10-3-generic", &["1030", "1031", "1032", "1033", "1034", "1035", "1036"]),
-    ("gfx11-generic", &["1100", "1101", "1102", "1103", "1150", "1151", "1152", "1153"]),
-    ("gfx11-7-generic", &["1170", "1171"]),
+    ("gfx11-generic", &["1100", "1101", "1102", "1103", "1150", "1151", "1152", "1153", "1154"]),
+    ("gfx11-7-generic", &["1170", "1171", "1172"]),
     ("gfx12-generic", &["1200", "1201"]),
+    ("gfx12-5-generic", &["1250", "1251"]),
+    ("gfx13-generic", &["1310"]),
 ];
 
 /// Whether the image is for exactly this processor, and how many features it spells.
@@ -38,4 +40,24 @@ pub fn fit(image: &str, device: &str) -> Result<(bool, u64), Refusal> {
         spelled += 1;
     }
     Ok((is_exact, spelled))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::binary::image::amd::PROCESSORS;
+
+    #[test]
+    fn each_generic_target_that_is_recognised_has_members() {
+        for (_, name) in PROCESSORS
+            .iter()
+            .filter(|(_, name)| name.ends_with("generic"))
+        {
+            let name = format!("gfx{name}");
+            assert!(
+                GENERIC_TARGETS.iter().any(|(known, _)| *known == name),
+                "{name}"
+            );
+        }
+    }
 }

@@ -3,6 +3,7 @@
 mod amd;
 mod nvidia;
 
+use std::cmp::Reverse;
 use std::fmt::{self, Display};
 
 use super::image::{self, Image, ImageKind};
@@ -25,6 +26,8 @@ pub struct Target<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Fit {
     is_linked: bool,
+    /// Says when it runs, if that is not always. Reversed, so that no doubt is best.
+    doubt: Reverse<Option<&'static str>>,
     is_machine_code: bool,
     is_exact: bool,
     /// Breaks ties: the newer or more specific image is greater.
@@ -108,7 +111,9 @@ impl<'a> Target<'a> {
             }
             _ => return Err("its bytes are not code for this kind of device".into()),
         };
+        let is_older_cubin = kind == ImageKind::Cubin && self.family == Family::Nvidia && !is_exact;
         Ok(Fit {
+            doubt: Reverse(nvidia::doubt_about_older_cubin(self.arch).filter(|_| is_older_cubin)),
             is_linked: !data.is_some_and(elf::is_relocatable),
             is_machine_code: kind != ImageKind::Ptx,
             is_exact,
@@ -136,14 +141,14 @@ impl<'a> Target<'a> {
         }
     }
 
-    pub(super) fn best_of(&self, images: &[Image]) -> Result<(usize, Fit)> {
+    pub(super) fn best_of(&self, images: &[Image]) -> Option<usize> {
         let fits = images.iter().enumerate().rev();
         let fits = fits.filter_map(|(index, image)| Some((index, self.fit(image).ok()?)));
-        let best = fits.max_by_key(|&(_, fit)| fit);
-        best.ok_or_else(|| self.nothing_fits(images))
+        fits.max_by_key(|&(_, fit)| fit).map(|(index, _)| index)
     }
 
-    fn nothing_fits(&self, images: &[Image]) -> Error {
+    /// The error for `images`, which are those of `owner`.
+    pub(super) fn nothing_fits(&self, images: &[Image], owner: impl Display) -> Error {
         let mut lines = Vec::new();
         for image in images {
             let name = [image.arch(), image.triple(), "no named target"];
@@ -162,7 +167,15 @@ impl<'a> Target<'a> {
             true => "no image".into(),
             false => lines.join("; "),
         };
-        error!(NotFound, "no image runs on {self}; the binary has {has}")
+        error!(NotFound, "no image runs on {self}; {owner} has {has}")
+    }
+}
+
+/// Whether a bare image is for a GPU, and not for a CPU that could be the host.
+pub(super) fn is_for_accelerator(image: &Image) -> bool {
+    match Family::of(image.triple(), image.arch()) {
+        Family::Nvidia | Family::Amd => true,
+        Family::Other(name) => name.starts_with("spir"),
     }
 }
 
@@ -191,6 +204,9 @@ impl Display for Fit {
             (false, true) => "PTX for exactly this processor",
             (false, false) => "PTX that the driver can compile for this processor",
         })?;
+        if let Reverse(Some(doubt)) = self.doubt {
+            write!(out, " {doubt}")?;
+        }
         if !self.is_linked {
             out.write_str(", though not yet linked")?;
         }

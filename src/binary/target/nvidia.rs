@@ -2,6 +2,10 @@
 
 use super::Refusal;
 
+/// The processors of Jetson boards, whose cubins run on no other.
+const TEGRA: [u32; 4] = [53, 62, 72, 87];
+const ORIN: u32 = 87;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Suffix {
     None = 0,
@@ -36,7 +40,20 @@ pub fn fit(image: &str, is_ptx: bool, device: &str) -> Result<(bool, u64), Refus
         Suffix::Specific if needed != present => "the suffix a ties it to one processor",
         Suffix::Family if !same_major => "the suffix f ties it to one family",
         _ if !is_ptx && !same_major => "a cubin runs within its major version only",
+        _ if !is_ptx && needed != present && TEGRA.contains(&needed) => {
+            "a Tegra's cubin runs on that processor alone"
+        }
         _ => return Ok((needed == present, u64::from(needed) * 4 + suffix as u64)),
     };
     Err(why_not.into())
+}
+
+/// Why a cubin that fits `device`, but is not for exactly that processor, may yet be refused.
+pub fn doubt_about_older_cubin(device: &str) -> Option<&'static str> {
+    match parse(device)?.0 {
+        ORIN => Some("only from CUDA 13.2"),
+        other => TEGRA
+            .contains(&other)
+            .then_some("only if its driver allows, as a Tegra's may not"),
+    }
 }

@@ -24,6 +24,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use std::time::Duration;
 
 pub use identity::{FORMAT, FORMAT_VERSION, file_start};
+pub use names::readable as readable_name;
 pub use run::{new_run, run_of};
 
 use super::{Flush, Interest, Kind, Kinds, Profiler, Record};

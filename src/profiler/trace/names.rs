@@ -43,7 +43,8 @@ pub fn text_of(bytes: &[u8]) -> String {
         .collect()
 }
 
-fn readable(symbol: &str) -> String {
+/// A kernel's symbol as a trace spells it: demangled, and for OpenMP with its function and line.
+pub fn readable(symbol: &str) -> String {
     (target_region(symbol).or_else(|| demangle(symbol))).unwrap_or_else(|| symbol.to_owned())
 }
 
