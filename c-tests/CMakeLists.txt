@@ -123,7 +123,7 @@ endforeach()
 
 # What the drivers see.
 foreach(front IN LISTS fronts)
-  foreach(name adoption cache contracts driver_calls faults)
+  foreach(name adoption cache contracts driver_calls faults units)
     offload_test_program(${name}_${front} ${name}.c Offload::offload simulator_${front})
     string(REGEX MATCH "^cuda" is_cuda ${front})
     target_compile_definitions(test_${name}_${front} PRIVATE IS_CUDA=$<BOOL:${is_cuda}>
@@ -134,6 +134,8 @@ foreach(front IN LISTS fronts)
   offload_api_test(contracts contracts_${front} ${front})
   offload_api_test(driver_calls driver_calls_${front} ${front})
   offload_test(faults ${front} test_faults_${front})
+  target_compile_definitions(test_units_${front} PRIVATE CORPUS="${PROJECT_SOURCE_DIR}/tests/corpus")
+  offload_api_test(units units_${front} ${front})
 endforeach()
 if(newest_fronts STREQUAL "cuda13;hip6")
   offload_api_test(soak soak hip6)

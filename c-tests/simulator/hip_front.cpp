@@ -239,6 +239,9 @@ hipError_t hipModuleLoadDataEx(hipModule_t *module, const void *image, unsigned,
                                void **) {
   DRIVER(give(module, module_load(read_code_object(image))));
 }
+hipError_t hipRuntimeGetVersion(int *version) {
+  DRIVER(*version = SIM_ROCM == 5 ? 50221153 : SIM_ROCM * 10000000 + 342134);
+}
 hipError_t hipModuleUnload(hipModule_t module) { DRIVER(module_unload(number(module))); }
 hipError_t hipModuleGetFunction(hipFunction_t *kernel, hipModule_t module, const char *name) {
   DRIVER(give(kernel, module_kernel(number(module), name)));

@@ -19,6 +19,7 @@ mod elf;
 mod entries;
 mod image;
 pub mod limits;
+mod load;
 mod msgpack;
 mod pack;
 mod target;
@@ -28,6 +29,7 @@ pub use container::archive::thin_archive_members;
 pub use container::unread::Unread;
 pub use entries::{Entry, EntryLayout, NamedEntry, entries_in_file};
 pub use image::{Container, Image, ImageKind, ImageReader, Producer, Symbol, SymbolKind};
+pub(crate) use load::{Loaded, load_units};
 pub use pack::{PackedImage, pack};
 pub use target::{Fit, Target};
 pub use unit::Unit;
@@ -116,24 +118,4 @@ impl<'a> Binary<'a> {
             error!(NotFound, "{refusal}{}", notes.collect::<String>())
         })
     }
-}
-
-/// Gives `load` the bare image that `target` should run, from any container or bare image.
-///
-/// Drivers take an image with no length, so its headers are checked against its size first.
-pub(crate) fn with_loadable_image<T>(
-    bytes: &[u8],
-    target: &Target,
-    load: impl FnOnce(&[u8], ImageKind) -> Result<T>,
-) -> Result<T> {
-    let binary = Binary::parse(bytes)?;
-    let image = &binary.images[binary.select(target)?];
-    let data = image.data()?;
-    match image.kind() {
-        ImageKind::Fatbin => return with_loadable_image(data, target, load),
-        ImageKind::Elf | ImageKind::Cubin => drop(elf::Elf::parse(data)?.extent()?),
-        ImageKind::Ptx => return load(image::ptx::without_byte_order_mark(data), ImageKind::Ptx),
-        _ => {}
-    }
-    load(data, image.kind())
 }

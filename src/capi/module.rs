@@ -5,9 +5,11 @@ use crate::Result;
 use crate::abi::{self, *};
 use crate::runtime::{Device, Kernel, LaunchOptions, Module};
 
-/// Loads a bare image, or the best one from anything that `binary_parse` reads. The bytes are not
-/// kept. The module lasts until `offload_module_unload`. The host and HIP run an image's
-/// constructors here, and its destructors there.
+/// Loads a bare image, or the best one of each unit in anything that `binary_parse` reads. If the
+/// driver refuses an image, the next best is tried. A unit that cannot be loaded is left out, and
+/// is named when a kernel or global is not found. The bytes are not kept. The module lasts until
+/// `offload_module_unload`. The host and HIP run an image's constructors here, and its destructors
+/// there.
 ///
 /// Errors: those of a device; NOT_FOUND if no image runs there, with the reason; INVALID_BINARY,
 /// with the compiler's log for PTX.

@@ -15,7 +15,7 @@ use super::pools::Pools;
 use super::progress::Mark;
 use super::stream::Stream;
 use crate::backend::{Backend, Properties, Property};
-use crate::binary::{Target, with_loadable_image};
+use crate::binary::{Target, load_units};
 use crate::error::bail;
 use crate::lockfree::{Handle, HandleKind, Pinned, Table};
 use crate::pool::PoolHandle;
@@ -196,7 +196,7 @@ impl Device {
         .map_err(|error| error.context(format_args!("setting {key:?} to {value}")))
     }
 
-    /// Loads a bare image, or the best one from any container. `bytes` are not kept.
+    /// Loads a bare image, or the best one of each unit in any container. `bytes` are not kept.
     ///
     /// # Safety
     ///
@@ -210,17 +210,19 @@ impl Device {
             let (mut record, mut device) = (Record::new(Kind::Load, info.number), None);
             record.size = bytes.len() as u64;
             profiler::observe(record, |record| {
-                let owned = with_loadable_image(bytes, &target, |image, kind| {
-                    record.size = image.len() as u64;
+                let mut loaded_bytes = 0;
+                let owned = load_units(bytes, &target, &mut |image, kind| {
                     // SAFETY: passed on to the caller; the headers have just been checked.
                     let load = || unsafe { OwnedModule::load(&driver, image, kind) };
-                    match load() {
+                    let loaded = match load() {
                         Err(error) if error.status() == Status::OutOfMemory => {
                             self.enter(|context| context.cache.retry(error, &load))
                         }
                         loaded => loaded,
-                    }
+                    };
+                    loaded.inspect(|_| loaded_bytes += image.len() as u64)
                 })?;
+                record.size = loaded_bytes;
                 let context = &device.insert(self.pin()?).open()?.context;
                 Module::create(context, owned)
                     .inspect(|module| record.address = module.0.0 as usize)

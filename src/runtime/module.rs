@@ -12,6 +12,7 @@ use super::kernel::Kernel;
 use super::progress::Mark;
 use crate::Result;
 use crate::backend::Address;
+use crate::binary::Loaded;
 use crate::error::bail;
 use crate::lockfree::{Handle, HandleKind, Table};
 use crate::profiler::{self, Kind};
@@ -19,18 +20,18 @@ use crate::sync::{Mutex, global};
 
 global! { static MODULES: Table<ModuleState, false> = Table::new(HandleKind::Module); }
 
-/// A loaded image, from [`Device::load`](super::Device::load).
+/// The loaded images of a binary, from [`Device::load`](super::Device::load).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Module(pub(crate) Handle);
 
 struct ModuleState {
-    owned: OwnedModule,
+    owned: Loaded<OwnedModule>,
     kernels: Mutex<FxHashMap<CString, Kernel>>,
     context: Arc<Context>,
 }
 
 impl Module {
-    pub(super) fn create(context: &Arc<Context>, owned: OwnedModule) -> Result<Self> {
+    pub(super) fn create(context: &Arc<Context>, owned: Loaded<OwnedModule>) -> Result<Self> {
         let (kernels, owner) = (Mutex::default(), context.clone());
         let handle = MODULES.insert(ModuleState {
             owned,
@@ -78,7 +79,10 @@ impl Module {
             if let Some(&kernel) = module.kernels.lock().get(name) {
                 return Ok(kernel);
             }
-            let found = module.context.cache.retrying(|| module.owned.kernel(name));
+            let cache = &module.context.cache;
+            let found = module
+                .owned
+                .find(|unit| cache.retrying(|| unit.kernel(name)));
             let found =
                 found.map_err(|error| error.context(format_args!("finding kernel {name:?}")))?;
             let mut kernels = module.kernels.lock();
@@ -93,7 +97,11 @@ impl Module {
     pub fn global(self, name: &CStr) -> Result<(Address, usize)> {
         call::enter(|| {
             let module = MODULES.pin(self.0)?;
-            match module.context.cache.retrying(|| module.owned.global(name)) {
+            let cache = &module.context.cache;
+            match module
+                .owned
+                .find(|unit| cache.retrying(|| unit.global(name)))
+            {
                 Ok((0, _)) => bail!(NotFound, "global {name:?} has no address"),
                 found => {
                     found.map_err(|error| error.context(format_args!("finding global {name:?}")))

@@ -29,6 +29,8 @@ const FILES: [&str; 4] = [
 const ARCH_OFFSET: usize = std::mem::offset_of!(sys::hipDeviceProp_t, gcnArchName);
 const ARCH_OFFSET_R0600: usize = 1160;
 const ARCH_SIZE: usize = 256;
+/// HIP before each of these releases loads code objects up to the version beside it.
+const NEWEST_CODE_OBJECTS: [((c_int, c_int), u32); 3] = [((5, 3), 4), ((6, 3), 5), ((8, 0), 6)];
 /// An attribute that is newer than the bindings.
 const WALL_CLOCK_RATE: c_uint = 10017;
 
@@ -43,6 +45,7 @@ functions! { Own {
     enable_peer(c_int, c_uint) = c"hipDeviceEnablePeerAccess";
     copy_peer(Raw, c_int, Raw, c_int, usize, Raw) = c"hipMemcpyPeerAsync";
 } optional {
+    version(*mut c_int) = c"hipRuntimeGetVersion";
     properties(*mut c_void, c_int) = c"hipGetDeviceProperties";
     properties_r0600(*mut c_void, c_int) = c"hipGetDevicePropertiesR0600";
     stream_device(Raw, *mut c_int) = c"hipStreamGetDevice";
@@ -246,6 +249,23 @@ impl Vendor for Hip {
                 self,
                 copy_2d,
                 (to, to_pitch, from, from_pitch, width, height, kind, stream)
+            )
+        })
+    }
+
+    fn explain_refusal(&self, image: &[u8]) -> Option<String> {
+        // ELF's ABI version, which is 1 for code object 3.
+        let needed = u32::from(*image.get(8)?) + 2;
+        let ask = self.own.version.as_ref()?;
+        let version: c_int = unsafe { get!(self, ask, ()) }.ok()?;
+        let (major, minor) = (version / 10_000_000, version / 100_000 % 100);
+        let (_, newest) = NEWEST_CODE_OBJECTS
+            .into_iter()
+            .find(|&(until, _)| (major, minor) < until)?;
+        (needed > newest).then(|| {
+            format!(
+                "the AMD code object has version {needed}, and HIP {major}.{minor} takes up to \
+                 version {newest}; compile it with -mcode-object-version={newest}"
             )
         })
     }

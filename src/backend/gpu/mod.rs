@@ -336,7 +336,8 @@ impl<V: Vendor> Backend for Gpu<V> {
                 let log = CStr::from_bytes_until_nul(&log)
                     .unwrap_or_default()
                     .to_string_lossy();
-                let message = format!("{error}\n{log}");
+                let advice = self.vendor.explain_refusal(image).unwrap_or_default();
+                let message = format!("{error}\n{log}{advice}");
                 Err(crate::Error::new(error.status(), message.trim_end()))
             }
         }

@@ -102,6 +102,10 @@ pub trait Vendor: Sized + Send + Sync + 'static {
     /// The stream is live, and each row valid.
     unsafe fn copy_strided(&self, stream: Raw, copy: &StridedCopy) -> Result<()>;
 
+    /// What to do about an image that the driver has refused, if it does not say so itself.
+    fn explain_refusal(&self, _image: &[u8]) -> Option<String> {
+        None
+    }
     /// What the image says of its kernels' parameters, for a driver that does not tell.
     fn read_parameters(_image: &[u8]) -> Parameters {
         Parameters::new()
