@@ -195,3 +195,37 @@ TEST(a_strided_copy_is_the_drivers_own_unless_that_refuses) {
   setenv("SIM_MAX_PITCH", "4", 1);
   copy_rows();
 }
+
+static int fill_natively(void *block, void *native) {
+  if (block)
+    sim_fill(0, native, block, 1, SIZE);
+  return block ? 0 : 7;
+}
+
+TEST(the_programs_own_work_is_timed_and_counts_as_the_streams) {
+  listener_t *listener = listen_to(OFFLOAD_KIND_KERNEL, 0);
+  rig = open_device(0);
+  offload_stream_t stream = take_stream(&rig);
+  void *block = allocate(&rig, SIZE, stream);
+  offload_record_t gemm =
+      SIZED(offload_record_t, .kind = OFFLOAD_KIND_KERNEL, .name = "gemm", .device = 99);
+  sim_hold(0, true);
+  OK(offload_stream_submit(stream, &gemm, fill_natively, block));
+  OK(offload_memory_free(rig.device, block, stream));
+  CHECK(allocate(&rig, SIZE, NULL) != block && listener->count == 0);
+  sim_hold(0, false);
+  const uint64_t waits = sim_calls(BY_VENDOR("cuStreamSynchronize", "hipStreamSynchronize"));
+  for (bool is_done = false; !is_done;)
+    OK(offload_stream_query(stream, &is_done));
+  EQUAL(sim_calls(BY_VENDOR("cuStreamSynchronize", "hipStreamSynchronize")), waits);
+  const offload_record_t *heard = only_heard(listener, OFFLOAD_KIND_KERNEL);
+  CHECK(heard->timing == OFFLOAD_TIMING_DEVICE && heard->device == rig.info.number &&
+        heard->stream);
+  CONTAINS(heard->name, "gemm");
+
+  FAILS(CALLBACK, offload_stream_submit(stream, &gemm, fill_natively, NULL));
+  SAYS("returned 7");
+  gemm.kind = OFFLOAD_KIND_ALLOC;
+  FAILS(INVALID_ARGUMENT, offload_stream_submit(stream, &gemm, fill_natively, NULL));
+  OK(offload_runtime_stop());
+}

@@ -30,6 +30,10 @@ TEST(ranges_nest_and_belong_to_their_thread) {
   const offload_record_t detached = begin_range("detached", OFFLOAD_RECORD_DETACHED);
   EQUAL(present_range(listener), inner.correlation);
   join(spawn(check_no_range, listener));
+  OK(profiler_report(
+      &SIZED(offload_record_t, .kind = OFFLOAD_KIND_FILL,
+             .location = &SIZED(offload_location_t, .range = detached.correlation))));
+  EQUAL(only_heard(listener, OFFLOAD_KIND_FILL)->range, detached.correlation);
   OK(profiler_end(&inner));
   EQUAL(only_heard(listener, OFFLOAD_KIND_RANGE)->range, outer.correlation);
   OK(profiler_end(&detached));

@@ -1,5 +1,6 @@
 /* A whole device plugin for stock libomptarget 15 and 16, over the library's host devices. All its
- * loads, allocations, copies and kernels reach any profiler, with no code for that here.
+ * loads, allocations, copies and kernels reach any profiler, with no code for that here. It takes
+ * its streams and events from the device's pools, and uses the hooks for what only it knows.
  *
  * libomptarget opens a fixed list of file names, and gives an image to the first plugin that takes
  * it. So this is built under the first of them, libomptarget.rtl.ppc64.so. To try it:
@@ -51,11 +52,7 @@ typedef struct {
 /* The start of what 16 knows about a launch. */
 typedef struct {
   uint32_t version, argument_count;
-  void *mappings[6];
-  uint64_t trip_count, flags;
 } kernel_arguments_t;
-
-enum { NOWAIT = 1 };
 
 static int32_t check(offload_status_t status) {
   if (status == OFFLOAD_OK)
@@ -71,7 +68,7 @@ enum { WANTED_DEVICES = 4, MAX_DEVICES = 128 };
 
 static struct {
   offload_device_t handle;
-  offload_pool_t streams;
+  offload_pool_t streams, events;
 } devices[MAX_DEVICES];
 static int32_t device_count;
 static const char *triple;
@@ -79,7 +76,8 @@ static const char *triple;
 int32_t __tgt_rtl_init_plugin(void) {
   offload_device_t found[MAX_DEVICES];
   size_t count;
-  if (check(offload_runtime_set_host_devices(WANTED_DEVICES)) || check(offload_runtime_start()) ||
+  if (check(offload_runtime_set_host_devices(WANTED_DEVICES)) ||
+      check(offload_runtime_start_backends("host")) ||
       check(offload_device_list(found, MAX_DEVICES, &count)))
     return FAILED;
   for (size_t i = 0; i < count && i < MAX_DEVICES; i++) {
@@ -98,13 +96,13 @@ int32_t __tgt_rtl_deinit_plugin(void) { return check(profiler_flush(OFFLOAD_FLUS
 int32_t __tgt_rtl_number_of_devices(void) { return device_count; }
 
 int32_t __tgt_rtl_init_device(int32_t device) {
-  return check(offload_device_pools(devices[device].handle, &devices[device].streams, NULL));
+  return check(offload_device_pools(devices[device].handle, &devices[device].streams,
+                                    &devices[device].events));
 }
 
 /* === Queues: a stream from the device's pool, held from the first queued work to the wait ===== */
 
-/* A queue pays where libomptarget may do something else meanwhile: under `nowait`, and for a long
- * copy. Until one is open, work is done on the spot. A GPU plugin opens one for all its work. */
+/* The work of one construct goes on one stream, so that a GPU needs only one wait. */
 static int32_t open_queue(int32_t device, queue_t *queue) {
   return queue->stream ? SUCCEEDED
                        : check(pool_acquire(devices[device].streams, (void **)&queue->stream));
@@ -126,6 +124,24 @@ int32_t __tgt_rtl_query_async(int32_t device, queue_t *queue) {
   bool is_done = false;
   const offload_status_t status = offload_stream_query(queue->stream, &is_done);
   return status || is_done ? close_queue(device, queue, status) : SUCCEEDED;
+}
+
+/* === Events: libomptarget orders one thread's use of a mapping behind another's copy into it == */
+
+int32_t __tgt_rtl_create_event(int32_t device, void **event) {
+  return check(pool_acquire(devices[device].events, event));
+}
+
+int32_t __tgt_rtl_destroy_event(int32_t device, void *event) {
+  return check(pool_release(devices[device].events, event));
+}
+
+int32_t __tgt_rtl_record_event(int32_t device, offload_event_t event, queue_t *queue) {
+  return open_queue(device, queue) ?: check(offload_event_record(event, queue->stream));
+}
+
+int32_t __tgt_rtl_wait_event(int32_t device, offload_event_t event, queue_t *queue) {
+  return open_queue(device, queue) ?: check(offload_stream_wait(queue->stream, event));
 }
 
 /* === Images =================================================================================== */
@@ -167,12 +183,17 @@ entry_table_t *__tgt_rtl_load_binary(int32_t device, const image_t *image) {
     return NULL;
   *loaded = (loaded_t){.bytes = image->begin, .table = {loaded->entries, loaded->entries + count}};
 
+  /* In a trace, the load and the search for its entries show as one range. */
+  offload_record_t range = {
+      .struct_size = sizeof range, .kind = OFFLOAD_KIND_RANGE, .name = "load image"};
+  profiler_begin(&range);
   offload_status_t status = offload_module_load(
       devices[device].handle, image->begin, (size_t)(image->end - image->begin), &loaded->module);
   for (size_t i = 0; i < count && status == OFFLOAD_OK; i++) {
     loaded->entries[i] = image->entries.begin[i];
     status = resolve(loaded->module, &loaded->entries[i]);
   }
+  profiler_end(&range);
   if (check(status)) {
     offload_module_unload(loaded->module);
     free(loaded);
@@ -233,36 +254,28 @@ int32_t __tgt_rtl_data_delete(int32_t device, void *block) {
   return check(offload_memory_free(devices[device].handle, block, NULL));
 }
 
-enum { LONG_COPY = 4 << 20 };
-
-/* With no stream, the copy is over on return. */
-static int32_t copy(int32_t device, offload_stream_t stream, void *to, const void *from,
-                    int64_t size, uint32_t direction, uint32_t flags) {
-  return check(stream ? offload_memory_copy(stream, to, from, (size_t)size, direction, flags)
-                      : offload_memory_copy_now(devices[device].handle, to, from, (size_t)size,
-                                                direction, 0));
-}
-
-/* It blocks, since another thread may use the mapping next. A plugin that leaves it queued must
- * also export create_event, record_event, wait_event and destroy_event, over the event pool. */
 int32_t __tgt_rtl_data_submit_async(int32_t device, void *to, const void *from, int64_t size,
                                     queue_t *queue) {
-  return copy(device, queue->stream, to, from, size, OFFLOAD_COPY_TO_DEVICE, OFFLOAD_FLAG_BLOCKING);
+  return open_queue(device, queue)
+             ?: check(offload_memory_copy(queue->stream, to, from, (size_t)size,
+                                          OFFLOAD_COPY_TO_DEVICE, 0));
 }
 
 int32_t __tgt_rtl_data_retrieve_async(int32_t device, void *to, const void *from, int64_t size,
                                       queue_t *queue) {
-  if (size >= LONG_COPY && open_queue(device, queue) == FAILED)
-    return FAILED;
-  return copy(device, queue->stream, to, from, size, OFFLOAD_COPY_TO_HOST, 0);
+  return open_queue(device, queue)
+             ?: check(offload_memory_copy(queue->stream, to, from, (size_t)size,
+                                          OFFLOAD_COPY_TO_HOST, 0));
 }
 
 int32_t __tgt_rtl_data_submit(int32_t device, void *to, const void *from, int64_t size) {
-  return copy(device, NULL, to, from, size, OFFLOAD_COPY_TO_DEVICE, 0);
+  return check(offload_memory_copy_now(devices[device].handle, to, from, (size_t)size,
+                                       OFFLOAD_COPY_TO_DEVICE, 0));
 }
 
 int32_t __tgt_rtl_data_retrieve(int32_t device, void *to, const void *from, int64_t size) {
-  return copy(device, NULL, to, from, size, OFFLOAD_COPY_TO_HOST, 0);
+  return check(offload_memory_copy_now(devices[device].handle, to, from, (size_t)size,
+                                       OFFLOAD_COPY_TO_HOST, 0));
 }
 
 /* === Kernels ================================================================================== */
@@ -288,16 +301,15 @@ static int32_t launch(offload_stream_t stream, offload_kernel_t kernel, void *co
 /* libomptarget 16. */
 int32_t __tgt_rtl_launch_kernel(int32_t device, void *kernel, void **bases, ptrdiff_t *offsets,
                                 const kernel_arguments_t *arguments, queue_t *queue) {
-  if ((arguments->flags & NOWAIT) && open_queue(device, queue) == FAILED)
-    return FAILED;
-  return launch(queue->stream, kernel, bases, offsets, arguments->argument_count);
+  return open_queue(device, queue)
+             ?: launch(queue->stream, kernel, bases, offsets, arguments->argument_count);
 }
 
 /* libomptarget 15. Of a plugin with queues, it calls the first without looking if it is there. */
 int32_t __tgt_rtl_run_target_region_async(int32_t device, void *kernel, void **bases,
                                           ptrdiff_t *offsets, int32_t count, queue_t *queue) {
-  (void)device;
-  return launch(queue->stream, kernel, bases, offsets, (uint32_t)count);
+  return open_queue(device, queue)
+             ?: launch(queue->stream, kernel, bases, offsets, (uint32_t)count);
 }
 
 int32_t __tgt_rtl_run_target_region(int32_t device, void *kernel, void **bases, ptrdiff_t *offsets,

@@ -111,12 +111,10 @@ static void load_kernel(const char *path) {
 
   offload_binary_t binary;
   size_t best;
-  const void *image;
   offload_module_t module;
   check(binary_parse(bytes, size, &binary));
   check(offload_device_select(binary, &device, &best));
-  check(binary_image_data(binary, best, &image, &size));
-  check(offload_module_load(device, image, size, &module));
+  check(offload_module_load(device, bytes, size, &module));
   check(offload_module_kernel(module, "saxpy", &kernel));
 
   offload_device_info_t info = {.struct_size = sizeof info};

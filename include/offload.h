@@ -215,7 +215,8 @@ offload_status_t pool_destroy(offload_pool_t pool);
 #define OFFLOAD_RECORD_IMPLICIT (1 << 0)
 // Record flag: this happened before the profiler was attached. Its times may be 0.
 #define OFFLOAD_RECORD_REPLAYED (1 << 1)
-// Record flag: this range holds no operations, need not nest, and may end on any thread.
+// Record flag: this range need not nest, and may end on any thread. It holds only the
+// operations whose location names it.
 #define OFFLOAD_RECORD_DETACHED (1 << 2)
 // Record flag: this copy's `size` bytes lie in rows, with gaps between them.
 #define OFFLOAD_RECORD_STRIDED (1 << 3)
@@ -251,6 +252,9 @@ typedef struct offload_location_t {
   uint32_t line;
   // Zero.
   uint32_t reserved;
+  // If not 0, the `correlation` of a detached range that the operation is in, in place of its
+  // thread's.
+  uint64_t range;
 } offload_location_t;
 
 // One operation or event. Its kind says which of the fields from `name` to `memory_kind` count.
@@ -740,6 +744,9 @@ typedef struct offload_event_s *offload_event_t;
 // a device or its driver.
 typedef int (*offload_host_function_t)(void *user);
 
+// Queues the caller's own work on the driver's stream `native`, and returns 0 on success.
+typedef int (*offload_queue_function_t)(void *user, void *native);
+
 // Waits for the work queued so far.
 //
 // Errors: those of a device; and, once, the first error of the work that this holder queued.
@@ -763,6 +770,16 @@ offload_status_t offload_stream_wait(offload_stream_t stream, offload_event_t ev
 offload_status_t offload_stream_call(offload_stream_t stream,
                                      offload_host_function_t function,
                                      void *user);
+
+// Has `queue` put work of the caller's own, such as a cuBLAS call, on the stream. Profilers hear of
+// it as `record`, a kernel, transfer or fill, with this device and stream and the device's times.
+// `queue` runs at most once, on this thread, and the driver's current device is as the caller had it.
+//
+// Errors: those of a device; CALLBACK if `queue` fails.
+offload_status_t offload_stream_submit(offload_stream_t stream,
+                                       const offload_record_t *record,
+                                       offload_queue_function_t queue,
+                                       void *user);
 
 // Gives the driver's own handle, such as a `CUstream` or a `hipStream_t`. It lasts as long as the
 // stream, and the caller must not destroy it. Work that is queued on it counts as the stream's

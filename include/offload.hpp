@@ -367,7 +367,7 @@ class Location {
 public:
   explicit Location(const char *variable = nullptr, const char *file = __builtin_FILE(),
                     int line = __builtin_LINE(), const char *function = __builtin_FUNCTION())
-      : own_{sizeof own_, file, function, variable, nullptr, static_cast<uint32_t>(line), 0} {
+      : own_{sizeof own_, file, function, variable, nullptr, static_cast<uint32_t>(line), 0, 0} {
     profiler_set_location(&own_, &outer_);
   }
   Location(const Location &) = delete;

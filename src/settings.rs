@@ -95,12 +95,15 @@ pub fn fast_paths() -> bool {
 
 /// A variable that is on or off.
 pub fn switch(name: &CStr) -> Option<bool> {
-    let parse = |text: &str| match text.to_ascii_lowercase().as_str() {
+    parsed(name, "0 or 1", on_or_off)
+}
+
+pub fn on_or_off(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
         "1" | "true" | "on" | "yes" => Some(true),
         "0" | "false" | "off" | "no" => Some(false),
         _ => None,
-    };
-    parsed(name, "0 or 1", parse)
+    }
 }
 
 /// Tells the user of a problem with one of their settings: all that the library ever prints.

@@ -47,6 +47,8 @@ void inject_failure(const char *function) {
   static const auto code = static_cast<int>(setting("SIM_FAIL_CODE", 999));
   if (auto planned = calls().next_failures.extract(function))
     throw Failure{planned.mapped()};
+  static const char *const failing_function = std::getenv("SIM_FAIL_FUNCTION");
+  require(!failing_function || std::string_view(function) != failing_function, code);
   require(calls().total != failing_call && !fails_at_random(), code);
 }
 

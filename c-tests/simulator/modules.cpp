@@ -6,6 +6,7 @@
 #include <cstring>
 #include <dlfcn.h>
 #include <sstream>
+#include <unistd.h>
 
 namespace sim {
 namespace {
@@ -134,6 +135,9 @@ void launch(Handle handle, Handle stream_handle, sim_launch_t launch, const void
               pointers.push_back(value.data());
             launch.arguments = pointers.data();
             log(text);
+            static const auto duration = static_cast<useconds_t>(setting("SIM_KERNEL_US", 0));
+            if (duration != 0)
+              usleep(duration);
             if (stand_in)
               stand_in(&launch);
           }});

@@ -20,7 +20,7 @@ static int use_device(void) {
   offload_pool_t streams, events;
   void *stream, *other, *event, *block;
   size_t count;
-  const offload_location_t here = {sizeof here, "solver.c", "_Z4stepv", "u\"", NULL, 12, 0};
+  const offload_location_t here = {sizeof here, "solver.c", "_Z4stepv", "u\"", NULL, 12, 0, 0};
   return offload_runtime_start_backends("host") || offload_device_list(&device, 1, &count) ||
          offload_device_pools(device, &streams, &events) || pool_acquire(streams, &stream) ||
          pool_acquire(streams, &other) || pool_acquire(events, &event) ||

@@ -122,3 +122,9 @@ test_it_replaces_an_earlier_trace_and_nothing_else() {
   says 'notes.txt is there already and is no trace; writing notes.[0-9]+.txt' err
   same precious "$(cat notes.txt)"
 }
+
+test_llvms_switch_of_the_same_name_makes_no_file() {
+  OFFLOAD_TRACE=1 workload child 2>&1 | cat
+  OFFLOAD_TRACE=off workload child
+  same '' "$(ls)"
+}

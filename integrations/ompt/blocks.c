@@ -8,6 +8,13 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *tree;
 
+static void take_lock(void) { pthread_mutex_lock(&lock); }
+static void give_lock(void) { pthread_mutex_unlock(&lock); }
+
+__attribute__((constructor)) static void keep_whole_across_forks(void) {
+  pthread_atfork(take_lock, give_lock, give_lock);
+}
+
 static int compare(const void *left, const void *right) {
   const block_t *a = left, *b = right;
   if (a->address != b->address)

@@ -1,128 +1,33 @@
 #include "call_site.h"
 
-#include <offload.h>
+#include "object.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <link.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-// NOLINTBEGIN(performance-no-int-to-ptr): ELF gives addresses as numbers
+// NOLINTBEGIN(performance-no-int-to-ptr): code is read by its addresses
 
-/* The program or library that holds a call site: as it is loaded, and its file. */
 typedef struct {
-  uintptr_t call_site;
-  struct dl_phdr_info loaded;
-  const char *file;
-  size_t file_size;
-} object_t;
+  object_t object;
+  symbol_t *kernels;
+  size_t kernel_count;
+} holder_t;
 
-static bool is_loaded(const struct dl_phdr_info *loaded, uintptr_t address, size_t size) {
-  for (const Elf64_Phdr *part = loaded->dlpi_phdr; part < loaded->dlpi_phdr + loaded->dlpi_phnum;
-       part++) {
-    const uintptr_t offset = address - loaded->dlpi_addr - part->p_vaddr;
-    if (part->p_type == PT_LOAD && part->p_flags & PF_R && offset < part->p_memsz &&
-        size <= part->p_memsz - offset)
-      return true;
-  }
-  return false;
-}
-
-static int take_if_holder(struct dl_phdr_info *loaded, size_t size, void *user) {
-  (void)size;
-  object_t *object = user;
-  object->loaded = *loaded;
-  return is_loaded(loaded, object->call_site, 1);
-}
-
-/* The file, for its sections and symbols, which are not loaded. */
-
-static const void *file_bytes(const object_t *object, size_t offset, size_t size) {
-  const bool is_within = offset <= object->file_size && size <= object->file_size - offset;
-  return object->file && is_within ? object->file + offset : NULL;
-}
-
-static void map_file(object_t *object) {
-  const char *path = *object->loaded.dlpi_name ? object->loaded.dlpi_name : "/proc/self/exe";
-  const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0)
-    return;
-  struct stat status;
-  const size_t size = fstat(descriptor, &status) == 0 ? (size_t)status.st_size : 0;
-  const char *bytes = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : MAP_FAILED;
-  close(descriptor);
-  if (bytes != MAP_FAILED) {
-    object->file = bytes;
-    object->file_size = size;
-  }
-}
-
-/* Null after the last. */
-static const Elf64_Shdr *section_at(const object_t *object, size_t index) {
-  const Elf64_Ehdr *header = file_bytes(object, 0, sizeof *header);
-  const size_t segments_size = object->loaded.dlpi_phnum * sizeof(Elf64_Phdr);
-  const void *segments = header ? file_bytes(object, header->e_phoff, segments_size) : NULL;
-  /* The file may have been replaced since it was loaded. */
-  if (!segments || memcmp(segments, object->loaded.dlpi_phdr, segments_size) != 0 ||
-      index >= header->e_shnum)
-    return NULL;
-  return file_bytes(object, header->e_shoff + index * sizeof(Elf64_Shdr), sizeof(Elf64_Shdr));
-}
-
-static const char *string_at(const object_t *object, size_t table_index, size_t offset) {
-  const Elf64_Shdr *table = section_at(object, table_index);
-  const char *strings = table ? file_bytes(object, table->sh_offset, table->sh_size) : NULL;
-  if (!strings || offset >= table->sh_size || !memchr(strings + offset, 0, table->sh_size - offset))
-    return "";
-  return strings + offset;
-}
-
-static const char *function_around(const object_t *object, size_t *offset) {
-  const Elf64_Shdr *section;
-  for (size_t index = 0; (section = section_at(object, index)); index++) {
-    const Elf64_Sym *symbols = file_bytes(object, section->sh_offset, section->sh_size);
-    if (!symbols || (section->sh_type != SHT_SYMTAB && section->sh_type != SHT_DYNSYM))
-      continue;
-    for (size_t i = 0; i < section->sh_size / sizeof *symbols; i++) {
-      *offset = object->call_site - object->loaded.dlpi_addr - symbols[i].st_value;
-      if (ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC && *offset < symbols[i].st_size)
-        return string_at(object, section->sh_link, symbols[i].st_name);
-    }
-  }
+static const char *kernel_with_key(const holder_t *holder, uintptr_t key) {
+  for (size_t i = 0; i < holder->kernel_count && object_has(&holder->object, key, 1); i++)
+    if (holder->kernels[i].start == key)
+      return holder->kernels[i].name;
   return NULL;
 }
 
 #ifdef __x86_64__
 
-/* A launch names its kernel by an address, the key of one of the object's offload entries. That
- * is the call's fifth argument, so the instructions just before the call put it in r8. */
+/* Without the preloaded library, the key must be read from the code. It is the call's fifth
+ * argument, so the instructions just before the call put it in r8. */
 
 enum { R8 = 8, ARGUMENTS_REACH = 64, LOOP_REACH = 16384, LONGEST_INSTRUCTION = 7 };
-
-static const char *kernel_with_key(const object_t *object, uintptr_t key) {
-  const Elf64_Shdr *section;
-  for (size_t index = 0; (section = section_at(object, index)); index++) {
-    const size_t names = ((const Elf64_Ehdr *)object->file)->e_shstrndx;
-    const char *name = string_at(object, names, section->sh_name);
-    const uintptr_t table = object->loaded.dlpi_addr + section->sh_addr;
-    if ((strcmp(name, "omp_offloading_entries") != 0 &&
-         strcmp(name, "llvm_offload_entries") != 0) ||
-        !is_loaded(&object->loaded, table, section->sh_size))
-      continue;
-    offload_entry_t entry = {.struct_size = sizeof entry};
-    for (size_t at = 0; at < section->sh_size; at += entry.stride) {
-      if (binary_entry_read((const void *)(table + at), section->sh_size - at, &entry))
-        break;
-      if (key && (uintptr_t)entry.address == key && entry.size == 0)
-        return entry.name;
-    }
-  }
-  return NULL;
-}
 
 static uintptr_t operand_at(const uint8_t *code) {
   int32_t operand;
@@ -144,7 +49,7 @@ static uintptr_t constant_loaded(const object_t *object, uintptr_t at, unsigned 
   uintptr_t address = at + LONGEST_INSTRUCTION + operand_at(code + 3);
   if (code[1] == LEA)
     return address;
-  if (code[1] != LOAD || !is_loaded(&object->loaded, address, sizeof address))
+  if (code[1] != LOAD || !object_has(object, address, sizeof address))
     return 0;
   memcpy(&address, (const void *)address, sizeof address);
   return address;
@@ -157,55 +62,98 @@ static unsigned register_copied(uintptr_t at) {
   return is_copy ? (code[0] & 4U) << 1 | (code[2] >> 3 & 7U) : R8;
 }
 
-static const char *kernel_launched(const object_t *object) {
+/* The instruction that gives the call before `call_site` its key, and that key; or 0. */
+static uintptr_t key_load(const object_t *object, uintptr_t call_site, uintptr_t *key) {
   unsigned reg = R8;
   for (size_t back = LONGEST_INSTRUCTION; back < (reg == R8 ? ARGUMENTS_REACH : LOOP_REACH);
        back++) {
-    const uintptr_t at = object->call_site - back;
-    if (!is_loaded(&object->loaded, at, back))
+    const uintptr_t at = call_site - back;
+    if (!object_has(object, at, back))
       break;
-    const uintptr_t key = constant_loaded(object, at, reg);
-    if (key)
-      return kernel_with_key(object, key);
+    if ((*key = constant_loaded(object, at, reg)))
+      return at;
     /* For a loop, the key is put in another register beforehand. */
     if (reg == R8)
       reg = register_copied(at);
   }
-  return NULL;
+  return *key = 0;
+}
+
+/* Whether the four bytes at `at` could be an operand that stands for some kernel's key. */
+static bool mentions_key(const holder_t *holder, uintptr_t at) {
+  const uintptr_t absolute = operand_at((const uint8_t *)at), relative = at + 4 + absolute;
+  uintptr_t indirect = 0;
+  if (((const uint8_t *)at)[-2] == 0x8b && object_has(&holder->object, relative, sizeof indirect))
+    memcpy(&indirect, (const void *)relative, sizeof indirect);
+  const bool is_relative = (((const uint8_t *)at)[-1] & 0xc7) == 0x05;
+  return is_relative ? kernel_with_key(holder, relative) || kernel_with_key(holder, indirect)
+                     : kernel_with_key(holder, absolute) != NULL;
+}
+
+/* What the call before `after` goes to, or through. */
+static uintptr_t callee(uintptr_t after) { return after + operand_at((const uint8_t *)after - 4); }
+
+/* Whether some call like the one before `call_site` takes its key from the operand at `operand`. */
+static bool is_taken_by_a_call(const object_t *object, uintptr_t operand, uintptr_t call_site) {
+  for (uintptr_t after = operand + 4, key; after < operand + LOOP_REACH; after++) {
+    if (!object_has(object, after, 1))
+      break;
+    if (callee(after) == callee(call_site) &&
+        operand - key_load(object, after, &key) < LONGEST_INSTRUCTION)
+      return true;
+  }
+  return false;
+}
+
+/* The compiler may merge the launches of two regions into one call, which a jump or a conditional
+ * move then reaches with another key. So each key that is mentioned nearby must be accounted for.
+ */
+static uintptr_t key_passed(const holder_t *holder, uintptr_t call_site, symbol_t function) {
+  uintptr_t key;
+  key_load(&holder->object, call_site, &key);
+  const uintptr_t start = function.name ? function.start : call_site - LOOP_REACH;
+  const uintptr_t end = function.name ? function.end : call_site + LOOP_REACH;
+  for (uintptr_t at = start; key && at + 4 <= end; at++)
+    if (object_has(&holder->object, at - 2, 6) && mentions_key(holder, at) &&
+        !is_taken_by_a_call(&holder->object, at, call_site))
+      return 0;
+  return key;
 }
 
 #else
 
-static const char *kernel_launched(const object_t *object) {
-  (void)object;
-  return NULL;
+static uintptr_t key_passed(const holder_t *holder, uintptr_t call_site, symbol_t function) {
+  (void)holder, (void)call_site, (void)function;
+  return 0;
 }
 
 #endif
 
-static char *describe(const object_t *object) {
-  const char *kernel = kernel_launched(object);
+static char *describe(const holder_t *holder, uintptr_t call_site, uintptr_t key) {
+  const char *kernel = kernel_with_key(holder, key);
+  symbol_t place = kernel ? (symbol_t){0} : object_function(&holder->object, call_site);
+  if (!key)
+    kernel = kernel_with_key(holder, key_passed(holder, call_site, place));
   if (kernel)
     return strdup(kernel);
-  size_t offset = 0;
-  const char *place = function_around(object, &offset);
-  if (!place) {
-    const char *path = object->loaded.dlpi_name;
-    place = *path ? basename(path) : program_invocation_short_name;
-    offset = object->call_site - object->loaded.dlpi_addr;
+  if (!place.name) {
+    const char *path = holder->object.loaded.dlpi_name;
+    place.name = *path ? basename(path) : program_invocation_short_name;
+    place.start = holder->object.loaded.dlpi_addr;
   }
   char *name;
-  return asprintf(&name, "%s+%#zx", place, offset) < 0 ? NULL : name;
+  return asprintf(&name, "%s+%#zx", place.name, call_site - place.start) < 0 ? NULL : name;
 }
 
-char *call_site_describe(const void *call_site) {
-  object_t object = {.call_site = (uintptr_t)call_site};
-  if (!dl_iterate_phdr(take_if_holder, &object))
+char *call_site_describe(const void *call_site, const void *key) {
+  holder_t holder;
+  /* The loader may have bound an inline function's key to another library's. */
+  if (!object_open(&holder.object, key ? key : call_site))
     return NULL;
-  map_file(&object);
-  char *name = describe(&object);
-  if (object.file)
-    munmap((void *)object.file, object.file_size);
+  holder.kernels = object_kernels(&holder.object, &holder.kernel_count);
+  char *name = describe(&holder, (uintptr_t)call_site, (uintptr_t)key);
+  free(holder.kernels);
+  object_close(&holder.object);
   return name;
 }
 

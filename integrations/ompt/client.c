@@ -29,7 +29,7 @@ static bool is_library_of(start_tool_t *entry, const char *path) {
   return is_same;
 }
 
-/* Those before `self` have declined already. If `self` was preloaded instead, none has. */
+/* Those before `self` have declined already. */
 static size_t offset_after(start_tool_t *self, const char *list) {
   char *copy = strdup(list), *rest = copy;
   const char *path = NULL;
@@ -40,9 +40,16 @@ static size_t offset_after(start_tool_t *self, const char *list) {
   return offset;
 }
 
-void client_start(start_tool_t *self, unsigned omp_version, const char *runtime_version) {
+void client_start(start_tool_t *self, start_tool_t *next, unsigned omp_version,
+                  const char *runtime_version) {
+  start_tool_t *loaded[] = {next, (start_tool_t *)dlsym(RTLD_NEXT, "ompt_start_tool")};
+  for (int i = 0; i < 2 && !client; i++)
+    client = loaded[i] ? loaded[i](omp_version, runtime_version) : NULL;
+  /* If the runtime has not come to the list, no tool on it has declined. */
+  const bool is_from_list = !next && !loaded[1];
   const char *list = secure_getenv("OMP_TOOL_LIBRARIES");
-  char *later = list ? strdup(list + offset_after(self, list)) : NULL, *rest = later;
+  char *later = list ? strdup(list + (is_from_list ? offset_after(self, list) : 0)) : NULL;
+  char *rest = later;
   for (const char *path; !client && (path = strsep(&rest, ":"));) {
     if (!*path)
       continue;

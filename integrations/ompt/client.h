@@ -1,12 +1,14 @@
-/* The client: the tool after ours in OMP_TOOL_LIBRARIES. The runtime starts only one tool, so we
+/* The client: the tool that would have run without ours. The runtime starts only one tool, so we
  * start this one, and pass on the callbacks that we hold in its place. */
 
 #pragma once
 
 #include "ompt_abi.h"
 
-/* Starts the first of the listed tools after `self` that wants to run, if any does. */
-void client_start(start_tool_t *self, unsigned omp_version, const char *runtime_version);
+/* Starts the first tool that wants to run: `next`, if there is one, then one that is loaded after
+ * us, then those listed after `self`. */
+void client_start(start_tool_t *self, start_tool_t *next, unsigned omp_version,
+                  const char *runtime_version);
 
 /* Keeps the client's callback for this event from the runtime, for us to call. */
 void client_hold(event_t event);

@@ -10,7 +10,7 @@
 /* Naming reads a file, so each call site's name is kept. A newer entry hides an older one. */
 typedef struct entry {
   struct entry *next;
-  const void *call_site;
+  const void *call_site, *key;
   char *name;
   atomic_uint generation;
 } entry_t;
@@ -21,17 +21,17 @@ static atomic_uint generation;
 
 void kernel_names_expire(void) { generation++; }
 
-const char *kernel_name(const void *call_site) {
+const char *kernel_name(const void *call_site, const void *key) {
   _Atomic(entry_t *) *bucket = &buckets[(uintptr_t)call_site % BUCKETS];
   const unsigned now = generation;
   entry_t *entry = *bucket;
-  while (entry && entry->call_site != call_site)
+  while (entry && (entry->call_site != call_site || entry->key != key))
     entry = entry->next;
   if (entry && entry->generation == now)
     return entry->name;
 
   /* No lock is held for this, which takes the loader's: constructors launch kernels under it. */
-  char *name = call_site_describe(call_site);
+  char *name = call_site_describe(call_site, key);
   if (entry && name && strcmp(name, entry->name) == 0) {
     free(name);
     entry->generation = now;
@@ -42,7 +42,7 @@ const char *kernel_name(const void *call_site) {
     free(name);
     return "target region";
   }
-  *entry = (entry_t){*bucket, call_site, name, now};
+  *entry = (entry_t){*bucket, call_site, key, name, now};
   while (!atomic_compare_exchange_weak(bucket, &entry->next, entry))
     continue;
   return name;

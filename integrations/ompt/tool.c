@@ -4,13 +4,18 @@
 #include "client.h"
 #include "devices.h"
 #include "operations.h"
+#include "sources.h"
 #include "warning.h"
 
 #include <dlfcn.h>
 #include <link.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool has_device_callbacks;
+static atomic_bool is_exiting;
+
+static void note_exit(void) { is_exiting = true; }
 
 static bool hold(set_callback_t set_callback, event_t event, function_t callback) {
   if (set_callback(event, callback) <= SET_NEVER)
@@ -37,6 +42,8 @@ static int initialize(lookup_t lookup, int initial_device, tool_data_t *data) {
                          hold_pair(set, EVENT_TARGET_EMI, EVENT_TARGET, (function_t)on_target) &&
                          hold_pair(set, EVENT_DATA_OP_EMI, EVENT_DATA_OP, (function_t)on_data_op) &&
                          hold_pair(set, EVENT_SUBMIT_EMI, EVENT_SUBMIT, (function_t)on_submit);
+  /* Registered after the runtime's own handler, so that it runs before. */
+  atexit(note_exit);
   trace_set_clock(lookup);
   client_initialize(lookup, initial_device);
   return true;
@@ -65,6 +72,10 @@ static void explain_silence(void) {
 
 static void finalize(tool_data_t *data) {
   (void)data;
+  if (!is_exiting && devices_were_seen())
+    note_in_trace(
+        "OpenMP ended its tools before the program ended, as a hard pause does; any later "
+        "work is missing");
   devices_retire();
   client_finalize();
   explain_silence();
@@ -73,13 +84,24 @@ static void finalize(tool_data_t *data) {
 /* Another tool's symbol may come before the exported one, so this is how we know ourselves. */
 static start_tool_t start_tool;
 
-static tool_t *start_tool(unsigned omp_version, const char *runtime_version) {
+static tool_t *start_before(start_tool_t *next, unsigned omp_version, const char *runtime_version) {
   static tool_t tool = {.initialize = initialize, .finalize = finalize};
   static atomic_bool is_started;
   if (atomic_exchange(&is_started, true))
     return NULL;
-  client_start(start_tool, omp_version, runtime_version);
+  client_start(start_tool, next, omp_version, runtime_version);
   return &tool;
 }
 
+static tool_t *start_tool(unsigned omp_version, const char *runtime_version) {
+  return start_before(NULL, omp_version, runtime_version);
+}
+
 __attribute__((alias("start_tool"), visibility("default"))) start_tool_t ompt_start_tool;
+__attribute__((visibility("default"))) start_preloaded_t offload_ompt_start;
+
+tool_t *offload_ompt_start(const preload_t *preload, unsigned omp_version,
+                           const char *runtime_version) {
+  sources_listen(preload);
+  return start_before(preload->next_tool, omp_version, runtime_version);
+}

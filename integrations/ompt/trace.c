@@ -1,7 +1,5 @@
 #include "trace.h"
 
-#include "trace_times.h"
-
 #include <offload.h>
 
 #include <dlfcn.h>
@@ -19,6 +17,12 @@ enum { PLAIN_TO_EMI = EVENT_TARGET_EMI - EVENT_TARGET };
  * flush or stop any device, hence one lock for all, which its holder may take again. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local unsigned lock_depth;
+
+/* All of them, since to some tools a null device means every device, later ones too. */
+static _Atomic(trace_t *) traces;
+static atomic_uint_fast64_t events_of_all;
+#define FOR_EACH(trace, given)                                                                     \
+  for (trace_t *trace = (given) ?: traces; trace; (trace) = (given) ? NULL : (trace)->next)
 
 static void lock(void) {
   if (lock_depth++ == 0)
@@ -56,7 +60,7 @@ static void borrow_buffer(trace_t *trace) {
   void *buffer = NULL;
   size_t size = 0;
   trace->request(trace->device, &buffer, &size);
-  if (size == 0) {
+  if (size == 0 || !buffer) {
     /* By the specification, that ends recording until the next start. */
     trace->is_started = false;
     return;
@@ -101,61 +105,68 @@ static void await_work(const trace_t *trace) {
 
 /* The entry points. */
 
-static set_result_t set_trace_ompt(trace_t *trace, unsigned enable, unsigned event) {
+static void change_events(atomic_uint_fast64_t *events, unsigned enable, unsigned event) {
+  if (enable)
+    *events |= event ? BIT(event) : PLAIN_EVENTS;
+  else
+    *events &= event ? ~BIT(event) : 0;
+}
+
+static set_result_t set_trace_ompt(trace_t *device, unsigned enable, unsigned event) {
   const uint64_t all = PLAIN_EVENTS | PLAIN_EVENTS << PLAIN_TO_EMI;
-  if (!trace || event >= EVENT_LIMIT)
+  if (event >= EVENT_LIMIT)
     return SET_ERROR;
   if (event && !(all & BIT(event)))
     return SET_NEVER;
-  if (enable)
-    trace->events |= event ? BIT(event) : PLAIN_EVENTS;
-  else
-    trace->events &= event ? ~BIT(event) : 0;
+  if (!device)
+    change_events(&events_of_all, enable, event);
+  FOR_EACH(trace, device)
+  change_events(&trace->events, enable, event);
   return SET_ALWAYS;
 }
 
-static int start_trace(trace_t *trace, on_buffer_request_t *request,
+static int start_trace(trace_t *device, on_buffer_request_t *request,
                        on_buffer_complete_t *complete) {
-  if (!trace || !request || !complete)
+  bool has_started = false;
+  if (!request || !complete)
     return false;
-  if (trace->has_device_times)
-    trace_times_listen();
-  lock();
-  give_buffer_back(trace);
-  trace->request = request;
-  trace->complete = complete;
-  trace->is_paused = false;
-  const bool is_open = !trace->is_closed;
-  trace->is_started = is_open;
-  unlock();
-  return is_open;
+  FOR_EACH(trace, device) {
+    if (trace->on_start)
+      trace->on_start();
+    lock();
+    give_buffer_back(trace);
+    trace->request = request;
+    trace->complete = complete;
+    trace->is_paused = false;
+    has_started |= trace->is_started = !trace->is_closed;
+    unlock();
+  }
+  return has_started;
 }
 
-static int pause_trace(trace_t *trace, int is_paused) {
-  if (trace)
-    trace->is_paused = is_paused;
-  return trace != NULL;
-}
-
-static int flush_trace(trace_t *trace) {
-  if (!trace)
-    return false;
-  await_work(trace);
-  lock();
-  give_buffer_back(trace);
-  unlock();
+static int pause_trace(trace_t *device, int is_paused) {
+  FOR_EACH(trace, device)
+  trace->is_paused = is_paused;
   return true;
 }
 
-static int stop_trace(trace_t *trace) {
-  if (!trace)
-    return false;
-  await_work(trace);
-  lock();
-  trace->is_started = false;
-  give_buffer_back(trace);
-  unlock();
+static int hand_over(trace_t *device, bool stops) {
+  FOR_EACH(trace, device) {
+    await_work(trace);
+    lock();
+    trace->is_started = trace->is_started && !stops;
+    give_buffer_back(trace);
+    unlock();
+  }
   return true;
+}
+
+static int flush_trace(trace_t *device) { return hand_over(device, false); }
+static int stop_trace(trace_t *device) { return hand_over(device, true); }
+
+static int get_device_num_procs(const trace_t *device) {
+  const trace_t *trace = device ?: traces;
+  return trace ? trace->processors : 0;
 }
 
 static int advance_buffer_cursor(trace_t *trace, void *buffer, size_t size, uint64_t cursor,
@@ -179,8 +190,18 @@ static record_type_t get_record_type(char *buffer, uint64_t cursor) {
 
 /* All records are in OMPT's own format. */
 static set_result_t set_trace_native(trace_t *trace, int enable, int flags) {
-  (void)enable, (void)flags;
-  return trace ? SET_NEVER : SET_ERROR;
+  (void)trace, (void)enable, (void)flags;
+  return SET_NEVER;
+}
+
+static void *get_record_native(void *buffer, uint64_t cursor, uint64_t *operation_id) {
+  (void)buffer, (void)cursor, (void)operation_id;
+  return NULL;
+}
+
+static void *get_record_abstract(void *native_record) {
+  (void)native_record;
+  return NULL;
 }
 
 /* Device time is that of our records, and host time is that of omp_get_wtime. */
@@ -230,10 +251,11 @@ function_t trace_lookup(const char *name) {
     const char *name;
     function_t function;
   } entries[] = {
-      ENTRY(set_trace_ompt),  ENTRY(set_trace_native), ENTRY(start_trace),
-      ENTRY(pause_trace),     ENTRY(flush_trace),      ENTRY(stop_trace),
-      ENTRY(get_record_type), ENTRY(get_record_ompt),  ENTRY(advance_buffer_cursor),
-      ENTRY(get_device_time), ENTRY(translate_time),
+      ENTRY(set_trace_ompt),    ENTRY(set_trace_native),    ENTRY(start_trace),
+      ENTRY(pause_trace),       ENTRY(flush_trace),         ENTRY(stop_trace),
+      ENTRY(get_record_type),   ENTRY(get_record_ompt),     ENTRY(advance_buffer_cursor),
+      ENTRY(get_device_time),   ENTRY(translate_time),      ENTRY(get_device_num_procs),
+      ENTRY(get_record_native), ENTRY(get_record_abstract),
   };
   for (size_t i = 0; i < sizeof entries / sizeof *entries; i++)
     if (strcmp(name, entries[i].name) == 0)
@@ -241,9 +263,28 @@ function_t trace_lookup(const char *name) {
   return NULL;
 }
 
-void trace_initialize(trace_t *trace, int device, bool has_device_times) {
-  *trace = (trace_t){.device = device, .has_device_times = has_device_times};
+/* The parent delivers the records that were waiting. */
+static void start_afresh_in_child(void) {
+  mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  if (lock_depth)
+    pthread_mutex_lock(&mutex);
+  for (trace_t *trace = traces; trace; trace = trace->next) {
+    trace->used = padding_of(trace->buffer);
+    trace->awaited = 0;
+  }
 }
+
+void trace_initialize(trace_t *trace, int device, int processors, void (*on_start)(void)) {
+  *trace =
+      (trace_t){.next = traces, .device = device, .processors = processors, .on_start = on_start};
+  while (!atomic_compare_exchange_weak(&traces, &trace->next, trace))
+    continue;
+  trace->events |= events_of_all;
+  if (!trace->next)
+    pthread_atfork(NULL, NULL, start_afresh_in_child);
+}
+
+void trace_reopen(trace_t *trace) { trace->is_closed = false; }
 
 void trace_close(trace_t *trace) {
   trace->is_closed = true;

@@ -8,9 +8,11 @@
 #include <stdbool.h>
 
 /* The client knows a device by the address of this. */
-typedef struct {
-  int device;
-  bool has_device_times;
+typedef struct trace {
+  struct trace *next;
+  int device, processors;
+  /* If set, it runs when the client starts tracing, and records wait for the device's times. */
+  void (*on_start)(void);
   /* A bit for each event that the client wants. */
   atomic_uint_fast64_t events;
   atomic_bool is_started, is_paused, is_closed;
@@ -27,10 +29,14 @@ typedef struct {
 /* Lines our clock up with that of the OpenMP runtime which `runtime_lookup` belongs to. */
 void trace_set_clock(lookup_t runtime_lookup);
 
-void trace_initialize(trace_t *trace, int device, bool has_device_times);
+/* Once for each trace, which is never freed. `processors` is 0 if that is not known. */
+void trace_initialize(trace_t *trace, int device, int processors, void (*on_start)(void));
 
 /* Hands over the last records. None follows, and the trace cannot be started again. */
 void trace_close(trace_t *trace);
+
+/* Its device is open again, so the client may start it anew. */
+void trace_reopen(trace_t *trace);
 
 /* An entry point of the interface by its name in the specification, or null. */
 function_t trace_lookup(const char *name);

@@ -68,7 +68,7 @@ bool traced_begin(traced_t *traced, trace_t *trace, event_t plain_event, uint32_
     return false;
   traced->trace = trace;
   traced->kind = kind;
-  expected = trace->has_device_times ? traced : NULL;
+  expected = trace->on_start ? traced : NULL;
   return true;
 }
 

@@ -3,6 +3,7 @@
  *   TOOL_EMI      if set, it takes the EMI callbacks and records instead of the plain ones
  *   TOOL_BUFFER   the bytes in each buffer that it lends
  *   TOOL_CONTROL  pause, flush, stop or kernels: what it does to the trace after the first region
+ *   TOOL_NULLS    if set, it names no device where it can, and its first buffer is null
  *   TOOL_DECLINE  if set, its initialiser turns the runtime down */
 
 #include "programs/check.h"
@@ -10,6 +11,7 @@
 #include <omp-tools.h>
 #include <omp.h>
 
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -26,6 +28,10 @@
   DO(advance_buffer_cursor);                                                                       \
   DO(get_record_type);                                                                             \
   DO(get_record_ompt);                                                                             \
+  DO(get_record_native);                                                                           \
+  DO(get_record_abstract);                                                                         \
+  DO(set_trace_native);                                                                            \
+  DO(get_device_num_procs);                                                                        \
   DO(get_device_time);                                                                             \
   DO(translate_time)
 #define DECLARE(name) static ompt_##name##_t name
@@ -37,8 +43,9 @@ static struct {
   ompt_device_time_t started;
   atomic_bool is_finalized;
 } devices[MAX_DEVICES];
-static atomic_int buffers_out;
+static atomic_int buffers_out, buffers_lent;
 static atomic_ulong next_id = FIRST_ID;
+static _Thread_local int regions_open;
 static bool is_emi;
 
 static const char *name_of(ompt_target_data_op_t type) {
@@ -53,6 +60,10 @@ static void lend_buffer(int device, ompt_buffer_t **buffer, size_t *size) {
   const char *setting = getenv("TOOL_BUFFER");
   *size = setting ? strtoul(setting, NULL, 10) : 1000;
   *buffer = *size ? malloc(*size) : NULL;
+  if (getenv("TOOL_NULLS") && buffers_lent++ == 0) {
+    free(*buffer);
+    *buffer = NULL;
+  }
   buffers_out += *buffer != NULL;
 }
 
@@ -112,6 +123,8 @@ static void control_trace(int number) {
   if (!start_trace)
     return;
   check_clock(device);
+  if (getenv("TOOL_NULLS") && ended == 1)
+    CHECK(start_trace(NULL, lend_buffer, read_buffer));
   if (control && strcmp(control, "pause") == 0 && (ended == 1 || ended == 3))
     CHECK(pause_trace(device, ended == 1));
   if (!control || ended != 1)
@@ -144,7 +157,9 @@ static void on_device_initialize(int number, const char *type, ompt_device_t *de
   const unsigned emi_events[] = {ompt_callback_target_emi, ompt_callback_target_data_op_emi,
                                  ompt_callback_target_submit_emi};
   for (int i = 0; i < 3; i++)
-    CHECK(set_trace_ompt(device, true, is_emi ? emi_events[i] : 0) == ompt_set_always);
+    CHECK(set_trace_ompt(getenv("TOOL_NULLS") ? NULL : device, true, is_emi ? emi_events[i] : 0) ==
+          ompt_set_always);
+  CHECK(get_device_num_procs(device) >= 0);
   CHECK(set_trace_ompt(device, true, ompt_callback_parallel_begin) == ompt_set_never);
   CHECK(start_trace(device, lend_buffer, read_buffer));
 }
@@ -166,6 +181,9 @@ static void on_parallel(ompt_data_t *task, const ompt_frame_t *frame, ompt_data_
 
 static void on_target(ompt_target_t kind, ompt_scope_endpoint_t endpoint, int device,
                       ompt_data_t *task, ompt_id_t region, const void *call_site) {
+  /* The call site must be the program's. */
+  Dl_info caller;
+  CHECK(!dladdr(call_site, &caller) || !strstr(caller.dli_fname, "liboffload"));
   printf("callback target kind=%d endpoint=%d region=%" PRIu64 "\n", kind, endpoint, region);
   if (endpoint == ompt_scope_end)
     control_trace(device);
@@ -185,6 +203,7 @@ static void on_submit(ompt_id_t region, ompt_id_t id, unsigned teams) {
 static void on_target_emi(ompt_target_t kind, ompt_scope_endpoint_t endpoint, int device,
                           ompt_data_t *task, ompt_data_t *target_task, ompt_data_t *region,
                           const void *call_site) {
+  regions_open += endpoint == ompt_scope_begin ? 1 : -1;
   if (endpoint == ompt_scope_begin)
     region->value = next_id++;
   on_target(kind, endpoint, device, task, region->value, call_site);
@@ -196,6 +215,9 @@ static void on_data_op_emi(ompt_scope_endpoint_t endpoint, ompt_data_t *target_t
                            const void *call_site) {
   if (endpoint == ompt_scope_begin)
     *id = next_id++;
+  /* As Score-P does. */
+  if (endpoint == ompt_scope_begin && regions_open == 0)
+    region->value = next_id++;
   CHECK(*id >= FIRST_ID);
   on_data_op(region->value, *id, type, from, from_device, to, to_device, size, call_site);
 }

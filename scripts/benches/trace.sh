@@ -23,7 +23,7 @@ clang-22 -O2 "$root/benches/trace/spans.c" -I"$build/prefix/include" -L"$build/p
   -o spans
 compile_openmp 22 -DREGIONS=$regions "$root/benches/trace/regions.c" -o regions
 
-with_ours() { rm -f ours.json && OFFLOAD_TRACE=ours.json OMP_TOOL_LIBRARIES=liboffload_ompt.so "$@"; }
+with_ours() { rm -f ours.json && "$build/prefix/bin/offload" trace -q -o ours.json -- "$@"; }
 with_llvms() { LIBOMPTARGET_PROFILE=llvm.json LIBOMPTARGET_PROFILE_GRANULARITY=0 "$@"; }
 
 # The whole life of a process, which is when LLVM has written its file.
@@ -44,5 +44,9 @@ compare "trace: a span, to its thread / LIBOMPTARGET_PROFILE" 6 \
   with_ours ./spans bursts -- added "$llvm_spans" with_llvms ./regions
 compare "trace: a span, sustained into the file / the same" 1 \
   with_ours ./spans sustained -- added "$llvm_spans" with_llvms wall_time ./regions
-compare "trace: an OpenMP region, to its thread / the same" 1 \
+compare "trace: an OpenMP region, to its thread / the same" 3 \
   added $regions with_ours ./regions -- added $regions with_llvms ./regions
+
+compile_openmp 22 "$root/integrations/benches/runtime.c" -o runtime
+compare "trace: a solver with 20,000 regions, whole run / untraced" 0.91 \
+  wall_time with_ours ./runtime solver -- wall_time ./runtime solver

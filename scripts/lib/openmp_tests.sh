@@ -29,6 +29,7 @@ build_programs() {
     [[ $program -nt $source ]] && continue
     case $source in
     */gpu.c) continue ;;
+    */branches.c) compile_openmp "$version" -g -fopenmp-offload-mandatory "$source" -o "$program" & ;;
     */library.c) compile_openmp "$version" -shared -fPIC "$source" -o "$program" & ;;
     *) compile_openmp "$version" "$source" -o "$program" & ;;
     esac
@@ -39,7 +40,7 @@ build_programs() {
 
 # build_tracing_tool VERSION   Builds $built/VERSION/tracing_tool.so against that omp-tools.h.
 build_tracing_tool() {
-  "clang-$1" -shared -fPIC -Wall -Wextra -Werror "$sources/tracing_tool.c" \
+  "clang-$1" -shared -fPIC -Wall -Wextra -Werror -D_GNU_SOURCE "$sources/tracing_tool.c" \
     -isystem "$(openmp_headers "$1")" -o "$built/$1/tracing_tool.so"
 }
 

@@ -68,6 +68,8 @@ test_trace_control() {
   expect 0 '^record '
   try_tracing "a buffer for one record" TOOL_BUFFER=110
   expect_counted_work record
+  try_tracing "null devices, and a null buffer" TOOL_NULLS=1
+  expect 11 '^record kernel '
   try_tracing "pause" TOOL_CONTROL=pause
   expect 10 '^record kernel '
   try_tracing "stop" TOOL_CONTROL=stop
@@ -79,6 +81,21 @@ test_trace_control() {
   expect_counted_work record
   output=$(sed '/^controlled/,$d' <<<"$output")
   expect 7 '^record '
+}
+
+test_deployments() {
+  try "$version: ours preloaded, and a tool after it" LD_PRELOAD="$ours:$tool" "$programs/counted"
+  expect_counted_work record
+  expect_counted_work profiler
+
+  try "$version: outside regions too, a record has the tool's own id" TOOL_EMI=1 \
+    OMP_TOOL_LIBRARIES="$ours:$tool" "$programs/endings" memcpy
+  expect 6 '^record (alloc|to-device|free) size=4 region=1[0-9]{6} '
+  expect_same "the ids" "$(regions_of 'callback (alloc|to-device|free)')" "$(regions_of record)"
+
+  try "$version: a forked child delivers none of its parent's records" TOOL_BUFFER=100000 \
+    OMP_TOOL_LIBRARIES="$ours:$tool" "$programs/endings" fork
+  expect 1 '^record kernel '
 }
 
 test_mishaps() {
@@ -115,6 +132,7 @@ for version in 19 22; do
   test_second_tool plain
   test_second_tool EMI TOOL_EMI=1
   test_trace_control
+  test_deployments
   test_mishaps
 done
 finish

@@ -5,15 +5,17 @@ set -euo pipefail
 source "$(dirname "$0")/../lib/common.sh"
 # shellcheck source=scripts/lib/openmp_tests.sh
 source "$root/scripts/lib/openmp_tests.sh"
-# shellcheck source=scripts/lib/vendors.sh
-source "$root/scripts/lib/vendors.sh"
+# shellcheck source=scripts/lib/gpu_programs.sh
+source "$root/scripts/lib/gpu_programs.sh"
 
+build_with_simulator
 install_project -DOFFLOAD_EXAMPLES=ON
 cases=$root/c-tests/trace programs=$build/trace
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 export PATH=$build/prefix/bin:$programs:$build/examples-c:$PATH
 export saxpy_binary=$build/examples-c/saxpy.bin
+export cubin=$build/c-tests/saxpy.cubin foreign_client=$build/c-tests/test_foreign_client
 
 # compile COMPILER NAME [OPTION...]   Builds a program against the installed library, as a user would.
 compile() {
@@ -34,6 +36,14 @@ run_cases() {
       { say "FAILED: ${name//_/ }" && failures=1; }
     rm -rf "$scratch/case"
   done < <(sed -n 's/^test_\(.*\)() {$/\1/p' "$cases/$1.sh")
+}
+
+# build_programs_with_tools VERSION   An OMPT tool as a library that is linked, and compiled in.
+build_programs_with_tools() {
+  local folder=$built/$1 program=$sources/programs/endings.c
+  compile_openmp "$1" "$program" -Wl,--no-as-needed "$folder/tracing_tool.so" -o "$folder/with_linked_tool"
+  compile_openmp "$1" -D_GNU_SOURCE "$program" "$sources/tracing_tool.c" -o "$folder/with_own_tool"
+  cc "$cases/reopens.c" -o "$folder/reopens" -ldl
 }
 
 install_commands jq:jq || { skip "the tracer: no jq" && finish; }
@@ -58,7 +68,12 @@ for version in 19 22; do
   if libraries=$(openmp_libraries $version); then
     build_programs $version
     build_tracing_tool $version
+    build_programs_with_tools $version
     OPENMP_PROGRAMS=$built/$version LD_LIBRARY_PATH=$libraries run_cases openmp "OpenMP $version"
+    need_gpu_compilers || { skip "device times under LLVM $version: no compiler for GPUs" && continue; }
+    compile_for_gpu $version sm_80 -gline-tables-only "$sources/programs/gpu.c" -o "$built/$version/gpu"
+    OPENMP_PROGRAMS=$built/$version LD_LIBRARY_PATH=$libraries:$build/c-tests/simulator/cuda13 \
+      SIM_LENIENT=1 SIM_KERNELS=$build/c-tests/simulator/libstand_ins.so run_cases gpu "simulated CUDA under LLVM $version"
   else
     skip "tracing OpenMP programs: no LLVM $version"
   fi

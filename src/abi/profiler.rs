@@ -48,7 +48,8 @@ pub const OFFLOAD_KIND_STREAM_NAME: u32 = 1 << 17;
 pub const OFFLOAD_RECORD_IMPLICIT: u32 = 1 << 0;
 /// Record flag: this happened before the profiler was attached. Its times may be 0.
 pub const OFFLOAD_RECORD_REPLAYED: u32 = 1 << 1;
-/// Record flag: this range holds no operations, need not nest, and may end on any thread.
+/// Record flag: this range need not nest, and may end on any thread. It holds only the
+/// operations whose location names it.
 pub const OFFLOAD_RECORD_DETACHED: u32 = 1 << 2;
 /// Record flag: this copy's `size` bytes lie in rows, with gaps between them.
 pub const OFFLOAD_RECORD_STRIDED: u32 = 1 << 3;
@@ -85,6 +86,9 @@ pub struct offload_location_t {
     pub line: u32,
     /// Zero.
     pub reserved: u32,
+    /// If not 0, the `correlation` of a detached range that the operation is in, in place of its
+    /// thread's.
+    pub range: u64,
 }
 
 /// One operation or event. Its kind says which of the fields from `name` to `memory_kind` count.

@@ -19,6 +19,10 @@ pub const OFFLOAD_FLAG_BLOCKING: u32 = 1 << 0;
 /// Flag: a runtime does this for itself, so profilers hear of it only if they ask.
 pub const OFFLOAD_FLAG_IMPLICIT: u32 = 1 << 1;
 
+/// Queues the caller's own work on the driver's stream `native`, and returns 0 on success.
+pub type offload_queue_function_t =
+    Option<unsafe extern "C" fn(user: *mut c_void, native: *mut c_void) -> c_int>;
+
 /// Host code that runs in stream order, on any thread, and returns 0 on success. It must not use
 /// a device or its driver.
 pub type offload_host_function_t = Option<unsafe extern "C" fn(user: *mut c_void) -> c_int>;

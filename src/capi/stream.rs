@@ -1,8 +1,9 @@
 use std::ffi::{c_char, c_void};
 
 use super::boundary::{Out, guard, is_null, string};
-use crate::abi::*;
+use crate::abi::{self, *};
 use crate::error::bail;
+use crate::profiler::foreign::read_record;
 use crate::runtime::{Device, Event, Stream};
 
 /// Waits for the work queued so far.
@@ -51,6 +52,31 @@ pub unsafe extern "C" fn offload_stream_call(
         Stream::from(stream).call(move || match unsafe { function(user as *mut c_void) } {
             0 => Ok(()),
             code => bail!(Callback, "a queued host function returned {code}"),
+        })
+    })
+}
+
+/// Has `queue` put work of the caller's own, such as a cuBLAS call, on the stream. Profilers hear of
+/// it as `record`, a kernel, transfer or fill, with this device and stream and the device's times.
+/// `queue` runs at most once, on this thread, and the driver's current device is as the caller had it.
+///
+/// Errors: those of a device; CALLBACK if `queue` fails.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_stream_submit(
+    stream: offload_stream_t,
+    record: *const offload_record_t,
+    queue: offload_queue_function_t,
+    user: *mut c_void,
+) -> offload_status_t {
+    guard(|| unsafe {
+        let record = read_record(&abi::read(record, "record")?)?;
+        let queue = queue.ok_or_else(|| is_null("queue"))?;
+        Stream::from(stream).submit(&record, |native| match queue(user, native as _) {
+            0 => Ok(()),
+            code => bail!(
+                Callback,
+                "the function that queues the work returned {code}"
+            ),
         })
     })
 }

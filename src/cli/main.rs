@@ -12,6 +12,7 @@ mod library;
 mod manual;
 mod output;
 mod pack;
+mod program;
 mod report;
 mod run;
 mod table;

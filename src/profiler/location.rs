@@ -62,6 +62,10 @@ impl<'a> Location<'a> {
         self.text(self.0.variable)
     }
 
+    pub(super) fn range(&self) -> Option<u64> {
+        Some(self.0.range).filter(|&range| range != 0)
+    }
+
     /// Runs `work`, and tells profilers that what it asks of devices comes from here.
     pub fn scope<T>(&self, work: impl FnOnce() -> T) -> T {
         let outer = CURRENT.replace(&self.0);

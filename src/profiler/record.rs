@@ -177,7 +177,7 @@ pub struct Record<'a> {
     pub is_implicit: bool,
     /// This happened before the profiler was attached.
     pub is_replayed: bool,
-    /// This range holds no operations, need not nest, and may end on any thread.
+    /// This range need not nest, and may end on any thread.
     pub is_detached: bool,
     /// This copy's bytes lie in rows, with gaps between them.
     pub is_strided: bool,
@@ -260,6 +260,19 @@ impl Record<'_> {
             block: [0; 3],
             clock: ClockFactors::default(),
             hidden_from: 0,
+        }
+    }
+
+    /// A fresh record of the same work, on the device and stream of `place`.
+    pub(crate) fn placed_like(&self, place: &Self) -> Self {
+        Self {
+            device: place.device,
+            stream: place.stream,
+            location: self.location.or(place.location),
+            failure: None,
+            thread: 0,
+            correlation: 0,
+            ..*self
         }
     }
 }

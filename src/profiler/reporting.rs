@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::*};
 
 use super::registry::{self, IMPLICIT_SHIFT, OPEN_RANGE, SUMMARY, UNRESOLVED};
-use super::{Kind, Kinds, Record, Timing, default, now, subscriber};
+use super::{Kind, Kinds, Location, Record, Timing, default, now, subscriber};
 use crate::Result;
 use crate::error::bail;
 use crate::process::thread_id;
@@ -68,10 +68,10 @@ pub fn is_heard(bits: u32) -> bool {
 pub fn begin(record: &mut Record) {
     if wanted_implicit(record.kind, record.is_implicit) {
         identify(record);
-        record.range = OPEN_RANGE.get();
-        if record.kind == Kind::Range && !record.is_detached {
-            OPEN_RANGE.set(record.correlation);
-        }
+        record.range = match record.kind == Kind::Range && !record.is_detached {
+            true => OPEN_RANGE.replace(record.correlation),
+            false => range_for(record),
+        };
         record.start_ns = now();
         record.queued_ns = record.start_ns;
         let subscribers = SUMMARY.beginning.load(Acquire);
@@ -107,8 +107,14 @@ fn leave_if_range(record: &Record) {
 /// For a record that names no range: it is in this thread's, unless it is another thread's.
 pub fn inherit_range(record: &mut Record) {
     if record.range == 0 && [0, thread_id()].contains(&record.thread) {
-        record.range = OPEN_RANGE.get();
+        record.range = range_for(record);
     }
+}
+
+#[inline(always)]
+fn range_for(record: &Record) -> u64 {
+    let named = record.location.and_then(Location::range);
+    named.unwrap_or_else(|| OPEN_RANGE.get())
 }
 
 /// Runs an operation that is over when it returns, between [`begin`] and [`end`].

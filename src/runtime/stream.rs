@@ -1,5 +1,6 @@
 //! Streams: queues of work that runs in order.
 
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use super::flags::Flags;
 use super::progress::{Progress, Queue};
 use super::timing::{Timed, Timings};
 use crate::backend::{Backend, RawStream};
-use crate::error::error;
+use crate::error::{bail, error};
 use crate::lockfree::{Handle, HandleKind, Pinned, Table};
 use crate::profiler::{self, Kind, Record};
 use crate::sync::{Mutex, global};
@@ -101,10 +102,14 @@ impl Stream {
     pub fn query(self) -> Result<bool> {
         self.enter(
             |stream| match stream.retrying(|| stream.progress.query(stream.owned())) {
-                Ok(true) => stream.finish(false).map(|()| true),
-                busy_or_failed => {
+                // Only a wait gets such a stream's error out of it.
+                Ok(true) if stream.holds_errors() => stream.finish(false).map(|()| true),
+                answer => {
                     stream.collect(false);
-                    busy_or_failed
+                    answer.and_then(|is_done| match is_done {
+                        true => stream.progress.faults.take().map(|()| true),
+                        false => Ok(false),
+                    })
                 }
             },
         )
@@ -139,6 +144,30 @@ impl Stream {
                     unsafe { backend.stream_call(raw, Box::new(guarded)) }
                 },
             )
+        })
+    }
+
+    /// Has `queue` put work of the caller's own, such as a library's kernel, on the driver's stream,
+    /// whose handle it is given. Profilers hear of it as `record`, with this stream and its times.
+    /// `queue` runs at most once, on this thread.
+    pub fn submit(self, record: &Record, queue: impl FnOnce(usize) -> Result<()>) -> Result<()> {
+        let queue = Cell::new(Some(queue));
+        self.enter(|stream| {
+            if !matches!(record.kind, Kind::Kernel | Kind::Transfer | Kind::Fill) {
+                bail!(
+                    InvalidArgument,
+                    "only a kernel, a transfer or a fill can be submitted"
+                );
+            }
+            let flags = Flags {
+                is_implicit: record.is_implicit,
+                ..Flags::COMPOUND
+            };
+            let describe = |own: &mut _| *own = record.placed_like(own);
+            stream.submit(record.kind, flags, describe, |_, raw| {
+                let again = || Err(error!(OutOfMemory, "the caller's own work found no memory"));
+                queue.take().map_or_else(again, |queue| queue(raw.0))
+            })
         })
     }
 

@@ -1,9 +1,6 @@
 //! `offload run`: runs an OpenMP program on our runtime, in place of LLVM's libomptarget.
 
-mod program;
-
-use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,9 +8,9 @@ use std::process::Command;
 use tempfile::NamedTempFile;
 
 use crate::failure::{Failure, Outcome};
+use crate::program::{self, Program, prepend};
 use crate::trace::{Recording, child};
 use crate::{installation, terminal};
-use program::Program;
 
 /// Under the folder of libraries.
 const FOLDER: &str = "offload/omptarget";
@@ -78,7 +75,7 @@ impl Args {
             terminal::note(format_args!("the command did not get our runtime: {cause}"));
         }
         if let Some(recording) = recording {
-            recording.conclude(self.quiet, || "no process used a device".into());
+            recording.conclude(status, self.quiet, || "no process used a device".into());
         }
         Ok(child::end_like(status))
     }
@@ -108,12 +105,4 @@ fn preloads(folder: &Path) -> Outcome<OsString> {
         }
     }
     Ok(list)
-}
-
-fn prepend(command: &mut Command, variable: &str, first: &OsStr) {
-    let mut list = first.to_owned();
-    if let Some(users) = env::var_os(variable).filter(|users| !users.is_empty()) {
-        list.extend([":".as_ref(), &*users]);
-    }
-    command.env(variable, list);
 }

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use nix::unistd::{AccessFlags, access};
 use offload::profiler::trace::run_of;
 
 use crate::failure::{Failure, Outcome};
@@ -30,6 +31,20 @@ impl<'a> Pattern<'a> {
     /// For the command, which may change its folder.
     pub fn absolute(&self) -> &Path {
         &self.absolute
+    }
+
+    /// Why no file could be made under this name, if that is so.
+    pub fn why_unwritable(&self) -> Option<String> {
+        let folder = Path::new(".").join(self.given.parent()?);
+        let is_fixed = fixed_start(folder.as_ref()).len() == folder.as_os_str().len();
+        let cause = match self.given.is_dir() {
+            true => "it is a folder".into(),
+            false => access(is_fixed.then_some(&folder)?, AccessFlags::W_OK)
+                .err()?
+                .desc()
+                .to_owned(),
+        };
+        Some(format!("cannot write {}: {cause}", self.given.display()))
     }
 
     pub fn files_of(&self, run: &str) -> Vec<PathBuf> {

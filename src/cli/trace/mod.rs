@@ -7,8 +7,9 @@ mod openmp;
 use std::env;
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 
 use offload::profiler::trace::new_run;
 
@@ -45,28 +46,18 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Outcome {
         let recording = Recording::new(&self.output)?;
-        let tool = installation::find_library(openmp::TOOL);
         let mut command = Command::new(&self.command[0]);
-        (command.args(&self.command[1..])).env(openmp::TOOLS, openmp::tool_list(tool.as_deref()));
+        command.args(&self.command[1..]);
+        openmp::arrange(&mut command);
         recording.arrange(&mut command);
         let status = match child::run(command) {
             Ok(status) => status,
             Err(error) => return Ok(child::explain(&self.command[0], &error)),
         };
-        recording.conclude(self.quiet, || cause_of_silence(tool.is_some()));
+        recording.conclude(status, self.quiet, || {
+            openmp::cause_of_silence(&self.command)
+        });
         Ok(child::end_like(status))
-    }
-}
-
-fn cause_of_silence(has_tool: bool) -> String {
-    let tools = env::var_os("OMP_TOOL").unwrap_or_default();
-    if tools.eq_ignore_ascii_case("disabled") {
-        "OMP_TOOL=disabled keeps OpenMP programs from being traced".into()
-    } else if has_tool {
-        "no process wrote a trace; it takes the library, or OpenMP offloading".into()
-    } else {
-        let tool = openmp::TOOL;
-        format!("no process wrote a trace; OpenMP programs need {tool}, which was not found")
     }
 }
 
@@ -96,10 +87,17 @@ impl<'a> Recording<'a> {
     }
 
     /// After the command: prints the summary, or why there is none.
-    pub fn conclude(&self, is_quiet: bool, cause_of_silence: impl FnOnce() -> String) {
+    pub fn conclude(
+        &self,
+        status: ExitStatus,
+        is_quiet: bool,
+        cause_of_silence: impl FnOnce() -> String,
+    ) {
         match &self.pattern.files_of(&self.run)[..] {
             [] => {
-                terminal::note(format_args!("nothing was recorded: {}", cause_of_silence()));
+                let cause = (self.pattern.why_unwritable().or_else(|| early_end(status)))
+                    .unwrap_or_else(cause_of_silence);
+                terminal::note(format_args!("nothing was recorded: {cause}"));
                 if self.output.is_file() {
                     let output = self.output.display();
                     terminal::note(format_args!("{output} is not from this run"));
@@ -107,19 +105,32 @@ impl<'a> Recording<'a> {
             }
             _ if is_quiet => {}
             // Whatever goes wrong here, the status stays the command's.
-            files => _ = print_summary(files).map_err(Failure::report),
+            files => _ = print_summary(files, status).map_err(Failure::report),
         }
     }
 }
 
-fn print_summary(files: &[PathBuf]) -> Outcome<()> {
+fn early_end(status: ExitStatus) -> Option<String> {
+    let cause = "before any record was written, which may take a tenth of a second";
+    status
+        .signal()
+        .map(|_| format!("the command ended with {status} {cause}"))
+}
+
+fn print_summary(files: &[PathBuf], status: ExitStatus) -> Outcome<()> {
     let summary = report::summarise(files)?;
     if summary
         .processes
         .iter()
         .all(|process| process.devices.is_empty())
     {
-        return Err(Failure::new("nothing was recorded: no device was used"));
+        let cause = match summary.processes.iter().all(|process| process.exited) {
+            true => "no device was used".into(),
+            false => early_end(status).unwrap_or(
+                "a process crashed, or left by _exit, before any record was written".into(),
+            ),
+        };
+        return Err(Failure::new(format!("nothing was recorded: {cause}")));
     }
     let mut out = BufWriter::new(io::stderr());
     writeln!(out)?;

@@ -1,18 +1,48 @@
-//! Gets the OMPT tool into OpenMP programs.
+//! Gets the OMPT tool into OpenMP programs that run on LLVM's own runtime.
 
 use std::env;
 use std::ffi::OsString;
 use std::path::Path;
+use std::process::Command;
 
-pub const TOOL: &str = "liboffload_ompt.so";
-pub const TOOLS: &str = "OMP_TOOL_LIBRARIES";
+use crate::installation::find_library;
+use crate::program::{Program, prepend};
 
-/// Ours comes first, since OpenMP starts one tool only; it starts the user's in turn. With no path
-/// to it, the loader may still know of one.
-pub fn tool_list(tool: Option<&Path>) -> OsString {
-    let mut list = OsString::from(tool.unwrap_or(TOOL.as_ref()));
-    if let Some(users) = env::var_os(TOOLS).filter(|users| !users.is_empty()) {
-        list.extend([":".as_ref(), &*users]);
+const TOOL: &str = "liboffload_ompt.so";
+/// Its folder also has the libcuda.so that times work beneath LLVM's CUDA plugin.
+const PRELOAD: &str = "offload/trace/liboffload_preload.so";
+
+pub fn arrange(command: &mut Command) {
+    // Ours comes first, since OpenMP starts one tool only; it starts the user's in turn. With no
+    // path to it, the loader may still know of one.
+    let tool = find_library(TOOL).unwrap_or(TOOL.into());
+    prepend(command, "OMP_TOOL_LIBRARIES", tool.as_ref());
+    let preload = find_library(PRELOAD).filter(|path| !path.to_string_lossy().contains([':', ';']));
+    let Some((preload, folder)) = preload
+        .as_deref()
+        .zip(preload.as_deref().and_then(Path::parent))
+    else {
+        return;
+    };
+    prepend(command, "LD_LIBRARY_PATH", folder.as_ref());
+    // The loader would split a path at its spaces, but a script may set a library path of its own.
+    let has_spaces = preload.to_string_lossy().contains(' ');
+    let name = preload.file_name().filter(|_| has_spaces);
+    prepend(command, "LD_PRELOAD", name.unwrap_or(preload.as_ref()));
+    // Or gcc's AddressSanitizer would refuse to start behind any preloaded library.
+    prepend(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+}
+
+pub fn cause_of_silence(command: &[OsString]) -> String {
+    let switch = env::var_os("OMP_TOOL").unwrap_or_default();
+    let programs = Program::all_in(command);
+    if let Some(cause) = programs.iter().rev().find_map(Program::why_not_observed) {
+        cause
+    } else if switch.eq_ignore_ascii_case("disabled") {
+        "OMP_TOOL=disabled keeps OpenMP programs from being traced".into()
+    } else if find_library(TOOL).is_some() {
+        "no process wrote a trace; it takes the library, or OpenMP offloading".into()
+    } else {
+        format!("no process wrote a trace; OpenMP programs need {TOOL}, which was not found")
     }
-    list
 }

@@ -17,7 +17,7 @@ mod tracks;
 mod writer;
 
 use std::cell::Cell;
-use std::ffi::CStr;
+use std::ffi::{CStr, OsString};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
@@ -67,7 +67,9 @@ pub(super) fn from_settings() -> Option<Box<dyn Profiler>> {
         OWN_CHUNK.set(None);
     }
     static FORGET: ForkHandlers = ForkHandlers::in_child(forget_parents_chunk);
-    let pattern = settings::variable(FILE)?;
+    // LLVM's own liboffload has a switch of the same name.
+    let is_switch = |text: &OsString| text.to_str().and_then(settings::on_or_off).is_some();
+    let pattern = settings::variable(FILE).filter(|text| !is_switch(text))?;
     let (file, pid) = uncancellable(|| {
         let identity = Identity::of_this_process();
         let claimed = path::claim(pattern.as_ref(), &identity)?;

@@ -1,13 +1,14 @@
 //! What an executable's file says about the OpenMP runtime that it will get.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, FileHeader64};
-use object::read::elf::FileHeader;
+use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, FileHeader64, SHT_DYNSYM};
+use object::read::elf::{FileHeader, Sym};
 use object::{Endianness, ReadCache};
 
 const SET_ID_BITS: u32 = 0o6000;
@@ -19,6 +20,7 @@ pub struct Program {
     needs: Vec<String>,
     /// It has an RPATH, which unlike a RUNPATH comes before the library path.
     has_rpath: bool,
+    has_own_ompt_tool: bool,
 }
 
 impl Program {
@@ -38,7 +40,11 @@ impl Program {
         let has = |tag| entries.iter().any(|entry| entry.tag == tag);
         let needs = entries.iter().filter(|entry| entry.tag == DT_NEEDED);
         let needs = needs.filter_map(|entry| entries.string(entry).ok());
+        let symbols = sections.symbols(order, file, SHT_DYNSYM).ok()?;
+        let defined = symbols.iter().filter(|symbol| !symbol.is_undefined(order));
+        let mut names = defined.filter_map(|symbol| symbols.symbol_name(order, symbol).ok());
         Some(Self {
+            has_own_ompt_tool: names.any(|name| name == b"ompt_start_tool"),
             needs: (needs.map(|name| String::from_utf8_lossy(name).into())).collect(),
             has_rpath: has(DT_RPATH) && !has(DT_RUNPATH),
             is_set_id,
@@ -64,14 +70,27 @@ impl Program {
             }
             Some(_) if self.is_set_id => "is set-uid or set-gid".into(),
             Some(_) => "ended before it started, or was run with another environment".into(),
-            None if self.needed("libgomp.").is_some() => {
-                "uses gcc's libgomp, which has its own offloading; build it with clang".into()
-            }
-            None if self.needed("libomp.").is_some() => {
-                "was built without offloading; see -fopenmp-targets and --offload-arch".into()
-            }
             None if self.needs.is_empty() => "is linked statically".into(),
-            None => return None,
+            None => self.why_no_libomptarget()?.into(),
+        };
+        Some(format!("{} {obstacle}", self.path.display()))
+    }
+
+    fn why_no_libomptarget(&self) -> Option<&'static str> {
+        if self.needed("libgomp.").is_some() {
+            return Some("uses gcc's libgomp, which has its own offloading; build it with clang");
+        }
+        let is_plain = self.needed("libomp.").is_some() && self.needed("liboffload.").is_none();
+        is_plain.then_some("was built without offloading; see -fopenmp-targets and --offload-arch")
+    }
+
+    /// Why our OMPT tool would see nothing of it, if its file shows a reason.
+    pub fn why_not_observed(&self) -> Option<String> {
+        let obstacle = match self.needed("libomptarget.") {
+            _ if self.is_set_id => "is set-uid or set-gid",
+            Some(_) if self.has_own_ompt_tool => "has an OMPT tool of its own compiled in",
+            Some(_) => return None,
+            None => self.why_no_libomptarget()?,
         };
         Some(format!("{} {obstacle}", self.path.display()))
     }
@@ -97,4 +116,13 @@ fn locate(word: &Path) -> Option<PathBuf> {
     }
     let folders = env::var_os("PATH")?;
     (env::split_paths(&folders).map(|folder| folder.join(word))).find(is_executable)
+}
+
+/// Puts `first` at the start of a list in the command's environment.
+pub fn prepend(command: &mut Command, variable: &str, first: &OsStr) {
+    let mut list = first.to_owned();
+    if let Some(users) = env::var_os(variable).filter(|users| !users.is_empty()) {
+        list.extend([":".as_ref(), &*users]);
+    }
+    command.env(variable, list);
 }

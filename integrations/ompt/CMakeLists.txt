@@ -1,0 +1,36 @@
+# The OMPT tool, and the two small libraries with which `offload trace` gets it into a program.
+
+add_compile_definitions(_GNU_SOURCE)
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+# libomp closes its tool, while libomptarget and liboffload keep pointers to the callbacks.
+add_link_options(LINKER:-z,nodelete)
+
+add_library(offload_ompt MODULE blocks.c call_site.c client.c cuda_times.c devices.c kernel_names.c
+  object.c operations.c sources.c tool.c trace.c trace_times.c)
+target_link_libraries(offload_ompt PRIVATE Offload::offload Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(offload_ompt PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib" INSTALL_RPATH "$ORIGIN")
+install(TARGETS offload_ompt DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+
+add_library(offload_preload MODULE preload.c)
+target_compile_options(offload_preload PRIVATE -O2 -foptimize-sibling-calls -fno-sanitize=all)
+target_link_libraries(offload_preload PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(offload_preload PROPERTIES INSTALL_RPATH "$ORIGIN/../..")
+
+# Only its name is wanted, so that no driver is needed to build the shim.
+add_library(offload_empty_driver SHARED "${PROJECT_BINARY_DIR}/rust/nothing.c")
+set_target_properties(offload_empty_driver PROPERTIES NO_SONAME ON)
+target_link_options(offload_empty_driver PRIVATE LINKER:-soname,libcuda.so.1)
+
+add_library(offload_cuda_shim MODULE cuda_shim.c)
+add_dependencies(offload_cuda_shim offload_empty_driver)
+target_link_options(offload_cuda_shim PRIVATE LINKER:-soname,libcuda.so,--no-as-needed
+  "$<TARGET_FILE:offload_empty_driver>")
+target_link_libraries(offload_cuda_shim PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(offload_cuda_shim PROPERTIES OUTPUT_NAME cuda)
+
+set_target_properties(offload_preload offload_cuda_shim PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/offload/trace")
+install(TARGETS offload_preload offload_cuda_shim DESTINATION "${CMAKE_INSTALL_LIBDIR}/offload/trace")
