@@ -67,20 +67,54 @@ TEST(a_release_does_not_wait_and_the_stream_may_go_at_once) {
   traced_and_not(release_with_work_pending);
 }
 
-TEST(a_stream_that_was_left_busy_can_adopt) {
+TEST(one_busy_stream_of_the_programs_holds_up_no_other) {
+  static gate_t gate;
   start_with_small_pools();
   rig = open_device(0);
-  offload_stream_t stream = take_stream(&rig);
-  void *native = sim_stream_create(0), *block = allocate(&rig, SIZE, NULL);
-  sim_hold(0, true);
-  OK(offload_memory_fill(stream, block, SIZE, "x", 1));
-  OK(pool_release(rig.streams, stream));
-  CHECK(adopt(native) == stream);
-  sim_hold(0, false);
+  void *busy = sim_stream_create(0), *idle = sim_stream_create(0);
+  for (int i = 0; i < 10; i++) {
+    offload_stream_t stream = adopt(busy);
+    hold(stream, &gate);
+    OK(pool_release(rig.streams, stream));
+  }
+  offload_stream_t stream = adopt(idle);
   OK(offload_stream_synchronize(stream));
-  check_bytes(take_stream(&rig), block, 'x');
   OK(pool_release(rig.streams, stream));
+  gate.is_open = true;
+  sim_destroy(0, busy);
+  sim_destroy(0, idle);
+  OK(offload_runtime_stop());
+}
+
+TEST(with_all_streams_busy_the_work_that_was_left_comes_first) {
+  enum { STREAMS = 256 };
+  offload_stream_t streams[STREAMS];
+  setenv("LIBOMPTARGET_NUM_INITIAL_STREAMS", "256", 1);
+  rig = open_device(0);
+  void *native = sim_stream_create(0), *block = allocate(&rig, SIZE, NULL);
+  for (int i = 0; i < STREAMS; i++)
+    streams[i] = take_stream(&rig);
+  sim_hold(0, true);
+  OK(offload_memory_fill(streams[0], block, SIZE, "x", 1));
+  OK(pool_release(rig.streams, streams[0]));
+  CHECK(adopt(native) == streams[0]);
+  sim_hold(0, false);
+  OK(offload_stream_synchronize(streams[0]));
+  check_bytes(streams[1], block, 'x');
+  OK(pool_release(rig.streams, streams[0]));
   sim_destroy(0, native);
+  OK(offload_runtime_stop());
+}
+
+TEST(the_last_stop_lets_go_of_an_adopted_stream_that_is_one_of_ours) {
+  void *natives[2];
+  rig = open_device(0);
+  offload_stream_t streams[] = {take_stream(&rig), take_stream(&rig), take_stream(&rig)};
+  OK(offload_stream_native(streams[0], &natives[0]));
+  OK(offload_stream_native(streams[2], &natives[1]));
+  OK(pool_release(rig.streams, streams[1]));
+  for (int i = 0; i < 2; i++)
+    OK(offload_memory_fill(adopt(natives[i]), allocate(&rig, 1, NULL), 1, "x", 1));
   OK(offload_runtime_stop());
 }
 

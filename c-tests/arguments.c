@@ -35,6 +35,10 @@ TEST(a_backend_is_loaded_by_its_path) {
   OK(offload_backend_load(EXAMPLE_BACKEND));
   FAILS(DUPLICATE, offload_backend_load(EXAMPLE_BACKEND));
   CONTAINS(backend_at(0).name, "example");
+  unsetenv("TEST_BACKEND");
+  FAILS(INVALID_ARGUMENT,
+        offload_stream_adopt(open_device(0).device, NULL, &(offload_stream_t){0}));
+  OK(offload_runtime_stop());
   OK(offload_runtime_stop());
 }
 
@@ -126,5 +130,52 @@ TEST(a_stream_that_a_host_function_released_is_its_own_again_for_the_next_holder
   CHECK(take_stream(&rig) == adopted);
   OK(offload_stream_native(adopted, &seen));
   CHECK(seen != native);
+  OK(offload_runtime_stop());
+}
+
+TEST(an_earlier_record_of_an_event_does_not_come_back) {
+  static gate_t gate;
+  setenv("LIBOMPTARGET_NUM_INITIAL_EVENTS", "2", 1);
+  const rig_t rig = open_device(0);
+  offload_stream_t busy = take_stream(&rig), idle = take_stream(&rig);
+  offload_event_t start = take_event(&rig), end = take_event(&rig);
+  int64_t before, after;
+  bool is_done;
+  hold(busy, &gate);
+  OK(offload_event_record_timed(end, busy));
+  OK(offload_event_record_timed(start, idle));
+  OK(offload_event_record_timed(end, idle));
+  OK(offload_event_elapsed(start, end, &before));
+
+  offload_event_t passed_on = take_event(&rig);
+  OK(offload_event_record(passed_on, busy));
+  while (stats_of(rig.events).in_use < stats_of(rig.events).size)
+    take_event(&rig);
+  OK(pool_release(rig.events, passed_on));
+  CHECK(take_event(&rig) == passed_on);
+  OK(offload_event_native(passed_on, &(void *){0}));
+  OK(offload_event_query(passed_on, &is_done));
+  CHECK(is_done);
+
+  gate.is_open = true;
+  OK(offload_stream_synchronize(busy));
+  OK(offload_event_elapsed(start, end, &after));
+  EQUAL(after, before);
+  OK(offload_runtime_stop());
+}
+
+static int dawdle(void *is_over) {
+  for (int i = 0; i < 100; i++)
+    pause_briefly();
+  *(_Atomic bool *)is_over = true;
+  return 0;
+}
+
+TEST(a_free_for_any_stream_waits_on_the_host_too) {
+  _Atomic bool is_over = false;
+  const rig_t rig = open_device(0);
+  OK(offload_stream_call(take_stream(&rig), dawdle, (void *)&is_over));
+  OK(offload_memory_free(rig.device, allocate(&rig, 8, NULL), OFFLOAD_ANY_STREAM));
+  CHECK(is_over);
   OK(offload_runtime_stop());
 }

@@ -123,7 +123,7 @@ TEST(releasing_busy_streams_does_not_grow_their_pool_without_end) {
 }
 
 enum { LEAST_BACKLOG = 1024, MOST_BACKLOG = 65536 };
-typedef enum { LAUNCH, FILL, COPY, HOST_FUNCTION, WAIT, OPERATIONS } operation_t;
+typedef enum { LAUNCH, FILL, COPY, HOST_FUNCTION, WAIT, TIMED_RECORD, OPERATIONS } operation_t;
 
 static operation_t operation;
 static offload_stream_t stream;
@@ -140,6 +140,7 @@ static void queue_until_let_go(void) {
        : operation == FILL ? offload_memory_fill(stream, block, 1, "x", 1)
        : operation == COPY
            ? offload_memory_copy(stream, block, block + 1, 1, OFFLOAD_COPY_ON_DEVICE, 0)
+       : operation == TIMED_RECORD  ? offload_event_record_timed(event, stream)
        : operation == HOST_FUNCTION ? offload_stream_call(stream, do_nothing, NULL)
                                     : offload_stream_wait(stream, event));
     CHECK(++queued <= MOST_BACKLOG + 1);
@@ -150,7 +151,7 @@ static void fill_a_held_stream(void) {
   task_t producer;
   const rig_t rig = open_device(0);
   /* A GPU's driver bounds its own queue, which the simulated one does not. */
-  const bool is_ours = getenv("OFFLOAD_TRACE") && operation <= COPY;
+  const bool is_ours = getenv("OFFLOAD_TRACE") && operation <= WAIT;
   if (is_ours || strcmp(rig.info.backend, "host") == 0) {
     offload_stream_t other = take_stream(&rig);
     stream = take_stream(&rig);

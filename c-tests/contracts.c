@@ -206,11 +206,15 @@ TEST(a_stop_after_the_driver_has_shut_down_succeeds) {
   OK(try_saxpy(&inherited, find_kernel(late_module, "saxpy"), 2));
 }
 
-TEST(a_graph_capture_on_another_thread_stops_no_allocation) {
+TEST(a_graph_capture_on_another_thread_stops_no_allocation_and_no_query) {
   const rig_t rig = open_device(0);
   char bytes[8];
+  bool is_done;
+  listener_t *listener = listen_to(OFFLOAD_KIND_KERNEL | OFFLOAD_KIND_CLOCK, 0);
   sim_capture(true);
   OK(try_saxpy(&rig, find_kernel(load_kernels(&rig), "saxpy"), 2));
+  OK(offload_stream_query(take_stream(&rig), &is_done));
+  CHECK(count_heard(listener, OFFLOAD_KIND_CLOCK) > 0);
   OK(offload_memory_pin(rig.device, bytes, sizeof bytes));
   OK(offload_memory_trim(rig.device, 0));
   EQUAL(sim_memory_in_use(0) < 1024, true);

@@ -253,7 +253,7 @@ typedef struct offload_location_t {
   // Zero.
   uint32_t reserved;
   // If not 0, the `correlation` of a detached range that the operation is in, in place of its
-  // thread's.
+  // thread's. A range that nests is always in its thread's.
   uint64_t range;
 } offload_location_t;
 
@@ -388,8 +388,8 @@ uint64_t profiler_now(void);
 // If no profiler wants it, it is not checked or changed, and no clock is read.
 offload_status_t profiler_begin(struct offload_record_t *record);
 
-// The operation given to `profiler_begin` ends now, on any thread. The caller sets its status and
-// results in the same `record` first.
+// The operation given to `profiler_begin` ends now, on any thread; a range that nests ends on its
+// own. The caller sets its status and results in the same `record` first.
 offload_status_t profiler_end(const offload_record_t *record);
 
 // Reports an operation that is over, with the times in `record`; if both are 0, it is an event of
@@ -783,20 +783,23 @@ offload_status_t offload_stream_submit(offload_stream_t stream,
 
 // Gives the driver's own handle, such as a `CUstream` or a `hipStream_t`. It lasts as long as the
 // stream, and the caller must not destroy it. Work that is queued on it counts as the stream's
-// own, for waits and for freed blocks, while somebody holds the stream.
+// own, for waits and for freed blocks, while somebody holds the stream. For an adopted stream it is
+// the program's handle.
 offload_status_t offload_stream_native(offload_stream_t stream, void **native);
 
-// Takes a stream from the device's pool, and sends its work to the program's own `native` one, such
-// as a `CUstream` or a `hipStream_t`; null is the default stream. `pool_release` ends that without
-// waiting, and `native` must last until then. It must not be capturing a graph, and the release
-// must not come from a host function.
+// Takes a stream from the device's pool, and sends its work to the program's own `native` one: a
+// `CUstream` or a `hipStream_t`, null for the default one, or what a backend's `stream_create` gives.
+// It must not be capturing a graph, and must last until `pool_release` succeeds or the last stop is
+// over. The release waits for no work, unless another thread is waiting for the same, and must not
+// come from a host function. With 256 streams busy, `native` may have to wait for one of them.
 //
 // Errors: those of a device; INVALID_ARGUMENT if the driver knows it as another device's.
 offload_status_t offload_stream_adopt(offload_device_t device,
                                       void *native,
                                       offload_stream_t *stream);
 
-// Names a stream for profilers. The name stays through its pool, until it is given another.
+// Names a stream for profilers. It keeps the name after its release; for an adopted stream, the
+// program's does.
 offload_status_t offload_stream_set_name(offload_stream_t stream, const char *name);
 
 // Marks the present end of a stream of the same device. Earlier waits are not affected.
@@ -829,12 +832,14 @@ offload_status_t offload_event_query(offload_event_t event, bool *is_done);
 // is next recorded or released, and the caller must not destroy it.
 offload_status_t offload_event_native(offload_event_t event, void **native);
 
-// Takes an event from the device's pool, which stands for the program's own `native` one, such as a
-// `CUevent` or a `hipEvent_t`, until `pool_release`. `native` must last until then. On HIP and on a
-// registered backend, recording it first waits for its last record.
+// Takes an event from the device's pool, which stands for the program's own `native` one: a
+// `CUevent`, a `hipEvent_t` or what a backend's `event_create` gives, until `pool_release`. `native`
+// must last until then. Except on CUDA, recording it first waits for its last record.
 //
 // Errors: those of a device.
-offload_status_t offload_event_adopt(offload_device_t device, void *native, offload_event_t *event);
+offload_status_t offload_event_adopt(offload_device_t device,
+                                     void *native,
+                                     offload_event_t *event);
 
 /* === Memory =================================================================================== */
 
@@ -1176,7 +1181,8 @@ typedef struct offload_backend_t {
                                   void *stream,
                                   void (*function)(void *argument),
                                   void *argument);
-  // Makes an event, which counts as reached. Only timed ones are given to `event_elapsed`.
+  // Makes an event, which counts as reached. Only timed ones, and those that the program adopts,
+  // are given to `event_elapsed`.
   offload_status_t (*event_create)(void *device, bool is_timed, void **event);
   // Destroys an event, which may be pending.
   offload_status_t (*event_destroy)(void *device, void *event);

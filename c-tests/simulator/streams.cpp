@@ -61,6 +61,8 @@ void await(const Stream &stream, std::uint64_t position) {
 void finish(const Record &record, bool waits) {
   if (waits)
     await(*record.stream, record.position);
+  else
+    refuse_during_capture();
   const int fault = device(record.stream->device).fault;
   require(fault == 0, fault);
   require(record.stream->done >= record.position, NotReady);

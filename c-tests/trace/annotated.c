@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static int dawdle(void *unused) { return usleep(30000) + (unused != NULL); }
@@ -49,6 +50,14 @@ int main(void) {
   depths[4] = nvtxDomainRangePop(domain);
   depths[5] = nvtxRangePop();
   depths[6] = nvtxRangePop();
+  if (getenv("INTERLEAVE")) {
+    nvtxRangePushA("first");
+    nvtxDomainRangePushEx(domain, &registered);
+    nvtxRangePop();
+    nvtxRangePushA("second");
+    nvtxDomainRangePop(domain);
+    nvtxRangePop();
+  }
   nvtxMarkA(NULL);
   for (int i = 0; i < 7; i++)
     printf(" %d", depths[i]);

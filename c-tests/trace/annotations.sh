@@ -23,3 +23,8 @@ test_a_stream_that_a_host_function_holds_shows_that_under_its_name() {
 test_the_users_own_nvtx_tool_is_left_alone() {
   same /mine.so "$(NVTX_INJECTION64_PATH=/mine.so offload trace -q -- printenv NVTX_INJECTION64_PATH 2>/dev/null)"
 }
+
+test_domains_that_do_not_nest_leave_no_range_open() {
+  INTERLEAVE=1 offload trace -q -o t.json -- annotated >/dev/null
+  same null "$(events t.json 'map(select(.cat == "mark"))[-1].args.range')"
+}

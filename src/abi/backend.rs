@@ -92,7 +92,8 @@ pub struct offload_backend_t {
             argument: *mut c_void,
         ) -> offload_status_t,
     >,
-    /// Makes an event, which counts as reached. Only timed ones are given to `event_elapsed`.
+    /// Makes an event, which counts as reached. Only timed ones, and those that the program adopts,
+    /// are given to `event_elapsed`.
     pub event_create: Option<
         unsafe extern "C" fn(
             device: *mut c_void,

@@ -87,7 +87,7 @@ pub struct offload_location_t {
     /// Zero.
     pub reserved: u32,
     /// If not 0, the `correlation` of a detached range that the operation is in, in place of its
-    /// thread's.
+    /// thread's. A range that nests is always in its thread's.
     pub range: u64,
 }
 

@@ -114,8 +114,8 @@ pub unsafe extern "C" fn profiler_begin(record: *mut offload_record_t) -> offloa
     unsafe { unless_unheard(record, profiler::is_listening, || begin(record)) }
 }
 
-/// The operation given to `profiler_begin` ends now, on any thread. The caller sets its status and
-/// results in the same `record` first.
+/// The operation given to `profiler_begin` ends now, on any thread; a range that nests ends on its
+/// own. The caller sets its status and results in the same `record` first.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn profiler_end(record: *const offload_record_t) -> offload_status_t {
     #[inline(never)]

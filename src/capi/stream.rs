@@ -83,7 +83,8 @@ pub unsafe extern "C" fn offload_stream_submit(
 
 /// Gives the driver's own handle, such as a `CUstream` or a `hipStream_t`. It lasts as long as the
 /// stream, and the caller must not destroy it. Work that is queued on it counts as the stream's
-/// own, for waits and for freed blocks, while somebody holds the stream.
+/// own, for waits and for freed blocks, while somebody holds the stream. For an adopted stream it is
+/// the program's handle.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn offload_stream_native(
     stream: offload_stream_t,
@@ -92,10 +93,11 @@ pub unsafe extern "C" fn offload_stream_native(
     guard(|| unsafe { Out::new(native, "native") }?.set(Stream::from(stream).native()? as _))
 }
 
-/// Takes a stream from the device's pool, and sends its work to the program's own `native` one, such
-/// as a `CUstream` or a `hipStream_t`; null is the default stream. `pool_release` ends that without
-/// waiting, and `native` must last until then. It must not be capturing a graph, and the release
-/// must not come from a host function.
+/// Takes a stream from the device's pool, and sends its work to the program's own `native` one: a
+/// `CUstream` or a `hipStream_t`, null for the default one, or what a backend's `stream_create` gives.
+/// It must not be capturing a graph, and must last until `pool_release` succeeds or the last stop is
+/// over. The release waits for no work, unless another thread is waiting for the same, and must not
+/// come from a host function. With 256 streams busy, `native` may have to wait for one of them.
 ///
 /// Errors: those of a device; INVALID_ARGUMENT if the driver knows it as another device's.
 #[unsafe(no_mangle)]
@@ -110,7 +112,8 @@ pub unsafe extern "C" fn offload_stream_adopt(
     })
 }
 
-/// Names a stream for profilers. The name stays through its pool, until it is given another.
+/// Names a stream for profilers. It keeps the name after its release; for an adopted stream, the
+/// program's does.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn offload_stream_set_name(
     stream: offload_stream_t,
@@ -183,9 +186,9 @@ pub unsafe extern "C" fn offload_event_native(
     guard(|| unsafe { Out::new(native, "native") }?.set(Event::from(event).native()? as _))
 }
 
-/// Takes an event from the device's pool, which stands for the program's own `native` one, such as a
-/// `CUevent` or a `hipEvent_t`, until `pool_release`. `native` must last until then. On HIP and on a
-/// registered backend, recording it first waits for its last record.
+/// Takes an event from the device's pool, which stands for the program's own `native` one: a
+/// `CUevent`, a `hipEvent_t` or what a backend's `event_create` gives, until `pool_release`. `native`
+/// must last until then. Except on CUDA, recording it first waits for its last record.
 ///
 /// Errors: those of a device.
 #[unsafe(no_mangle)]

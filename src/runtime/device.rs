@@ -26,6 +26,9 @@ use crate::{Result, Status};
 
 global! { static DEVICES: Table<DeviceState> = Table::new(HandleKind::Device); }
 
+/// Adoptions make a pool grow up to this size.
+const MAX_BUSY_STREAMS: usize = 256;
+
 /// A device, valid until the runtime's last stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Device(pub(crate) Handle);
@@ -84,6 +87,11 @@ impl Device {
                 .into_iter()
                 .filter_map(|device| device.take().opened.into_inner());
             let opened: Vec<_> = opened.collect();
+            // An adopted stream may be another of ours, which is about to go.
+            let streams = opened
+                .iter()
+                .flat_map(|opened| opened.context.streams.all());
+            streams.for_each(|stream| _ = Stream(stream).enter(|stream| stream.end_adoption()));
             opened.iter().for_each(|opened| opened.pools.destroy());
             let modules = opened
                 .iter()
@@ -150,7 +158,14 @@ impl Device {
     ///
     /// `native` is a stream of this device, and outlasts the lease.
     pub unsafe fn adopt_stream(self, native: usize) -> Result<Lease<Stream>> {
-        let lease = self.stream()?;
+        // Work that is left on a pooled stream would hold the program's up, so the pool is made to
+        // grow while it has only busy ones.
+        let (mut lease, mut busy) = (self.stream()?, Vec::new());
+        while !lease.enter(|stream| Ok(stream.is_idle()))?
+            && self.pools()?.0.stats()?.size < MAX_BUSY_STREAMS
+        {
+            busy.push(std::mem::replace(&mut lease, self.stream()?));
+        }
         // SAFETY: passed on to the caller.
         lease.enter(|stream| unsafe { stream.adopt(native) })?;
         Ok(lease)

@@ -104,7 +104,9 @@ impl EventState {
         let (is_in_use, mut owned) = (Arc::strong_count(&before.owned) > 1, before.owned.clone());
         drop(before);
         let (driver, cache) = (&self.context.driver, &self.context.cache);
-        let must_be_over = driver.quirks.no_record_while_pending;
+        // On the host, a record that is pending would still write its time.
+        let must_be_over = driver.quirks.no_record_while_pending
+            || owned.is_timed && driver.quirks.event_times == EventTimes::Host;
         if owned.is_adopted {
             (must_be_over.then(|| cache.retrying(|| owned.synchronize()))).transpose()?;
         // Another thread's call keeps the record that it found.
@@ -252,10 +254,21 @@ impl Event {
 
     /// The driver's own handle, a `CUevent` or a `hipEvent_t`. It holds until the next record.
     pub fn native(self) -> Result<usize> {
-        let event = EVENTS.pin(self.0)?;
-        let mut latest = event.latest.lock();
-        latest.is_untracked = true;
-        Ok(latest.owned.raw.0)
+        self.enter(|event| {
+            let (found, driver) = (event.latest.lock().clone(), &event.context.driver);
+            let is_fresh = found.place.is_none() && !found.is_untracked;
+            // An earlier holder's record must not come back with the handle.
+            if is_fresh && !call::in_host_function() && !found.owned.query().unwrap_or(true) {
+                let new = event
+                    .context
+                    .cache
+                    .retrying(|| OwnedEvent::new(driver, false))?;
+                event.replace(Recording::of(Arc::new(new)));
+            }
+            let mut latest = event.latest.lock();
+            latest.is_untracked = true;
+            Ok(latest.owned.raw.0)
+        })
     }
 }
 

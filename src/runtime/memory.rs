@@ -106,8 +106,11 @@ impl Device {
     /// the driver's own free does, it first waits for all of those.
     pub fn free_after_all_work(self, block: Address) -> Result<()> {
         self.with_stream(None, |context, _| match context.cache.request_of(block) {
-            // SAFETY: the device is open.
-            Some(_) => context.call(|backend| unsafe { backend.synchronize_all() }),
+            Some(_) => {
+                context.busy.fence().iter().for_each(Mark::wait);
+                // SAFETY: the device is open.
+                context.call(|backend| unsafe { backend.synchronize_all() })
+            }
             None => Ok(()),
         })?;
         self.free(block, None)

@@ -179,7 +179,7 @@ impl Stream {
         Ok(stream.owned().raw().0)
     }
 
-    /// Names it for profilers. The name stays through its pool, until it is given another.
+    /// Names it for profilers. It keeps the name after its release.
     pub fn set_name(self, name: &CStr) -> Result<()> {
         self.enter(|stream| {
             let mut record = stream.record(Kind::StreamName);
@@ -315,9 +315,12 @@ impl StreamState {
     /// A busy stream would hold its next holder up, and one whose native handle is known costs the
     /// cache a query at each free.
     pub fn cost(&self) -> u32 {
-        let is_idle = self.progress.has_done(self.progress.last_ticket())
-            || !call::in_host_function() && self.progress.query(self.owned()).unwrap_or(false);
-        2 * u32::from(!is_idle) + u32::from(self.progress.was_shared.load(Relaxed))
+        2 * u32::from(!self.is_idle()) + u32::from(self.progress.was_shared.load(Relaxed))
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.progress.has_done(self.progress.last_ticket())
+            || !call::in_host_function() && self.progress.query(self.owned()).unwrap_or(false)
     }
 
     /// Sends its holder's work to a stream of the program's. Tickets, fences and pending records go
@@ -341,34 +344,36 @@ impl StreamState {
     }
 
     /// The program may destroy its stream next, so our own takes over the wait for its work.
-    #[cold]
-    fn end_adoption(&self) -> Result<()> {
+    pub fn end_adoption(&self) -> Result<()> {
+        if !self.owned().has_adopted() {
+            return Ok(());
+        }
         call::refuse_in_host_function()?;
         let is_busy = !self.progress.query(self.owned()).unwrap_or(false);
         // SAFETY: no stream is adopted.
         unsafe { self.owned().redirect(None, is_busy) };
-        self.number.store(self.own_number, Relaxed);
-        (self.progress.was_shared).store(self.was_shared_before.load(Relaxed), Relaxed);
         if is_busy {
             self.take_ticket();
         }
+        self.number.store(self.own_number, Relaxed);
+        (self.progress.was_shared).store(self.was_shared_before.load(Relaxed), Relaxed);
         Ok(())
     }
 
     /// The stream is being acquired, or else released.
     pub fn change_holder(&self, is_acquired: bool) -> Result<()> {
-        let is_own = match self.owned().has_adopted() {
-            true => self.end_adoption(),
-            false => Ok(()),
-        };
+        let is_own = self.end_adoption();
         // Whatever goes wrong in the work queued so far is not the new holder's business.
         if is_acquired && self.holds_errors() && !call::in_host_function() {
             self.drain();
         }
-        self.progress
-            .faults
-            .change_holder(is_acquired && is_own.is_ok());
+        // Work on its native handle has no tickets. This one covers it, with no gap in which a free
+        // would find the stream without a holder and without open work.
         if self.progress.was_shared.load(Relaxed) {
+            self.take_ticket();
+        }
+        (self.progress.faults).change_holder(is_acquired && is_own.is_ok());
+        if self.progress.was_shared.load(Relaxed) && is_acquired {
             self.take_ticket();
         }
         is_own

@@ -84,6 +84,10 @@ pub fn pop(domain: Domain) -> c_int {
         let mut pushed = pushed.borrow_mut();
         let last = pushed.iter().rposition(|(other, _)| *other == domain)?;
         let (_, range) = pushed.remove(last);
+        // Domains need not nest in each other, and the next range must not lead back into this one.
+        if let Some((_, next)) = pushed.get_mut(last) {
+            next.record.range = range.record.range;
+        }
         if pushed.is_empty() {
             // So that a thread leaves nothing behind.
             *pushed = Vec::new();

@@ -82,6 +82,13 @@ impl Backend for Foreign {
         on_device!(self.stream_create() -> usize).map(RawStream)
     }
 
+    unsafe fn stream_check(&self, stream: RawStream) -> Result<()> {
+        match stream.0 {
+            0 => bail!(InvalidArgument, "the backend has no default stream"),
+            _ => Ok(()),
+        }
+    }
+
     unsafe fn stream_destroy(&self, stream: RawStream) -> Result<()> {
         on_device!(self.stream_destroy(stream.0))
     }

@@ -166,7 +166,8 @@ impl<V: Vendor> Backend for Gpu<V> {
     }
 
     unsafe fn stream_query(&self, stream: RawStream) -> Result<bool> {
-        on_device!(self, call, stream_query(stream.0)?)
+        let query = &self.vendor.common().stream_query;
+        self.beside_captures(|| unsafe { call!(self.vendor, query, (stream.0)?) })
     }
 
     unsafe fn stream_wait(&self, stream: RawStream, event: RawEvent) -> Result<()> {
@@ -215,7 +216,8 @@ impl<V: Vendor> Backend for Gpu<V> {
     }
 
     unsafe fn event_query(&self, event: RawEvent) -> Result<bool> {
-        on_device!(self, call, event_query(event.0)?)
+        let query = &self.vendor.common().event_query;
+        self.beside_captures(|| unsafe { call!(self.vendor, query, (event.0)?) })
     }
 
     unsafe fn event_elapsed(&self, start: RawEvent, end: RawEvent) -> Result<f64> {

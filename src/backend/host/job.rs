@@ -88,7 +88,7 @@ impl Job {
         )
     }
 
-    /// Whether only a profiler is the reason for it.
+    /// Whether it only takes the time.
     pub fn is_stamp(&self) -> bool {
         matches!(self.0, Work::Stamp(_))
     }

@@ -22,8 +22,10 @@ const NAPS_BEFORE_SLEEP: u32 = 20;
 /// If nobody wakes it in this time it ends, or it would keep a process alive whose main thread has
 /// called `pthread_exit`.
 const SLEEP: Duration = Duration::from_millis(100);
-/// With this many jobs waiting, the caller waits too. A profiler's own are not counted.
+/// With this many jobs waiting, the caller waits too. Stamps have room of their own, so
+/// that a profiler's never make it wait.
 const MAX_JOBS: usize = 1 << 14;
+const MAX_JOBS_AND_STAMPS: usize = 4 * MAX_JOBS;
 
 thread_local! { static IS_WORKER: Cell<bool> = const { Cell::new(false) }; }
 
@@ -79,7 +81,9 @@ impl Queue {
     #[inline(always)]
     pub fn push(self: &Arc<Self>, job: Job) -> Result<u64> {
         let mut state = self.state.lock();
-        while state.counted_jobs >= MAX_JOBS && !job.is_stamp() {
+        while state.counted_jobs >= MAX_JOBS && !job.is_stamp()
+            || state.jobs.len() >= MAX_JOBS_AND_STAMPS
+        {
             if state.runner == Some(thread_id()) {
                 bail!(
                     Exhausted,
