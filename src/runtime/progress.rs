@@ -195,8 +195,11 @@ impl Mark {
     }
 
     pub fn wait(&self) {
-        self.queue_unless_passed()
-            .inspect(|queue| self.progress.drain(&queue.stream));
+        match self.queue_unless_passed() {
+            Some(queue) => self.progress.drain(&queue.stream),
+            // A stream that is gone was drained first, but only its flag makes that seen here.
+            None => poll_until(|| self.is_passed()),
+        }
     }
 }
 

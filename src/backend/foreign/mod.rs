@@ -6,7 +6,9 @@ use std::ffi::{CStr, c_void};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::*};
 
-pub use table::{from_library, from_table};
+pub use table::from_library;
+#[cfg(feature = "capi")]
+pub use table::from_table;
 
 use super::*;
 use crate::abi::{self, *};
