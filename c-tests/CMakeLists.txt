@@ -39,7 +39,7 @@ function(offload_api_test name program)
   endforeach()
 endfunction()
 
-foreach(name arguments binary clock fast_paths host model pool process profiler ranges records soak
+foreach(name arguments binary clock fast_paths hashes host model pool process profiler ranges records soak
     streamless)
   offload_test_program(${name} ${name}.c Offload::offload)
 endforeach()
@@ -53,6 +53,7 @@ foreach(name arguments binary host owners pool process profiler fast_paths)
   offload_api_test(${name} ${name} host)
 endforeach()
 offload_api_test(records records host ${fronts})
+offload_api_test(hashes hashes host ${newest_fronts})
 offload_api_test(ranges ranges host ${newest_fronts})
 offload_api_test(streamless streamless host ${newest_fronts})
 offload_api_test(model model host ${newest_fronts})

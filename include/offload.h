@@ -220,6 +220,10 @@ offload_status_t pool_destroy(offload_pool_t pool);
 #define OFFLOAD_RECORD_DETACHED (1 << 2)
 // Record flag: this copy's `size` bytes lie in rows, with gaps between them.
 #define OFFLOAD_RECORD_STRIDED (1 << 3)
+// Record flag, from a plugin only: the tracer may read this copy's host end, to hash it. It has
+// the bytes copied during `profiler_end` or `profiler_report`, or with `offload_stream_submit`,
+// right after the copy in the stream's order.
+#define OFFLOAD_RECORD_READABLE (1 << 4)
 
 // The times were taken on the host, around the call.
 #define OFFLOAD_TIMING_HOST 0

@@ -51,3 +51,9 @@ test_a_program_that_opens_the_driver_itself_is_unharmed() {
   offload trace -q -o t.json -- env CUBIN="${cubin:?}" "${foreign_client:?}" >out 2>err
   says '^ok ' out
 }
+
+test_queued_copies_are_hashed_both_ways() {
+  offload trace -q --hash -o t.json -- "$OPENMP_PROGRAMS/gpu"
+  same '[["to_device",true],["to_host",true]]' "$(events t.json 'map(select(.cat == "transfer").args
+    | select(.direction | IN("to_device", "to_host")) | [.direction, has("hash")]) | unique')"
+}

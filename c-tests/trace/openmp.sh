@@ -4,7 +4,7 @@
 test_an_openmp_program_is_traced() {
   same "results 1101 1130 1100 1100" \
     "$(offload trace -o t.json -- "${OPENMP_PROGRAMS:?}/counted" 2>err)"
-  says '^ +3 .* in_a_loop, line [0-9]+ ' err
+  says '^ +3 .* in_a_loop, line [0-9]+$' err
   same '{"from_threads":4,"in_a_loop":3,"once":1,"without_waiting":4}' \
     "$(kernels t.json | jq -c 'with_entries(.key |= split(",")[0])')"
   same '[["to_device",12,48000],["to_host",12,48000]]' \

@@ -31,6 +31,7 @@ static bool starts_with(const char *text, const char *start) {
 /* Gives the number of its processors, if that is known. */
 static int introduce(device_t *device, const char *type) {
   const bool is_gpu = starts_with(type, "sm_") || starts_with(type, "gfx");
+  device->is_gpu = is_gpu;
   offload_device_info_t info = {.struct_size = sizeof info};
   if (device->reporter != REPORTED_HERE)
     return is_gpu ? 0 : get_nprocs();

@@ -22,6 +22,7 @@ typedef struct device {
   int number;
   atomic_bool is_live;
   reporter_t reporter;
+  bool is_gpu;
   /* For what we report: its number in records, and the library's device if that times the work. */
   int32_t profiler_number;
   offload_device_t timed;

@@ -161,6 +161,7 @@ static void end_record(operation_t *operation) {
     cuda_times_expect(NULL);
     /* The plugin went another way, so the host's times are all there is. */
     operation->record.end_ns = profiler_now();
+    operation->record.flags &= ~(uint32_t)OFFLOAD_RECORD_READABLE;
     if (!operation->timed.is_taken)
       profiler_report(&operation->record);
   } else if (operation->record.kind) {
@@ -229,6 +230,9 @@ static void begin_data_op(data_op_record_t op, uint64_t region) {
     record->size = block.size;
     if (kind == OFFLOAD_KIND_TRANSFER)
       describe_transfer(record, &op);
+    /* A GPU's copy back is only queued when it ends here, so it takes a stream that we know. */
+    if (record->direction != OFFLOAD_COPY_TO_HOST || !device->is_gpu || device->timed)
+      record->flags = OFFLOAD_RECORD_READABLE;
     const void *on_host = record->direction == OFFLOAD_COPY_TO_HOST ? op.to : block.host_data;
     record->location = source_of(&current_region()->source, on_host, block.size);
     begin_record(operation, device);

@@ -49,6 +49,9 @@ build_programs_with_tools() {
 install_commands jq:jq || { skip "the tracer: no jq" && finish; }
 compile cc workload
 run_cases recorder
+compile cc planted -U_GNU_SOURCE "$root/examples-c/backend.c"
+cc -O2 -shared -fPIC "$cases/planted_kernel.c" -o "$programs/planted.kernel"
+PLANTED_SOURCE=$cases/planted.c run_cases findings
 
 if fetch_nvtx; then
   compile cc annotated -isystem "$nvtx_include" -ldl
@@ -70,6 +73,11 @@ for version in 19 22; do
     build_tracing_tool $version
     build_programs_with_tools $version
     OPENMP_PROGRAMS=$built/$version LD_LIBRARY_PATH=$libraries run_cases openmp "OpenMP $version"
+    for program in slow mended; do
+      compile_openmp $version -g "$root/examples-c/heat/$program.c" -o "$built/$version/$program"
+    done
+    OPENMP_PROGRAMS=$built/$version LD_LIBRARY_PATH=$libraries MANUAL=$root/docs/tracing.md \
+      run_cases walkthrough "the manual's example, OpenMP $version"
     need_gpu_compilers || { skip "device times under LLVM $version: no compiler for GPUs" && continue; }
     compile_for_gpu $version sm_80 -gline-tables-only "$sources/programs/gpu.c" -o "$built/$version/gpu"
     OPENMP_PROGRAMS=$built/$version LD_LIBRARY_PATH=$libraries:$build/c-tests/simulator/cuda13 \

@@ -53,6 +53,10 @@ pub const OFFLOAD_RECORD_REPLAYED: u32 = 1 << 1;
 pub const OFFLOAD_RECORD_DETACHED: u32 = 1 << 2;
 /// Record flag: this copy's `size` bytes lie in rows, with gaps between them.
 pub const OFFLOAD_RECORD_STRIDED: u32 = 1 << 3;
+/// Record flag, from a plugin only: the tracer may read this copy's host end, to hash it. It has
+/// the bytes copied during `profiler_end` or `profiler_report`, or with `offload_stream_submit`,
+/// right after the copy in the stream's order.
+pub const OFFLOAD_RECORD_READABLE: u32 = 1 << 4;
 
 /// The times were taken on the host, around the call.
 pub const OFFLOAD_TIMING_HOST: u32 = 0;

@@ -2,12 +2,20 @@
 
 use std::fmt::{self, Display, Write as _};
 use std::io::{self, BufWriter, StdoutLock, Write as _};
+use std::os::fd::AsFd;
 
 use crate::failure::Outcome;
 
 /// Buffered standard output. Unlike `println!`, writing to it survives a closed pipe.
 pub fn stdout() -> BufWriter<StdoutLock<'static>> {
     BufWriter::new(io::stdout().lock())
+}
+
+/// The columns of the terminal at `screen`, or else those that `COLUMNS` names, or else 100.
+pub fn width(screen: impl AsFd) -> usize {
+    let real = terminal_size::terminal_size_of(screen).map(|(width, _)| width.0.into());
+    let named = || std::env::var("COLUMNS").ok()?.parse().ok();
+    real.or_else(named).unwrap_or(100).max(40)
 }
 
 /// Displays text with its control characters spelled out.

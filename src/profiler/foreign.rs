@@ -161,7 +161,10 @@ pub unsafe fn read_record<'a>(from: &offload_record_t) -> Result<Record<'a>> {
         false => unsafe { CStr::from_ptr(from.name) },
     };
     let kind = Kind::from_bit(from.kind).ok_or_else(|| unknown("kind", from.kind))?;
-    let flags = OFFLOAD_RECORD_IMPLICIT | OFFLOAD_RECORD_DETACHED | OFFLOAD_RECORD_STRIDED;
+    let flags = OFFLOAD_RECORD_IMPLICIT
+        | OFFLOAD_RECORD_DETACHED
+        | OFFLOAD_RECORD_STRIDED
+        | OFFLOAD_RECORD_READABLE;
     abi::check_flags(from.flags, flags, "record")?;
     if let Kind::DeviceInit | Kind::DeviceDeinit = kind {
         bail!(
@@ -180,6 +183,11 @@ pub unsafe fn read_record<'a>(from: &offload_record_t) -> Result<Record<'a>> {
         is_replayed: false,
         is_detached: from.flags & OFFLOAD_RECORD_DETACHED != 0,
         is_strided: from.flags & OFFLOAD_RECORD_STRIDED != 0,
+        is_streamless: false,
+        is_readable: kind == Kind::Transfer
+            && from.flags & OFFLOAD_RECORD_READABLE != 0
+            && super::contents::is_wanted(),
+        digest: Default::default(),
         timing: match from.timing {
             OFFLOAD_TIMING_HOST => Timing::Host,
             OFFLOAD_TIMING_DEVICE => Timing::Device,

@@ -23,6 +23,7 @@
 //! # Ok::<(), offload::Error>(())
 //! ```
 
+pub(crate) mod contents;
 mod default;
 pub(crate) mod foreign;
 mod history;

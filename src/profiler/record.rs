@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::ops::BitOr;
 use std::sync::Arc;
 
+use super::contents::Digest;
 use super::location::{KeptLocation, Location};
 use crate::Status;
 use crate::kinds::{Direction, MemoryKind};
@@ -225,6 +226,12 @@ pub struct Record<'a> {
     pub clock: ClockFactors,
     /// The subscribers of the profilers from whose callbacks the operation was started.
     pub(super) hidden_from: u32,
+    /// The program named no stream, and `stream` is one that the library borrowed.
+    pub(crate) is_streamless: bool,
+    /// The host's end of this copy can be read for a hash, as soon as the copy is over.
+    pub(crate) is_readable: bool,
+    /// Of those bytes, if they were hashed before it was delivered.
+    pub(crate) digest: Digest,
 }
 
 impl Record<'_> {
@@ -260,6 +267,9 @@ impl Record<'_> {
             block: [0; 3],
             clock: ClockFactors::default(),
             hidden_from: 0,
+            is_streamless: false,
+            is_readable: false,
+            digest: Digest::default(),
         }
     }
 

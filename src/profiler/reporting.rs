@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::*};
 
 use super::registry::{self, IMPLICIT_SHIFT, OPEN_RANGE, SUMMARY, UNRESOLVED};
-use super::{Kind, Kinds, Location, Record, Timing, default, now, subscriber};
+use super::{Kind, Kinds, Location, Record, Timing, contents, default, now, subscriber};
 use crate::Result;
 use crate::error::bail;
 use crate::process::thread_id;
@@ -75,7 +75,10 @@ pub fn begin(record: &mut Record) {
         record.start_ns = now();
         record.queued_ns = record.start_ns;
         let subscribers = SUMMARY.beginning.load(Acquire);
+        // A profiler could copy the mark to a record with other addresses.
+        let is_readable = std::mem::take(&mut record.is_readable);
         registry::for_each(subscribers, |subscriber| subscriber.begin(record));
+        record.is_readable = is_readable;
     }
 }
 
@@ -219,6 +222,14 @@ pub fn deliver(record: &Record) {
         default::resolve();
         return registry::announce(record);
     }
+    let hashed;
+    let record = match record.is_readable {
+        true => {
+            hashed = contents::with_digest(record);
+            &hashed
+        }
+        false => record,
+    };
     let subscribers = SUMMARY.listening.load(Acquire) & !record.hidden_from;
     registry::for_each(subscribers, |subscriber| subscriber.record(record));
 }

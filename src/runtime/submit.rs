@@ -24,6 +24,7 @@ pub fn submit<'name>(
 ) -> Result<()> {
     call::refuse_in_host_function()?;
     let (lease, spare);
+    let is_streamless = stream.is_none();
     let stream = match stream {
         Some(stream) if Arc::ptr_eq(context, &stream.context) => stream,
         Some(_) => bail!(InvalidArgument, "the stream is of another device"),
@@ -47,6 +48,10 @@ pub fn submit<'name>(
             flags.is_blocking = true;
             &spare
         }
+    };
+    let describe = |record: &mut Record<'name>| {
+        record.is_streamless = is_streamless;
+        describe(record);
     };
     stream.submit(kind, flags, describe, |backend, raw| {
         operation(backend, Some(raw))

@@ -3,8 +3,8 @@
 //! They are delivered on threads that call the library, never on a driver's or a worker's.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::*};
+use std::sync::{Arc, OnceLock};
 
 use super::context::Context;
 use super::device_clock::{Anchor, Span};
@@ -12,6 +12,7 @@ use super::driver::{OwnedEvent, OwnedStream};
 use super::progress::Progress;
 use crate::backend::EventTimes;
 use crate::error::bail;
+use crate::profiler::contents::{Digest, HostBytes};
 use crate::profiler::{self, KeptRecord, Record, Timing};
 use crate::sync::{Finally, Mutex, poll_until};
 use crate::{Result, Status};
@@ -39,6 +40,8 @@ struct Pending {
     has_own_times: bool,
     /// The device clock's anchor when the work was queued.
     anchor: Option<Arc<Anchor>>,
+    /// A host function that follows the copy fills it in.
+    digest: Option<Arc<OnceLock<Digest>>>,
 }
 
 #[derive(Default)]
@@ -93,6 +96,9 @@ impl Timings {
             return Err(error);
         }
         let end = event().filter(|event| stream.record(event).is_ok());
+        let digest = HostBytes::of(&record).and_then(|bytes| queue_digest(stream, bytes));
+        // By the time that it is delivered, the bytes may be the program's again.
+        record.is_readable = false;
         let (record, ticket) = (KeptRecord::new(&record), take_ticket());
         self.undelivered.fetch_add(1, Release);
         self.pending.lock().push_back(Pending {
@@ -102,6 +108,7 @@ impl Timings {
             end,
             has_own_times,
             anchor,
+            digest,
         });
         Ok(())
     }
@@ -143,7 +150,7 @@ impl Timings {
             self.pending
                 .lock()
                 .front()
-                .map(|first| (first.ticket, first.end.clone()))
+                .map(|first| (first.ticket, first.last_event()))
         };
         // A callback may queue more, so there must be a bound.
         for (ticket, end) in std::iter::from_fn(first).take(self.undelivered.load(Acquire)) {
@@ -177,7 +184,26 @@ impl Timings {
     }
 }
 
+/// A queued copy's bytes are there only in the stream's order, so the stream has them hashed.
+#[cold]
+fn queue_digest(stream: &OwnedStream, bytes: HostBytes) -> Option<Arc<OnceLock<Digest>>> {
+    let digest = Arc::new(OnceLock::new());
+    let queued = stream.call(|backend, raw| {
+        let digest = digest.clone();
+        // SAFETY: the stream is pinned. The function runs right after the copy, and so before
+        // anything by which the program could learn that the copy is over.
+        unsafe { backend.stream_call(raw, Box::new(move || _ = digest.set(bytes.digest()))) }
+    });
+    queued.ok().map(|()| digest)
+}
+
 impl Pending {
+    /// The event that tells whether it is over, unless its hash is still to come.
+    fn last_event(&self) -> Option<Arc<OwnedEvent>> {
+        let is_hashed = (self.digest.as_ref()).is_none_or(|digest| digest.get().is_some());
+        self.end.clone().filter(|_| is_hashed)
+    }
+
     fn complete(&mut self, on: Timed, failure: Option<Status>) {
         let measured = failure
             .is_none()
@@ -186,6 +212,9 @@ impl Pending {
         let is_lost =
             measured.is_none() && !on.progress.has_done(self.ticket) && on.stream.driver.is_lost();
         let record = &mut self.record.fields;
+        if let Some(&digest) = self.digest.as_ref().and_then(|digest| digest.get()) {
+            record.digest = digest;
+        }
         record.failure = failure.or(is_lost.then_some(Status::DeviceLost));
         let latest = profiler::now().max(record.queued_ns);
         let Some(Span { length, place }) = measured else {

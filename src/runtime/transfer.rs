@@ -249,6 +249,7 @@ unsafe fn copy(
 fn describe_copy(record: &mut Record, span: CopySpan, direction: Direction) {
     (record.address, record.source) = (span.to, span.from);
     (record.size, record.direction) = (span.size as u64, Some(direction));
+    record.is_readable = profiler::contents::is_wanted();
 }
 
 #[inline]

@@ -3,9 +3,13 @@
 
 #![cfg(feature = "cli")]
 
+mod files;
+mod findings;
+mod made_up;
 mod merge;
 mod reading;
 mod summary;
+mod tables;
 mod wrapper;
 
 use std::fs;

@@ -42,7 +42,7 @@ fn ranks_are_added_up_and_compared() {
     assert_eq!(summary["imbalance"]["kernels"], imbalance);
 
     let with_a_gap = folder.offload(&["report", "0.json", "2.json"]);
-    assert!(text(&with_a_gap.stdout).contains("rank 1   no trace was given"));
+    assert!(text(&with_a_gap.stdout).contains("rank 1: no trace was given"));
 }
 
 #[test]

@@ -1,20 +1,26 @@
 use serde_json::json;
 
+use crate::made_up::columns;
 use crate::{Folder, VERSION_1, events, summary_of, text, version_1};
 
 #[test]
 fn a_trace_of_version_1_is_read_whole() {
     let summary = summary_of(VERSION_1);
     let kernels = json!([
-        {"name": "saxpy(int, float, float*)", "count": 2, "total_ns": 40_000, "mean_ns": 20_000, "max_ns": 30_000},
-        {"name": "reduce", "count": 1, "total_ns": 20_000, "mean_ns": 20_000, "max_ns": 20_000},
+        ["saxpy(int, float, float*)", 2, 40_000, 20_000, 30_000],
+        ["reduce", 1, 20_000, 20_000, 20_000],
     ]);
-    assert_eq!(summary["kernels"], kernels);
+    assert_eq!(
+        columns(&summary["kernels"], "name count total_ns mean_ns max_ns"),
+        kernels
+    );
     let transfers = json!([
-        {"direction": "to_device", "count": 1, "bytes": 4000, "total_ns": 4000, "bytes_per_second": 1e9},
-        {"direction": "to_host", "count": 1, "bytes": 4000, "total_ns": 8000, "bytes_per_second": 5e8},
+        ["to_device", 1, 4000, 4000, 1e9],
+        ["to_host", 1, 4000, 8000, 5e8]
     ]);
-    assert_eq!(summary["transfers"], transfers);
+    let keys = "direction count bytes total_ns bytes_per_second";
+    assert_eq!(columns(&summary["transfers"], keys), transfers);
+    assert_eq!(summary["findings"], json!([]));
 
     let process = &summary["processes"][0];
     assert_eq!(process["host"], "node1");
@@ -38,7 +44,7 @@ fn the_tables_show_the_same_figures() {
     let output = Folder::with("t.json", VERSION_1).offload(&["report", "t.json"]);
     let words = Vec::from_iter(text(&output.stdout).split_whitespace()).join(" ");
     for row in [
-        "2 40.00 us 20.00 us 30.00 us saxpy(int, float, float*)",
+        "2 40.00 us 66.7% 10.00 us 20.00 us 30.00 us saxpy 1",
         "to device 1 3.9 KiB 4.00 us 953.7 MiB/s",
         "0 device 2 4.9 KiB 1000 B in 1 block",
         "0 64.00 us",

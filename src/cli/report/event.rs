@@ -3,11 +3,14 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::Error;
+use serde::de::{Error, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-#[derive(Deserialize)]
+use super::compact;
+use super::scanner::Readable;
+
+#[derive(Debug, Default, Deserialize, PartialEq)]
 #[serde(expecting = "an event")]
 pub struct Event<'a> {
     #[serde(borrow, rename = "ph")]
@@ -27,7 +30,7 @@ pub struct Event<'a> {
     pub args: Arguments<'a>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, PartialEq)]
 #[serde(default, expecting = "an object of arguments")]
 pub struct Arguments<'a> {
     pub device: Option<i32>,
@@ -41,6 +44,26 @@ pub struct Arguments<'a> {
     pub memory: Cow<'a, str>,
     #[serde(borrow)]
     pub timing: Cow<'a, str>,
+    #[serde(borrow)]
+    pub file: Cow<'a, str>,
+    #[serde(borrow)]
+    pub function: Cow<'a, str>,
+    #[serde(borrow)]
+    pub variable: Cow<'a, str>,
+    pub line: u32,
+    /// A range's.
+    pub id: u64,
+    pub range: u64,
+    pub stream: u64,
+    pub peer: Option<i32>,
+    pub address: Hexadecimal,
+    pub source: Hexadecimal,
+    pub strided: bool,
+    pub streamless: bool,
+    pub hash: Hexadecimal,
+    pub hash_us: Time,
+    pub delay_us: Time,
+    pub stream_name: Option<String>,
     pub program: Option<String>,
     pub host: Option<String>,
     pub pid: Option<u64>,
@@ -48,12 +71,50 @@ pub struct Arguments<'a> {
     pub wall_clock_offset_us: Option<i64>,
 }
 
+impl<'a> Readable<'a> for Event<'a> {
+    #[inline]
+    fn read_quickly(text: &'a [u8]) -> Option<(Self, usize)> {
+        compact::event(text)
+    }
+}
+
 pub fn required<T>(field: Option<T>, name: &str) -> Result<T, String> {
     field.ok_or_else(|| format!("the event has no `{name}`"))
 }
 
+/// A number that the file spells as `"0x1f"`, since JSON's own may lose its low bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Hexadecimal(pub u64);
+
+impl Hexadecimal {
+    #[inline]
+    pub fn parse(text: &str) -> Option<Self> {
+        u64::from_str_radix(text.strip_prefix("0x")?, 16)
+            .ok()
+            .map(Self)
+    }
+}
+
+impl<'a> Deserialize<'a> for Hexadecimal {
+    fn deserialize<D: Deserializer<'a>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_str(Self(0))
+    }
+}
+
+impl Visitor<'_> for Hexadecimal {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("a hexadecimal number in a string")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Self, E> {
+        Self::parse(text).ok_or_else(|| E::invalid_value(Unexpected::Str(text), &self))
+    }
+}
+
 /// Nanoseconds, which the file spells as microseconds.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Time(pub u64);
 
 impl Time {

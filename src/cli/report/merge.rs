@@ -5,19 +5,21 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use offload::profiler::trace::file_start;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use offload::profiler::trace::{file_start, is_gzip_name};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::draft;
 use super::event::Time;
 use super::progress::Progress;
 use super::reader::{self, Sink};
+use super::scanner::Readable;
 use super::summary::{AddUp, Process};
 use crate::failure::{Failure, Outcome};
 
@@ -42,12 +44,13 @@ pub fn check(files: &[PathBuf], merged: &Path) -> Outcome<()> {
 
 pub fn write(files: &[PathBuf], processes: &[Process], merged: &Path) -> Outcome<()> {
     let cannot_write = |error: io::Error| Failure::about(merged, error);
-    let draft = tempfile::Builder::new()
-        .prefix(".offload-")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(merged.parent().unwrap_or(merged))
-        .map_err(cannot_write)?;
-    let mut merger = Merger::new(processes, draft.as_file());
+    let draft = draft::create(merged).map_err(cannot_write)?;
+    let mut packed = is_gzip_name(merged).then(|| GzEncoder::new(&draft, Compression::fast()));
+    let mut plain = &draft;
+    let mut merger = match &mut packed {
+        Some(packed) => Merger::new(processes, packed),
+        None => Merger::new(processes, &mut plain),
+    };
     merger.write(file_start("").as_bytes());
     let mut progress = Progress::new("merging", files);
     for (index, file) in files.iter().enumerate() {
@@ -56,10 +59,11 @@ pub fn write(files: &[PathBuf], processes: &[Process], merged: &Path) -> Outcome
     }
     merger.write(b"\n]}\n");
     merger.finish().map_err(cannot_write)?;
-    let persisted = draft.persist(merged);
-    persisted
-        .map(drop)
-        .map_err(|cause| cannot_write(cause.error))
+    packed
+        .map(GzEncoder::finish)
+        .transpose()
+        .map_err(cannot_write)?;
+    draft::publish(draft, merged).map_err(cannot_write)
 }
 
 /// How the events of one process change.
@@ -78,11 +82,11 @@ struct Merger<'a> {
     file_index: usize,
     separator: &'static str,
     line: Vec<u8>,
-    out: io::Result<BufWriter<&'a File>>,
+    out: io::Result<BufWriter<&'a mut dyn Write>>,
 }
 
 impl<'a> Merger<'a> {
-    fn new(processes: &[Process], out: &'a File) -> Self {
+    fn new(processes: &[Process], out: &'a mut dyn Write) -> Self {
         let places = processes.iter().map(|process| &process.place);
         let earliest = places
             .clone()
@@ -182,6 +186,8 @@ impl Members<'_> {
         member.map(|(_, value)| value.get())
     }
 }
+
+impl<'a> Readable<'a> for Members<'a> {}
 
 impl<'a> Deserialize<'a> for Members<'a> {
     fn deserialize<D: Deserializer<'a>>(from: D) -> Result<Self, D::Error> {

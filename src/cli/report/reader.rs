@@ -1,25 +1,27 @@
 //! Checks that a file is a trace, and hands its events over one by one.
 
-use std::fs::File;
 use std::path::Path;
 
 use offload::profiler::trace::{FORMAT, FORMAT_VERSION};
-use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::progress::Progress;
-use super::scanner::{Scanner, Stop};
+use super::scanner::{Readable, Scanner, Stop};
+use super::source::{self, Source};
 use crate::failure::{Failure, Outcome};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// What takes the events.
 pub trait Sink {
-    type Event<'a>: Deserialize<'a>;
+    type Event<'a>: Readable<'a>;
 
     /// The error says what is wrong with the event.
     fn add(&mut self, event: Self::Event<'_>) -> Result<(), String>;
+
+    /// The file says which run it comes from.
+    fn name_run(&mut self, _run: &str) {}
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,14 +31,14 @@ pub enum Ending {
 }
 
 pub fn read(path: &Path, sink: &mut impl Sink, progress: &mut Progress) -> Outcome<Ending> {
-    let file = File::open(path).map_err(|error| Failure::about(path, error))?;
+    let source = source::open(path, progress).map_err(|error| Failure::about(path, error))?;
     let mut reader = Reader {
         sink,
         has_format: false,
         has_events: false,
         bad_event: None,
     };
-    let problem = match reader.read_file(&mut Scanner::new(file, progress)) {
+    let problem = match reader.read_file(&mut Scanner::new(source)) {
         Ok(()) => return Ok(Ending::Whole),
         Err(Stop::EndOfFile) if reader.has_format => return Ok(Ending::CutShort),
         Err(Stop::EndOfFile) => "it is cut short before it names its format".into(),
@@ -54,7 +56,7 @@ struct Reader<'a, S> {
 }
 
 impl<S: Sink> Reader<'_, S> {
-    fn read_file(&mut self, scanner: &mut Scanner<File>) -> Result<(), Stop> {
+    fn read_file(&mut self, scanner: &mut Scanner<Source>) -> Result<(), Stop> {
         scanner.accept(BYTE_ORDER_MARK)?;
         if let Some(problem) = other_content(scanner.ahead()?) {
             return Err(Stop::Problem(problem.into()));
@@ -72,7 +74,7 @@ impl<S: Sink> Reader<'_, S> {
         }))
     }
 
-    fn read_member(&mut self, scanner: &mut Scanner<File>) -> Result<(), Stop> {
+    fn read_member(&mut self, scanner: &mut Scanner<Source>) -> Result<(), Stop> {
         let key: String = scanner.value()?;
         scanner.expect(":")?;
         match &*key {
@@ -90,6 +92,8 @@ impl<S: Sink> Reader<'_, S> {
         if about["format"] != FORMAT {
             return Ok(());
         }
+        self.sink
+            .name_run(about["run"].as_str().unwrap_or_default());
         let version = &about["version"];
         match version.as_u64() {
             Some(1..) if version.as_u64() <= Some(FORMAT_VERSION.into()) => self.has_format = true,
@@ -104,7 +108,7 @@ impl<S: Sink> Reader<'_, S> {
         self.raise_bad_event()
     }
 
-    fn read_event(&mut self, scanner: &mut Scanner<File>) -> Result<(), Stop> {
+    fn read_event(&mut self, scanner: &mut Scanner<Source>) -> Result<(), Stop> {
         if self.bad_event.is_some() {
             return scanner.value().map(|IgnoredAny| ());
         }
@@ -131,7 +135,7 @@ fn other_content(start: &[u8]) -> Option<&'static str> {
         }
         [b'{', ..] => return None,
         [] => "it is empty",
-        [0x1f, 0x8b, ..] => "it is compressed with gzip; unpack it first",
+        [0x1f, 0x8b, ..] => "it is compressed with gzip twice; unpack it first",
         [0x28, 0xb5, 0x2f, 0xfd, ..] => "it is compressed with zstd; unpack it first",
         [0xfd, b'7', b'z', ..] => "it is compressed with xz; unpack it first",
         [0x7f, b'E', b'L', b'F', ..] => "it is a program; `offload trace` runs one and traces it",

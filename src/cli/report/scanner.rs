@@ -5,8 +5,6 @@ use std::io::{self, Read};
 
 use serde::Deserialize;
 
-use super::progress::Progress;
-
 /// The longest name that the recorder writes fits, even with every byte escaped.
 const MAX_VALUE_BYTES: usize = 1 << 20;
 const WINDOW_BYTES: usize = 8 << 20;
@@ -25,9 +23,19 @@ impl From<io::Error> for Stop {
     }
 }
 
-pub struct Scanner<'a, Source> {
+pub trait Readable<'a>: Deserialize<'a> {
+    /// The value that starts `text` and its length, if that is to be had without the parser.
+    fn read_quickly(_text: &'a [u8]) -> Option<(Self, usize)> {
+        None
+    }
+}
+
+impl Readable<'_> for String {}
+impl Readable<'_> for serde_json::Value {}
+impl Readable<'_> for serde::de::IgnoredAny {}
+
+pub struct Scanner<Source> {
     source: Source,
-    progress: &'a mut Progress,
     window: Vec<u8>,
     at: usize,
     is_at_last_window: bool,
@@ -35,12 +43,11 @@ pub struct Scanner<'a, Source> {
     bytes_before: usize,
 }
 
-impl<'a, Source: Read> Scanner<'a, Source> {
-    pub fn new(source: Source, progress: &'a mut Progress) -> Self {
+impl<Source: Read> Scanner<Source> {
+    pub fn new(source: Source) -> Self {
         Self {
             source,
-            progress,
-            window: Vec::new(),
+            window: Vec::with_capacity(WINDOW_BYTES),
             at: 0,
             is_at_last_window: false,
             lines_before: 0,
@@ -66,7 +73,6 @@ impl<'a, Source: Read> Scanner<'a, Source> {
         self.window.drain(..std::mem::take(&mut self.at));
         let room = WINDOW_BYTES - self.window.len();
         let read = (self.source.by_ref().take(room as u64)).read_to_end(&mut self.window)?;
-        self.progress.advance(read);
         if read < room {
             self.is_at_last_window = true;
             // A cut may be followed by an editor's line break, or the zeros of a power failure.
@@ -112,9 +118,14 @@ impl<'a, Source: Read> Scanner<'a, Source> {
     }
 
     /// Parses the next value, and steps over it if it has the right shape.
-    pub fn value<'s, T: Deserialize<'s>>(&'s mut self) -> Result<T, Stop> {
+    #[inline]
+    pub fn value<'s, T: Readable<'s>>(&'s mut self) -> Result<T, Stop> {
         let length = self.ahead()?.len();
         let text = &self.window[self.at..][..length];
+        if let Some((value, length)) = T::read_quickly(text) {
+            self.at += length;
+            return Ok(value);
+        }
         let mut values = serde_json::Deserializer::from_slice(text).into_iter();
         match values.next() {
             None => Err(Stop::EndOfFile),
@@ -160,5 +171,5 @@ impl<'a, Source: Read> Scanner<'a, Source> {
 }
 
 fn count_lines(text: &[u8]) -> usize {
-    text.iter().filter(|&&byte| byte == b'\n').count()
+    memchr::memchr_iter(b'\n', text).count()
 }

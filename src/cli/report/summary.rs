@@ -2,33 +2,162 @@
 
 use serde::Serialize;
 
+const MAX_FINDINGS: usize = 5;
+
 #[derive(Serialize)]
 pub struct Summary {
+    pub warnings: Vec<String>,
+    /// Of all processes together, the greatest saving first.
+    pub findings: Vec<Finding>,
+    pub more_findings: usize,
+    #[serde(rename = "hashed")]
+    pub is_hashed: bool,
+    /// Copies to or from the host whose contents are not known.
+    pub unhashed_transfers: u64,
     /// Of all processes together, the longest in total first.
     pub kernels: Vec<Kernel>,
     pub transfers: Vec<Transfers>,
+    pub ranges: Vec<Range>,
+    pub lines: Vec<Line>,
+    pub streams: Vec<Stream>,
     pub processes: Vec<Process>,
     pub ranks: Vec<Rank>,
     /// With two ranks or more.
     pub imbalance: Option<Imbalances>,
+    /// What did not fit in the report's memory.
+    pub left_out: Vec<String>,
 }
 
-#[derive(Serialize)]
+impl Summary {
+    pub fn keep_top_findings(&mut self) {
+        self.more_findings += self.findings.len().saturating_sub(MAX_FINDINGS);
+        self.findings.truncate(MAX_FINDINGS);
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Finding {
+    pub kind: &'static str,
+    pub location: String,
+    pub variable: Option<String>,
+    pub count: u64,
+    pub bytes: u64,
+    pub wasted_ns: u64,
+    /// For an idle device.
+    pub host_activity: Option<String>,
+    pub advice: &'static str,
+    #[serde(skip)]
+    pub title: &'static str,
+    /// What it counts: one, and many.
+    #[serde(skip)]
+    pub unit: [&'static str; 2],
+    #[serde(skip)]
+    pub short_location: String,
+}
+
+#[derive(Default, Serialize)]
 pub struct Kernel {
     pub name: String,
     pub count: u64,
     pub total_ns: u64,
     pub mean_ns: u64,
     pub max_ns: u64,
+    pub min_ns: Option<u64>,
+    pub median_ns: Option<u64>,
+    /// Of the time in all kernels.
+    pub share: f64,
+    /// Launches that only have bounds, and are in no figure but the count.
+    pub untimed: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Transfers {
     pub direction: String,
     pub count: u64,
     pub bytes: u64,
     pub total_ns: u64,
     pub bytes_per_second: Option<f64>,
+    /// How many are of 1 KiB or less.
+    pub small: u64,
+    pub untimed: u64,
+}
+
+/// What was asked for in a range or on a line.
+#[derive(Default, PartialEq, Serialize)]
+pub struct Work {
+    pub kernels: u64,
+    pub kernel_ns: u64,
+    pub transfers: u64,
+    pub transfer_bytes: u64,
+    pub transfer_ns: u64,
+    pub allocations: u64,
+    /// With the frees.
+    pub allocation_ns: u64,
+    pub synchronize_ns: u64,
+}
+
+impl Work {
+    pub fn add(&mut self, more: &Self) {
+        self.kernels.add_up(more.kernels);
+        self.kernel_ns.add_up(more.kernel_ns);
+        self.transfers.add_up(more.transfers);
+        self.transfer_bytes.add_up(more.transfer_bytes);
+        self.transfer_ns.add_up(more.transfer_ns);
+        self.allocations.add_up(more.allocations);
+        self.allocation_ns.add_up(more.allocation_ns);
+        self.synchronize_ns.add_up(more.synchronize_ns);
+    }
+
+    pub fn total_ns(&self) -> u64 {
+        let times = [
+            self.kernel_ns,
+            self.transfer_ns,
+            self.allocation_ns,
+            self.synchronize_ns,
+        ];
+        times.into_iter().fold(0, u64::saturating_add)
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Range {
+    pub name: String,
+    pub count: u64,
+    pub total_ns: u64,
+    /// With that of the ranges within.
+    #[serde(flatten)]
+    pub work: Work,
+}
+
+#[derive(Default, Serialize)]
+pub struct Line {
+    pub location: String,
+    #[serde(skip)]
+    pub short_location: String,
+    #[serde(flatten)]
+    pub work: Work,
+}
+
+#[derive(Default, Serialize)]
+pub struct Stream {
+    /// An index into the processes.
+    pub process: usize,
+    pub device: i32,
+    /// 0 for the work and the waits that name none.
+    pub stream: u64,
+    pub name: Option<String>,
+    /// Kernels, copies and fills.
+    pub operations: u64,
+    pub untimed: u64,
+    pub busy_ns: u64,
+    /// The part of that in which the device had other work too.
+    pub overlap_ns: u64,
+    /// From the queueing of each operation to its start, added up.
+    pub queue_delay_ns: Option<u64>,
+    /// For how long it was held back by events.
+    pub event_wait_ns: u64,
+    /// For how long the host waited for it.
+    pub synchronize_ns: u64,
 }
 
 #[derive(Default, Serialize)]
@@ -79,7 +208,16 @@ pub struct Device {
     /// Of the process's elapsed time.
     pub busy_share: f64,
     pub busy_is_estimate: bool,
+    /// Some of its work only has bounds, so it may have been less busy.
+    pub busy_is_bound: bool,
+    /// For how long it ran two or more operations at once.
+    pub overlap_ns: u64,
     pub memory: Vec<Memory>,
+    #[serde(skip)]
+    pub is_used: bool,
+    /// Until the summary takes them.
+    #[serde(skip)]
+    pub streams: Vec<Stream>,
 }
 
 #[derive(Serialize)]

@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 use crate::failure::{Failure, Outcome};
 use crate::program::{self, Program, prepend};
-use crate::trace::{Recording, child};
+use crate::trace::{DEFAULT_OUTPUT, Recording, child};
 use crate::{installation, terminal};
 
 /// Under the folder of libraries.
@@ -28,13 +28,17 @@ The exit status is the command's; 127 if it was not found, and 126 if it could n
 
 /// Run an OpenMP program on this library's runtime, in place of LLVM's libomptarget
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, group = clap::ArgGroup::new("recording").multiple(true))]
 pub struct Args {
     /// Record a timeline there, and print a summary, as `offload trace` does
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", group = "recording")]
+    #[arg(default_value_if("hash", "true", DEFAULT_OUTPUT))]
     trace: Option<PathBuf>,
+    /// Hash what is copied, to find bytes that are sent again; it implies a trace
+    #[arg(long, group = "recording")]
+    hash: bool,
     /// Print no summary of the trace
-    #[arg(short, long, requires = "trace")]
+    #[arg(short, long, requires = "recording")]
     quiet: bool,
     /// Load the runtime into every process, which beats the RPATH of programs and libraries that
     /// the command line does not name
@@ -60,7 +64,9 @@ impl Args {
         if let Some(receipt) = &receipt {
             command.env("OFFLOAD_RUN_RECEIPT", receipt.path());
         }
-        let recording = self.trace.as_deref().map(Recording::new).transpose()?;
+        let recording = (self.trace.as_deref())
+            .map(|file| Recording::new(file, self.hash))
+            .transpose()?;
         if let Some(recording) = &recording {
             recording.arrange(&mut command);
         }

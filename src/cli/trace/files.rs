@@ -6,7 +6,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
-use offload::profiler::trace::run_of;
+use offload::profiler::trace::{is_gzip_name, run_of};
 
 use crate::failure::{Failure, Outcome};
 
@@ -48,7 +48,11 @@ impl<'a> Pattern<'a> {
     }
 
     pub fn files_of(&self, run: &str) -> Vec<PathBuf> {
-        let (Some(parent), Some(stem)) = (self.given.parent(), self.given.file_stem()) else {
+        let plain = match is_gzip_name(self.given) {
+            true => self.given.with_extension(""),
+            false => self.given.into(),
+        };
+        let (Some(parent), Some(stem)) = (plain.parent(), plain.file_stem()) else {
             return Vec::new();
         };
         let mut folders = vec![PathBuf::new()];

@@ -14,15 +14,19 @@ use std::process::{Command, ExitStatus};
 use offload::profiler::trace::new_run;
 
 use crate::failure::{Failure, Outcome};
+use crate::report::{Detail, Page, Selection};
 use crate::{installation, report, terminal};
 use files::Pattern;
 
 const NVTX_TOOL: &str = "NVTX_INJECTION64_PATH";
 const NVTX_LIBRARY: &str = "liboffload_nvtx.so";
 
+pub const DEFAULT_OUTPUT: &str = "offload-trace.json";
+
 const EXAMPLES: &str = "\
 Examples:
   offload trace -o run.json -- ./app
+  offload trace --hash -o run.json.gz -- ./app
   offload trace -o run.json -- mpirun -n 4 ./app    writes run.rank0.json and so on
 
 The summary goes to standard error. The exit status is the command's; 127 if it was not found,
@@ -32,9 +36,12 @@ and 126 if it could not be run.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Where the trace goes; %r stands for the rank, %p for the process id and %h for the host
-    #[arg(short, long, value_name = "FILE", default_value = "offload-trace.json")]
+    /// Where the trace goes, gzipped if it ends in .gz; %r stands for the rank, %p for the process id and %h for the host
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_OUTPUT)]
     output: PathBuf,
+    /// Hash what is copied, to find bytes that are sent again
+    #[arg(long)]
+    hash: bool,
     /// Print no summary
     #[arg(short, long)]
     quiet: bool,
@@ -45,7 +52,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Outcome {
-        let recording = Recording::new(&self.output)?;
+        let recording = Recording::new(&self.output, self.hash)?;
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
         openmp::arrange(&mut command);
@@ -66,20 +73,25 @@ pub struct Recording<'a> {
     output: &'a Path,
     pattern: Pattern<'a>,
     run: String,
+    hashes: bool,
 }
 
 impl<'a> Recording<'a> {
-    pub fn new(output: &'a Path) -> Outcome<Self> {
+    pub fn new(output: &'a Path, hashes: bool) -> Outcome<Self> {
         Ok(Self {
             output,
             pattern: Pattern::new(output)?,
             run: new_run(),
+            hashes,
         })
     }
 
     /// Turns the recorder on in the command's processes.
     pub fn arrange(&self, command: &mut Command) {
         (command.env("OFFLOAD_TRACE", self.pattern.absolute())).env("OFFLOAD_TRACE_RUN", &self.run);
+        if self.hashes {
+            command.env("OFFLOAD_TRACE_HASH", "1");
+        }
         // NVTX takes one tool, and the user's own comes first.
         if env::var_os(NVTX_TOOL).is_none() {
             command.envs(installation::find_library(NVTX_LIBRARY).map(|ours| (NVTX_TOOL, ours)));
@@ -118,7 +130,7 @@ fn early_end(status: ExitStatus) -> Option<String> {
 }
 
 fn print_summary(files: &[PathBuf], status: ExitStatus) -> Outcome<()> {
-    let summary = report::summarise(files)?;
+    let mut summary = report::summarise(files, &Selection::default())?;
     if summary
         .processes
         .iter()
@@ -134,7 +146,8 @@ fn print_summary(files: &[PathBuf], status: ExitStatus) -> Outcome<()> {
     }
     let mut out = BufWriter::new(io::stderr());
     writeln!(out)?;
-    summary.print(&mut out)?;
+    summary.keep_top_findings();
+    summary.print(&mut Page::new(&mut out, io::stderr(), Detail::default()))?;
     if let [first, _, ..] = files {
         writeln!(out)?;
         out.flush()?;

@@ -6,13 +6,14 @@ use std::ffi::CStr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::Status;
+use crate::profiler::contents::Digest;
 use crate::profiler::{Direction, Kind, MemoryKind, Record, Timing, now};
 
 const HEAD_WORDS: usize = 11;
 /// A longer name is cut, and so is each string of a location.
 const MAX_NAME_BYTES: usize = 32 << 10;
 const MAX_SOURCE_BYTES: usize = 4 << 10;
-const TAIL_WORDS: usize = 4;
+const TAIL_WORDS: usize = 6;
 const MAX_TAIL_WORDS: usize = TAIL_WORDS + 3 * words_for(MAX_SOURCE_BYTES);
 pub const MAX_WORDS: usize = HEAD_WORDS + words_for(MAX_NAME_BYTES) + MAX_TAIL_WORDS;
 
@@ -20,6 +21,7 @@ pub const MAX_WORDS: usize = HEAD_WORDS + words_for(MAX_NAME_BYTES) + MAX_TAIL_W
 const KIND_BITS: u32 = 5;
 const _: () = assert!(MAX_TAIL_WORDS < 1 << (16 - KIND_BITS));
 /// Flags that share a byte with the timing.
+const STREAMLESS: u8 = 1 << 5;
 const DETACHED: u8 = 1 << 6;
 const STRIDED: u8 = 1 << 7;
 
@@ -48,7 +50,8 @@ pub fn store(record: &Record, room: &[AtomicU64]) -> Option<usize> {
     let name = cut(record.name, MAX_NAME_BYTES);
     let (head, room) = room.split_first_chunk::<HEAD_WORDS>()?;
     let room = store_text(name, room)?;
-    let tail = match record.range | record.uncertainty_ns != 0 || record.location.is_some() {
+    let rare = record.range | record.uncertainty_ns | record.digest.hash;
+    let tail = match rare != 0 || record.location.is_some() {
         true => store_tail(record, room)?,
         false => 0,
     };
@@ -69,6 +72,7 @@ pub fn store(record: &Record, room: &[AtomicU64]) -> Option<usize> {
     };
     let codes = [
         record.timing as u8
+            | (STREAMLESS * u8::from(record.is_streamless))
             | (DETACHED * u8::from(record.is_detached))
             | (STRIDED * u8::from(record.is_strided)),
         record.direction.map_or(0, |direction| direction as u8),
@@ -121,6 +125,8 @@ fn store_tail(record: &Record, room: &[AtomicU64]) -> Option<usize> {
     let words = [
         record.range,
         record.uncertainty_ns,
+        record.digest.hash,
+        record.digest.ns,
         pair(line, file),
         pair(function, variable),
     ];
@@ -217,7 +223,8 @@ impl<'a> Entry<'a> {
         (record.queued_ns, record.start_ns, record.end_ns) = (queued, start, end);
         record.failure = Status::from_code(failure.into());
         (record.is_detached, record.is_strided) = (timing & DETACHED != 0, timing & STRIDED != 0);
-        record.timing = match timing & !(DETACHED | STRIDED) {
+        record.is_streamless = timing & STREAMLESS != 0;
+        record.timing = match timing & !(STREAMLESS | DETACHED | STRIDED) {
             0 => Timing::Host,
             1 => Timing::Device,
             _ => Timing::Bounds,
@@ -256,9 +263,11 @@ fn load_tail(tail: &[AtomicU64], record: &mut Record, texts: &mut Texts) {
         texts.line = 0;
         return strings.into_iter().for_each(Vec::clear);
     };
-    let [range, uncertainty, first, second] = fixed.each_ref().map(|word| word.load(Relaxed));
+    let [range, uncertainty, hash, ns, first, second] =
+        fixed.each_ref().map(|word| word.load(Relaxed));
     let ((line, file), (function, variable)) = (halves(first), halves(second));
     (record.range, record.uncertainty_ns, texts.line) = (range, uncertainty, line);
+    record.digest = Digest { hash, ns };
     for (text, length) in strings.into_iter().zip([file, function, variable]) {
         rest = load_text(rest, length as usize, text);
     }

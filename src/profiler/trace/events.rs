@@ -247,6 +247,10 @@ impl Events {
             if record.is_strided {
                 json.raw(r#","strided":true"#);
             }
+            if record.digest.hash != 0 {
+                json.raw(r#","hash":"#).address(record.digest.hash as usize);
+                json.raw(r#","hash_us":"#).time(record.digest.ns);
+            }
         });
     }
 
@@ -260,6 +264,9 @@ impl Events {
         };
         self.add_span(record, word, word, |json| {
             json.raw(r#","address":"#).address(record.address);
+            if record.kind == Kind::Alloc && record.source != 0 {
+                json.raw(r#","source":"#).address(record.source);
+            }
             if let Some(block) = block {
                 json.raw(r#","bytes":"#).number(block.size);
                 json.raw(r#","memory":""#).raw(memory_word(block.kind));
@@ -310,6 +317,9 @@ impl Events {
             if stream != 0 {
                 json.raw(r#","stream":"#).number(stream);
             }
+            if record.is_streamless {
+                json.raw(r#","streamless":true"#);
+            }
             more_arguments(json);
             json.raw(match record.timing {
                 Timing::Host if !is_device_work => "",
@@ -317,6 +327,9 @@ impl Events {
                 Timing::Bounds => r#","timing":"bounds""#,
                 _ => r#","timing":"device""#,
             });
+            if (1..start).contains(&record.queued_ns) {
+                json.raw(r#","delay_us":"#).time(start - record.queued_ns);
+            }
             if record.uncertainty_ns != 0 {
                 json.raw(r#","uncertainty_us":"#)
                     .time(record.uncertainty_ns);

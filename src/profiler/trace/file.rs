@@ -10,6 +10,7 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
+use super::gzip::{Gzip, is_gzip_name};
 use super::identity::{self, Identity};
 use super::json::Json;
 use super::path::Claimed;
@@ -24,6 +25,8 @@ pub struct TraceFile {
     file: Option<File>,
     path: PathBuf,
     inode: (u64, u64),
+    /// With it, none of the steps above apply.
+    gzip: Option<Gzip>,
     batch: Vec<u8>,
     blanks: Vec<u8>,
     events_end: usize,
@@ -37,15 +40,20 @@ impl TraceFile {
         let mut text = identity::file_start(&identity.run).into_bytes();
         identity.describe(&mut Json(&mut text));
         let events_end = text.len();
-        text.extend(CLOSING);
-        let inode = check_size_limit(text.len())
-            .and_then(|()| file.write_all_at(&text, 0))
+        let mut gzip = is_gzip_name(&path).then(Gzip::new);
+        let written = match &mut gzip {
+            Some(gzip) => gzip.append(&file, &text, CLOSING),
+            None => check_size_limit(text.len() + CLOSING.len())
+                .and_then(|()| file.write_all_at(&[&text, CLOSING].concat(), 0)),
+        };
+        let inode = written
             .and_then(|()| inode_of(&file))
             .map_err(|error| super::path::cannot_write(&path, error))?;
         Ok(Self {
             file: Some(file),
             path,
             inode,
+            gzip,
             batch: Vec::new(),
             blanks: Vec::new(),
             events_end,
@@ -64,7 +72,7 @@ impl TraceFile {
         event(Json(&mut self.batch).raw(",\n"));
         let length = self.batch.len() - start;
         let room = PAGE_BYTES - (self.events_end + start) % PAGE_BYTES;
-        if room < length && length <= PAGE_BYTES {
+        if room < length && length <= PAGE_BYTES && self.gzip.is_none() {
             self.batch.resize(start + room + length, b' ');
             self.batch[start..].rotate_right(room);
         }
@@ -98,6 +106,9 @@ impl TraceFile {
             std::mem::forget(self.file.take());
             return Err(io::Error::other("the program has closed it"));
         }
+        if let Some(gzip) = &mut self.gzip {
+            return gzip.append(file, &self.batch, CLOSING);
+        }
         let end = self.events_end + self.batch.len();
         if end > self.closing_at {
             // Late records come one by one, and the end may come while the brackets are moving.
@@ -123,7 +134,7 @@ fn inode_of(file: &File) -> io::Result<(u64, u64)> {
 }
 
 /// A write past `ulimit -f` would kill the program with SIGXFSZ.
-fn check_size_limit(size: usize) -> io::Result<()> {
+pub fn check_size_limit(size: usize) -> io::Result<()> {
     let mut limit = libc::rlimit {
         rlim_cur: libc::RLIM_INFINITY,
         rlim_max: libc::RLIM_INFINITY,

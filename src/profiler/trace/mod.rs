@@ -7,6 +7,7 @@ mod buffers;
 mod entry;
 mod events;
 mod file;
+mod gzip;
 mod identity;
 mod json;
 mod memory;
@@ -23,10 +24,12 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use std::time::Duration;
 
+pub use gzip::is_gzip_name;
 pub use identity::{FORMAT, FORMAT_VERSION, file_start};
 pub use names::readable as readable_name;
 pub use run::{new_run, run_of};
 
+use super::contents;
 use super::{Flush, Interest, Kind, Kinds, Profiler, Record};
 use crate::process::{self, ForkHandlers, PerProcess, ThreadKey, uncancellable};
 use crate::settings;
@@ -88,6 +91,7 @@ pub(super) fn from_settings() -> Option<Box<dyn Profiler>> {
         drops_when_full: settings::switch(c"OFFLOAD_TRACE_DROP").unwrap_or(false),
         dropped: AtomicU64::new(0),
     });
+    contents::set_wanted(settings::switch(c"OFFLOAD_TRACE_HASH").unwrap_or(false));
     process::at_exit(end_process);
     FORGET.install();
     Some(Box::new(recorder))

@@ -8,6 +8,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use super::gzip::is_gzip_name;
 use super::identity::Identity;
 use super::run::run_of;
 use crate::settings;
@@ -119,8 +120,13 @@ fn expand(pattern: &Path, identity: &Identity) -> PathBuf {
     }
 }
 
-/// `run.json` becomes `run.TAG.json`.
+/// `run.json` becomes `run.TAG.json`, and `run.json.gz` becomes `run.TAG.json.gz`.
 fn tagged(path: &Path, tag: &str) -> PathBuf {
+    if is_gzip_name(path) {
+        let mut name = tagged(&path.with_extension(""), tag).into_os_string();
+        name.push(".gz");
+        return name.into();
+    }
     let mut name = path.file_stem().unwrap_or_default().to_owned();
     name.push(format!(".{tag}"));
     if let Some(extension) = path.extension() {
@@ -138,6 +144,7 @@ mod tests {
         for (pattern, rank, expected) in [
             ("run.json", None, "run.json"),
             ("run.json", Some(3), "run.rank3.json"),
+            ("run.json.gz", Some(3), "run.rank3.json.gz"),
             ("a.b/run", Some(3), "a.b/run.rank3"),
             ("%h.json", Some(3), "node.rank3.json"),
             ("%h/%r-%p.json", Some(3), "node/3-77.json"),

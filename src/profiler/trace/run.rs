@@ -3,10 +3,13 @@
 
 use std::ffi::{CStr, CString, c_char};
 use std::fs::File;
+use std::io::Read;
 use std::os::unix::fs::FileExt;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::*};
 use std::time::{SystemTime, UNIX_EPOCH};
+
+use flate2::bufread::GzDecoder;
 
 use super::FORMAT;
 use crate::settings;
@@ -23,9 +26,16 @@ pub fn new_run() -> String {
 
 /// The run in which the recorder wrote `file`, or `None` if it is no trace.
 pub fn run_of(file: &File) -> Option<String> {
-    let mut start = [0; 128 + MAX_LENGTH];
+    let mut start = [0; 1024];
     let length = file.read_at(&mut start, 0).ok()?;
-    let start = String::from_utf8_lossy(&start[..length]);
+    let (start, mut unpacked) = (&start[..length], Vec::new());
+    // An error leaves what was unpacked before it, which for a plain file is nothing.
+    let _ = GzDecoder::new(start).take(1024).read_to_end(&mut unpacked);
+    let start = String::from_utf8_lossy(if unpacked.is_empty() {
+        start
+    } else {
+        &unpacked
+    });
     let about = start.strip_prefix(&format!(r#"{{"otherData":{{"format":"{FORMAT}","#))?;
     let (_, run) = about.split_once(r#""run":""#)?;
     Some(run.split_once('"')?.0.to_owned())

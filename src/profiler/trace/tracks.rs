@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::file::TraceFile;
 use super::identity;
+use super::json::escape;
 
 /// Above every thread id that Linux gives out.
 const FIRST_OWN_ID: u32 = 5_000_000;
@@ -107,7 +108,13 @@ impl Tracks {
                 (device.clamp(0, 20_000) as u64 + 1) * 100_000 + stream.min(99_999)
             }
         };
-        let title = format!(r#""name":"{}""#, super::json::escape(&title));
+        let mut title = format!(r#""name":"{}""#, escape(&title));
+        if let Track::Stream { device, stream } = track
+            && let Some(name) = self.stream_names.get(&(device, stream))
+        {
+            let name = escape(name);
+            title += &format!(r#","device":{device},"stream":{stream},"stream_name":"{name}""#);
+        }
         let position = format!(r#""sort_index":{position}"#);
         for (name, argument) in [("thread_name", title), ("thread_sort_index", position)] {
             file.add(|json| {

@@ -1,0 +1,92 @@
+//! Wasted work, added up by its kind and its place.
+
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
+use super::Fault;
+use crate::report::analysis::Shared;
+use crate::report::limits::{LeftOut, MAX_FINDING_PLACES};
+use crate::report::operation::{Operation, Origin};
+use crate::report::summary::AddUp;
+
+#[derive(Clone, Copy, Default)]
+pub struct Waste {
+    pub count: u64,
+    pub bytes: u64,
+    pub ns: u64,
+}
+
+impl Waste {
+    /// The whole of an operation, and `more_ns` that would go with it.
+    pub fn of(operation: &Operation, more_ns: u64) -> Self {
+        let whole = Self {
+            count: 1,
+            bytes: operation.bytes,
+            ns: operation.ns().saturating_add(more_ns),
+        };
+        if operation.is_selected {
+            whole
+        } else {
+            Self::default()
+        }
+    }
+
+    pub fn add(&mut self, more: Self) {
+        self.count += more.count;
+        self.bytes.add_up(more.bytes);
+        self.ns.add_up(more.ns);
+    }
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pub entries: FxHashMap<(Fault, Origin), Waste>,
+    pub has_overflowed: bool,
+}
+
+impl Ledger {
+    pub fn add(&mut self, fault: Fault, origin: Origin, waste: Waste) {
+        if waste.count == 0 {
+            return;
+        }
+        if self.entries.len() < MAX_FINDING_PLACES || self.entries.contains_key(&(fault, origin)) {
+            self.entries.entry((fault, origin)).or_default().add(waste);
+        } else {
+            self.has_overflowed = true;
+        }
+    }
+}
+
+/// How often one piece of data has suffered one fault. A single repeat is no finding.
+#[derive(Default)]
+pub enum Repeats {
+    #[default]
+    None,
+    One(Origin, Waste),
+    More,
+}
+
+impl Repeats {
+    pub fn add(&mut self, fault: Fault, origin: Origin, waste: Waste, ledger: &mut Ledger) {
+        match std::mem::replace(self, Self::More) {
+            Self::None => return *self = Self::One(origin, waste),
+            Self::One(origin, waste) => ledger.add(fault, origin, waste),
+            Self::More => {}
+        }
+        ledger.add(fault, origin, waste);
+    }
+}
+
+/// The entry for `key` in a table that starts afresh when it is full.
+pub fn recall<'a, Key: Eq + Hash, Value: Default>(
+    history: &'a mut FxHashMap<Key, Value>,
+    key: Key,
+    shared: &mut Shared,
+) -> &'a mut Value {
+    if history.len() >= shared.room.entries && !history.contains_key(&key) {
+        shared.omissions.note(LeftOut::History);
+        history.clear();
+    }
+    history.entry(key).or_default()
+}

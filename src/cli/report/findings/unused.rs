@@ -1,0 +1,95 @@
+//! Copies to a device that are overwritten, freed or left behind before any kernel runs.
+
+use std::collections::BTreeMap;
+
+use super::Fault;
+use super::ledger::{Ledger, Waste};
+use crate::report::analysis::Shared;
+use crate::report::limits::LeftOut;
+use crate::report::operation::{Kind, Operation, Origin};
+
+/// OpenMP itself overwrites smaller ones, when it attaches a pointer or a Fortran descriptor.
+const MIN_BYTES: u64 = 256;
+
+struct Unread {
+    end: u64,
+    source: u64,
+    origin: Origin,
+    waste: Waste,
+}
+
+#[derive(Default)]
+pub struct Unused {
+    /// By device and address. They do not overlap.
+    unread: BTreeMap<(i32, u64), Unread>,
+    /// When the last kernel so far ends. One that is running can read what is sent later.
+    kernels_end: u64,
+}
+
+impl Unused {
+    pub fn add(&mut self, operation: &Operation, ledger: &mut Ledger, shared: &mut Shared) {
+        let Operation {
+            kind,
+            device,
+            address,
+            source,
+            bytes,
+            ..
+        } = *operation;
+        match kind {
+            // A kernel may reach any memory, that of other devices too.
+            Kind::Kernel | Kind::HostFunction | Kind::Failed => {
+                self.kernels_end = self.kernels_end.max(operation.end);
+                return self.unread.clear();
+            }
+            Kind::Free => {}
+            _ if !kind.is_device_work() => return,
+            _ if !operation.has_extent => return self.unread.clear(),
+            // To go back where it came from is no use of it.
+            Kind::ToHost
+                if (self.unread.get(&(device, source)))
+                    .is_some_and(|sent| sent.source == address) =>
+            {
+                return;
+            }
+            Kind::ToHost => return self.remove(device, source, bytes, |_| {}),
+            Kind::OnDevice => self.remove(operation.source_device, source, bytes, |_| {}),
+            _ => {}
+        }
+        self.remove(device, address, bytes, |lost| {
+            ledger.add(Fault::UnusedTransfer, lost.origin, lost.waste);
+        });
+        let is_sure = operation.has_issue_time && operation.start >= self.kernels_end;
+        if kind != Kind::ToDevice || bytes < MIN_BYTES || !is_sure {
+            return;
+        } else if self.unread.len() >= shared.room.entries {
+            return shared.omissions.note(LeftOut::History);
+        }
+        let unread = Unread {
+            end: address.saturating_add(bytes),
+            source,
+            origin: operation.origin,
+            waste: Waste::of(operation, 0),
+        };
+        self.unread.insert((device, address), unread);
+    }
+
+    /// Forgets the copies that these bytes touch, and shows `covered` those that lie within them.
+    fn remove(&mut self, device: i32, start: u64, bytes: u64, mut covered: impl FnMut(&Unread)) {
+        let end = start.saturating_add(bytes);
+        while let Some((&key, last)) = self.unread.range((device, 0)..(device, end)).next_back()
+            && last.end > start
+        {
+            if key.1 >= start && last.end <= end {
+                covered(last);
+            }
+            self.unread.remove(&key);
+        }
+    }
+
+    pub fn end_process(self, ledger: &mut Ledger) {
+        for unread in self.unread.into_values() {
+            ledger.add(Fault::UnusedTransfer, unread.origin, unread.waste);
+        }
+    }
+}
