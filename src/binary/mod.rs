@@ -34,11 +34,14 @@ pub use pack::{PackedImage, pack};
 pub use target::{Fit, Target};
 pub use unit::Unit;
 
+use std::fmt;
+use std::panic::RefUnwindSafe;
+
 use crate::Result;
 use crate::error::error;
 
 /// A file, for a caller who can do more for the parser than hand over bytes.
-pub trait Source {
+pub trait Source: Sync + RefUnwindSafe {
     /// The file's bytes.
     fn bytes(&self) -> &[u8];
 
@@ -47,8 +50,15 @@ pub trait Source {
         None
     }
 
-    /// Is called as each image is listed. One who has mapped the file can drop the pages read.
-    fn image_listed(&self) {}
+    /// Is called for each image that parsing or selection looks at. One who has mapped the file
+    /// can drop the pages that were read.
+    fn image_visited(&self) {}
+}
+
+impl fmt::Debug for dyn Source + '_ {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "a source of {} bytes", self.bytes().len())
+    }
 }
 
 /// The images of one file or buffer, in file order.
@@ -56,6 +66,7 @@ pub trait Source {
 pub struct Binary<'a> {
     images: Vec<Image<'a>>,
     unread: Vec<Unread>,
+    source: Option<&'a dyn Source>,
 }
 
 impl<'a> Binary<'a> {
@@ -112,8 +123,10 @@ impl<'a> Binary<'a> {
     ///
     /// When none fits, the error says what the file has and why each image was passed over.
     pub fn select(&self, target: &Target) -> Result<usize> {
-        target.best_of(&self.images).ok_or_else(|| {
-            let refusal = target.nothing_fits(&self.images, "the binary");
+        let visit = |_: &&Image| self.source.map_or((), Source::image_visited);
+        let images = || self.images.iter().inspect(visit);
+        target.best_of(images()).ok_or_else(|| {
+            let refusal = target.nothing_fits(images(), "the binary");
             let notes = self.unread.iter().map(|unread| format!("; {unread}"));
             error!(NotFound, "{refusal}{}", notes.collect::<String>())
         })

@@ -33,7 +33,9 @@ impl<'binary, 'a> Unit<'binary, 'a> {
     /// The index in the binary of its best image for `target`. When none fits, the error says why.
     pub fn select(&self, target: &Target) -> Result<usize> {
         let best = self.candidates(target).first().copied();
-        best.ok_or_else(|| target.nothing_fits(self.images, format_args!("unit {}", self.number())))
+        best.ok_or_else(|| {
+            target.nothing_fits(self.images.iter(), format_args!("unit {}", self.number()))
+        })
     }
 
     /// The indices in the binary of all its images that run on `target`, the best first.

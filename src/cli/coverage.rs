@@ -28,7 +28,7 @@ struct Setting {
 pub struct Gap {
     pub unit: usize,
     /// `None` if no image of the unit can be looked into.
-    pub kernels: Option<Vec<String>>,
+    pub kernels: Option<Box<[String]>>,
 }
 
 impl<'a> Coverage<'a> {

@@ -60,7 +60,7 @@ impl Source for Library<'_> {
         self.members.get(name).map(|input| &input[..])
     }
 
-    fn image_listed(&self) {
+    fn image_visited(&self) {
         self.note_read(0);
     }
 }

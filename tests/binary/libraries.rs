@@ -157,6 +157,8 @@ fn a_thin_archive_is_read_from_its_members() {
     let images = |name| report(folder.path(), &format!("--sha256 inner/{name}"))["images"].take();
     assert_eq!(images("thin.a").as_array().unwrap().len(), 5);
     assert_eq!(images("thin.a"), images("whole.a"));
+    objects::run(inner, "ar rcT outer.a whole.a");
+    assert_eq!(images("outer.a"), images("whole.a"));
     fs::remove_file(inner.join("nvcc135.o")).unwrap();
     let (status, text) = run(folder.path(), "inspect inner/thin.a");
     assert!(

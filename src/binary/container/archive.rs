@@ -1,6 +1,7 @@
 //! Static archives, whole and thin.
 
-use object::read::archive::{ArchiveFile, ArchiveMember};
+use object::archive::Header;
+use object::read::archive::ArchiveFile;
 use rustc_hash::FxHashSet;
 
 use super::{Listing, unread};
@@ -21,23 +22,47 @@ fn damaged(cause: object::Error) -> Error {
     error!(InvalidBinary, "damaged archive: {cause}")
 }
 
-fn members(data: &[u8]) -> Result<impl Iterator<Item = Result<ArchiveMember<'_>>>> {
-    let members = ArchiveFile::parse(data).map_err(damaged)?.members();
-    Ok(members.map(|member| member.map_err(damaged)))
-}
-
 /// The files that a thin archive stands for, each once. Any other input has none.
 ///
 /// A path that is not absolute starts from the archive's folder.
 pub fn thin_archive_members(data: &[u8]) -> Result<Vec<&[u8]>> {
-    let (mut names, mut seen) = (Vec::new(), FxHashSet::default());
-    if data.starts_with(THIN_MAGIC) {
-        for member in members(data)? {
-            let name = member?.name();
-            names.extend(seen.insert(name).then_some(name));
+    let names = match data.starts_with(THIN_MAGIC) {
+        true => name_table(Bytes::new(data).skip(THIN_MAGIC.len()))?,
+        false => &[],
+    };
+    let mut seen = FxHashSet::default();
+    let names = names
+        .split(|&byte| byte == b'\n')
+        .filter_map(|line| line.strip_suffix(b"/"));
+    Ok(names.filter(|name| seen.insert(*name)).collect())
+}
+
+/// A thin archive has all its paths in its table of long names. Its members will not do: GNU's
+/// `ar` refers to those of an inner archive in a way that the archive reader does not know.
+fn name_table(mut rest: Bytes<'_>) -> Result<&[u8]> {
+    while !rest.is_empty() {
+        let offset = rest.origin;
+        let damaged = || {
+            error!(
+                InvalidBinary,
+                "damaged thin archive: no table at offset {offset}"
+            )
+        };
+        let (header, _) = object::from_bytes::<Header>(rest.data).map_err(|()| damaged())?;
+        let size = str::from_utf8(&header.size)
+            .ok()
+            .and_then(|size| size.trim().parse().ok());
+        let body = rest.skip(size_of::<Header>());
+        let table = size
+            .and_then(|size: usize| body.data.get(..size))
+            .ok_or_else(damaged)?;
+        match header.name.trim_ascii_end() {
+            b"//" => return Ok(table),
+            b"/" | b"/SYM64/" => rest = body.skip(table.len().next_multiple_of(2)),
+            _ => return Err(damaged()),
         }
     }
-    Ok(names)
+    Ok(&[])
 }
 
 pub(super) fn read<'a>(file: Bytes<'a>, depth: u32, listing: &mut Listing<'a>) -> Result<()> {
@@ -47,8 +72,8 @@ pub(super) fn read<'a>(file: Bytes<'a>, depth: u32, listing: &mut Listing<'a>) -
     if file.data.starts_with(THIN_MAGIC) {
         return read_thin(file, depth, listing);
     }
-    for member in members(file.data)? {
-        let member = member?;
+    for member in ArchiveFile::parse(file.data).map_err(damaged)?.members() {
+        let member = member.map_err(damaged)?;
         let contents = file.locate(member.data(file.data).map_err(damaged)?);
         read_member(member.name(), contents, depth, listing)?;
     }

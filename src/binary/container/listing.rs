@@ -48,8 +48,17 @@ impl<'a> Listing<'a> {
 
     #[inline]
     pub fn finish(self) -> Binary<'a> {
-        let (images, unread) = (self.images, self.unread);
-        Binary { images, unread }
+        let Self {
+            images,
+            unread,
+            source,
+            ..
+        } = self;
+        Binary {
+            images,
+            unread,
+            source,
+        }
     }
 
     pub fn image_count(&self) -> usize {
@@ -74,7 +83,7 @@ impl<'a> Listing<'a> {
         image.is_link_input = self.is_link_input;
         self.images.push(image);
         if let Some(source) = self.source {
-            source.image_listed();
+            source.image_visited();
         }
         Ok(())
     }

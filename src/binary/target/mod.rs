@@ -141,14 +141,24 @@ impl<'a> Target<'a> {
         }
     }
 
-    pub(super) fn best_of(&self, images: &[Image]) -> Option<usize> {
-        let fits = images.iter().enumerate().rev();
-        let fits = fits.filter_map(|(index, image)| Some((index, self.fit(image).ok()?)));
-        fits.max_by_key(|&(_, fit)| fit).map(|(index, _)| index)
+    pub(super) fn best_of<'i, 'file: 'i>(
+        &self,
+        images: impl Iterator<Item = &'i Image<'file>>,
+    ) -> Option<usize> {
+        let fits = images
+            .enumerate()
+            .filter_map(|(index, image)| Some((index, self.fit(image).ok()?)));
+        fits.min_by_key(|&(_, fit)| Reverse(fit))
+            .map(|(index, _)| index)
     }
 
     /// The error for `images`, which are those of `owner`.
-    pub(super) fn nothing_fits(&self, images: &[Image], owner: impl Display) -> Error {
+    pub(super) fn nothing_fits<'i, 'file: 'i>(
+        &self,
+        images: impl ExactSizeIterator<Item = &'i Image<'file>>,
+        owner: impl Display,
+    ) -> Error {
+        let count = images.len();
         let mut lines = Vec::new();
         for image in images {
             let name = [image.arch(), image.triple(), "no named target"];
@@ -157,7 +167,7 @@ impl<'a> Target<'a> {
             let (name, why) = (name.unwrap_or_default(), why.unwrap_or_default());
             let line = format!("{kind} for {name} ({why})");
             if lines.len() == MAX_IMAGES_IN_ERROR {
-                lines.push(format!("and more, {} images in all", images.len()));
+                lines.push(format!("and more, {count} images in all"));
                 break;
             } else if !lines.contains(&line) {
                 lines.push(line);
