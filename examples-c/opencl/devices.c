@@ -47,7 +47,7 @@ static cl_device_id ids[MAX_DEVICES];
 static cl_uint device_count;
 
 #define READ(device, key, value)                                                                   \
-  CALL(clGetDeviceInfo, (device)->id, key, sizeof value, &value, NULL)
+  CALL(clGetDeviceInfo, (device)->id, key, sizeof(value), &(value), NULL)
 
 static void find_devices_of(cl_platform_id platform) {
   cl_device_id found[MAX_DEVICES];

@@ -70,7 +70,8 @@ static uintptr_t key_load(const object_t *object, uintptr_t call_site, uintptr_t
     const uintptr_t at = call_site - back;
     if (!object_has(object, at, back))
       break;
-    if ((*key = constant_loaded(object, at, reg)))
+    *key = constant_loaded(object, at, reg);
+    if (*key)
       return at;
     /* For a loop, the key is put in another register beforehand. */
     if (reg == R8)

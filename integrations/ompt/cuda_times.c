@@ -31,14 +31,17 @@ static adopted_t *find(const void *native) {
 /* The plugin gives a stream to one thread at a time, so no two get here with the same. */
 static offload_stream_t adopt(offload_device_t device, void *native) {
   adopted_t *place = find(native);
-  if (!place && (place = calloc(1, sizeof *place))) {
+  if (!place) {
+    place = calloc(1, sizeof *place);
+    if (!place)
+      return NULL;
     place->native = native;
     place->next = streams;
     while (!atomic_compare_exchange_weak(&streams, &place->next, place))
       continue;
   }
-  offload_stream_t stream = place ? place->stream : NULL;
-  if (place && !stream && !offload_device_pools(device, &place->pool, NULL) &&
+  offload_stream_t stream = place->stream;
+  if (!stream && !offload_device_pools(device, &place->pool, NULL) &&
       !offload_stream_adopt(device, native, &stream)) {
     place->device = device;
     place->stream = stream;

@@ -35,8 +35,9 @@ static int introduce(device_t *device, const char *type) {
   offload_device_info_t info = {.struct_size = sizeof info};
   if (device->reporter != REPORTED_HERE)
     return is_gpu ? 0 : get_nprocs();
-  if (starts_with(type, "sm_") && (device->timed = cuda_times_open()) &&
-      offload_device_info(device->timed, &info) == OFFLOAD_OK) {
+  if (starts_with(type, "sm_"))
+    device->timed = cuda_times_open();
+  if (device->timed && offload_device_info(device->timed, &info) == OFFLOAD_OK) {
     device->profiler_number = info.number;
     return (int)info.compute_units;
   }
@@ -60,7 +61,8 @@ static device_t *open_device(int number, const char *type, reporter_t reporter) 
     device->is_live = true;
     return device;
   }
-  if (!(device = malloc(sizeof *device)))
+  device = malloc(sizeof *device);
+  if (!device)
     return NULL;
   *device = (device_t){.number = number, .is_live = true, .reporter = reporter};
   const int processors = introduce(device, type);

@@ -29,7 +29,8 @@ void source_read(source_t *source, const void *call_site) {
   *location = (offload_location_t){.struct_size = sizeof *location, .code = call_site};
   const char *text = source->construct.place, *end = source->place + sizeof source->place;
   char *room = source->place;
-  if (!text || !(location->file = take_field(&text, &room, end)))
+  location->file = text ? take_field(&text, &room, end) : NULL;
+  if (!location->file)
     return;
   location->function = take_field(&text, &room, end);
   location->line = *text ? (uint32_t)strtoul(text + 1, NULL, 10) : 0;

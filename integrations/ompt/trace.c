@@ -22,7 +22,7 @@ static _Thread_local unsigned lock_depth;
 static _Atomic(trace_t *) traces;
 static atomic_uint_fast64_t events_of_all;
 #define FOR_EACH(trace, given)                                                                     \
-  for (trace_t *trace = (given) ?: traces; trace; (trace) = (given) ? NULL : (trace)->next)
+  for (trace_t * (trace) = (given) ?: traces; trace; (trace) = (given) ? NULL : (trace)->next)
 
 static void lock(void) {
   if (lock_depth++ == 0)
