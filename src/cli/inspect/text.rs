@@ -147,21 +147,26 @@ impl Report<'_, '_> {
         }
         writeln!(out, "\nKernels with no image for {arch}")?;
         let rows = coverage.gaps.iter().flat_map(|gap| self.gap_rows(gap));
-        let shown = if shows_all {
-            usize::MAX
-        } else {
-            MAX_KERNEL_ROWS
-        };
         let headings = [">unit", "member", "built for", "kernel"];
-        table::print_rows(headings, rows.take(shown), out)?;
+        if shows_all {
+            return Ok(table::print_rows(headings, rows, out)?);
+        }
+        let mut table = Table::new(headings);
+        rows.take(MAX_KERNEL_ROWS).for_each(|row| table.row(row));
+        table.shorten_to(terminal::width(std::io::stdout()));
+        table.print(out)?;
         let row_count = |gap: &Gap| {
             gap.kernels
                 .as_ref()
                 .map_or(1, |kernels| kernels.len().max(1))
         };
         let count: usize = coverage.gaps.iter().map(row_count).sum();
-        if count > shown {
-            writeln!(out, "  and {} more, which --all lists", count - shown)?;
+        if count > MAX_KERNEL_ROWS {
+            writeln!(
+                out,
+                "  and {} more, which --all lists",
+                count - MAX_KERNEL_ROWS
+            )?;
         }
         Ok(())
     }
