@@ -5,7 +5,8 @@ set(OFFLOAD_CUDA13_INCLUDE "" CACHE PATH "The folder of cuda.h 13")
 find_path(OFFLOAD_HIP_INCLUDE hip/hip_runtime_api.h DOC "The headers of ROCm 5")
 
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-add_library(simulator_core OBJECT core.cpp image.cpp memory.cpp modules.cpp program.cpp
+add_library(simulator_core OBJECT amd_metadata.cpp core.cpp image.cpp memory.cpp modules.cpp
+  openmp.cpp program.cpp twin.cpp
   streams.cpp)
 set_target_properties(simulator_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
 

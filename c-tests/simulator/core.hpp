@@ -114,6 +114,7 @@ struct Module {
   std::map<std::string, std::uintptr_t> globals;
   std::map<std::string, Handle> kernels;
   Knowledge launches;
+  bool is_constructed = false, is_destroyed = false;
 };
 
 struct Kernel {
@@ -221,6 +222,7 @@ void fill(Handle stream, std::uintptr_t to, std::uint32_t value, std::size_t wid
           std::size_t count);
 // Notes a kernel's use of whatever block `address` points into. False if there is none.
 bool touch_block(Stream &stream, std::uintptr_t address);
+bool is_in_block(std::uintptr_t address, std::size_t size);
 void enable_peer(int peer);
 
 // modules.cpp
@@ -232,6 +234,21 @@ std::pair<std::uintptr_t, std::size_t> module_global(Handle handle, const char *
 Kernel &live_kernel(Handle handle);
 // The arguments come as an array of pointers, or else packed in one buffer.
 void launch(Handle kernel, Handle stream, sim_launch_t geometry, const void *packed);
+
+// openmp.cpp
+bool is_openmp(const Module &module);
+void openmp_load(Module &module);
+void openmp_unload(const Module &module);
+// When a kernel is queued, and when its turn comes. The second runs with no lock held.
+void openmp_launch(Module &module, const std::string &kernel, const sim_launch_t &launch);
+void openmp_run(const Module &module, const std::string &kernel, const sim_launch_t &launch,
+                std::size_t argument_count);
+
+// twin.cpp
+void twin_load(const Module &module);
+void twin_construct(const Module &module);
+void twin_run(const Module &module, const std::string &kernel, const sim_launch_t &launch,
+              std::size_t argument_count);
 
 // Handles and addresses are pointers in the vendors' headers.
 template <class T> Handle number(T *pointer) { return reinterpret_cast<Handle>(pointer); }

@@ -78,6 +78,13 @@ Image read_elf(const void *image) {
     const std::string name = file + section(header.e_shstrndx).sh_offset + table.sh_name;
     if (const std::string prefix = ".nv.info."; name.rfind(prefix, 0) == 0)
       result.kernels[name.substr(prefix.size())] = cubin_parameters(start, start + table.sh_size);
+    if (header.e_machine == EM_AMDGPU && table.sh_type == SHT_NOTE && name == ".note") {
+      result.amd_kernels = read_amd_metadata(start);
+      result.amd_code_object = header.e_ident[EI_ABIVERSION] + 2;
+    }
+    if (const std::string_view text(start, table.sh_size), prefix = "clang version ";
+        name == ".comment" && text.find(prefix) != text.npos)
+      result.clang_release = std::stoi(start + text.find(prefix) + prefix.size());
     for (std::size_t at = 0; table.sh_type == SHT_SYMTAB && at < table.sh_size;
          at += sizeof(Elf64_Sym)) {
       const auto symbol = read<Elf64_Sym>(start + at);

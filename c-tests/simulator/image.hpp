@@ -11,12 +11,24 @@
 
 namespace sim {
 
+struct AmdKernel {
+  std::vector<std::size_t> parameters;
+  // HIP itself runs those that are "init" and "fini".
+  std::string kind;
+  std::size_t max_threads = 0;
+  bool has_dynamic_stack = false, lists_hostcall = false;
+};
+
 struct Image {
   // Each kernel's parameter sizes, where the image's format makes them easy to read.
   std::map<std::string, std::optional<std::vector<std::size_t>>> kernels;
   // Each global's first contents.
   std::map<std::string, std::string> globals;
+  std::map<std::string, AmdKernel> amd_kernels;
+  int amd_code_object = 0, clang_release = 0;
 };
+
+std::map<std::string, AmdKernel> read_amd_metadata(const char *note);
 
 bool is_elf(const void *image, std::uint16_t machine);
 Image read_elf(const void *image);

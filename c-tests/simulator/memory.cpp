@@ -180,6 +180,11 @@ bool touch_block(Stream &stream, std::uintptr_t address) {
   return found != nullptr;
 }
 
+bool is_in_block(std::uintptr_t address, std::size_t size) {
+  const auto *const found = block_at(address);
+  return found && size <= found->first + found->second.size - address;
+}
+
 void enable_peer(int peer) {
   require(device(live_device()).peers.insert(peer).second, PeerAlreadyEnabled);
 }

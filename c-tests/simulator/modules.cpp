@@ -58,6 +58,8 @@ Handle module_load(Image image) {
     contents.copy(reinterpret_cast<char *>(address), contents.size());
     module.globals[name] = address;
   }
+  if (is_openmp(module))
+    openmp_load(module);
   return world().modules.emplace(new_handle(), std::move(module)).first->first;
 }
 
@@ -69,6 +71,7 @@ void module_unload(Handle handle) {
       device_finish(module.device);
     }
   }
+  openmp_unload(module);
   for (const auto &[name, address] : module.globals)
     forget(address);
   for (const auto &[name, kernel] : module.kernels)
@@ -113,6 +116,10 @@ void launch(Handle handle, Handle stream_handle, sim_launch_t launch, const void
   require(gx != 0 && gy != 0 && gz != 0 && bx != 0 && by != 0 && bz != 0, InvalidValue);
   require(!(launch.arguments && packed) && module.device == stream->device, InvalidValue);
 
+  const bool is_region = is_openmp(module);
+  if (is_region)
+    openmp_launch(module, kernel.name, launch);
+
   std::ostringstream line;
   line << "launch " << kernel.name << " grid=" << gx << ',' << gy << ',' << gz << " block=" << bx
        << ',' << by << ',' << bz << " shared=" << launch.shared_memory << std::hex;
@@ -128,7 +135,8 @@ void launch(Handle handle, Handle stream_handle, sim_launch_t launch, const void
   launch.global = global_of;
   launch.module = &module;
   module.launches[stream->handle] = stream->added + 1;
-  enqueue(stream, {[=, text = line.str(), stand_in = kernel.stand_in](int) mutable {
+  enqueue(stream,
+          {[=, text = line.str(), name = kernel.name, stand_in = kernel.stand_in](int) mutable {
             std::vector<void *> pointers;
             pointers.reserve(values.size());
             for (std::string &value : values)
@@ -140,6 +148,8 @@ void launch(Handle handle, Handle stream_handle, sim_launch_t launch, const void
               usleep(duration);
             if (stand_in)
               stand_in(&launch);
+            else if (is_region)
+              openmp_run(*static_cast<const Module *>(launch.module), name, launch, values.size());
           }});
 }
 
