@@ -1,10 +1,12 @@
 /* A CUDA driver that does nothing, so that what is left to measure is the library above it. It has
- * one device, and every kernel has the parameters of saxpy.ptx. */
+ * one device, and no module has a variable. An OpenMP kernel takes four pointers, and any other the
+ * parameters of saxpy.ptx. */
 
 #include <cuda.h>
 
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // NOLINTBEGIN(misc-unused-parameters)
@@ -57,14 +59,19 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) DOES(*stream = new_han
 CUresult cuEventCreate(CUevent *event, unsigned flags) DOES(*event = new_handle())
 CUresult cuMemAlloc(CUdeviceptr *block, size_t size) DOES(*block = (CUdeviceptr)new_handle())
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, CUjit_option *options, void **values) DOES(*module = new_handle())
-CUresult cuModuleGetFunction(CUfunction *kernel, CUmodule module, const char *name) DOES(*kernel = new_handle())
+CUresult cuModuleGetFunction(CUfunction *kernel, CUmodule module, const char *name) DOES(*kernel = (CUfunction)((char *)new_handle() + (strncmp(name, "__omp", 5) == 0)))
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute which, CUfunction kernel) DOES(*value = 1024)
     // clang-format on
 
     CUresult cuFuncGetParamInfo(CUfunction kernel, size_t index, size_t *offset, size_t *size) {
-  *size = index < 2 ? 4 : 8;
-  *offset = index < 2 ? 4 * index : 8 * (index - 1);
+  const size_t narrow = (uintptr_t)kernel % 2 ? 0 : 2;
+  *size = index < narrow ? 4 : 8;
+  *offset = index < narrow ? 4 * index : 8 * index - 4 * narrow;
   return index < 4 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule module, const char *name) {
+  return CUDA_ERROR_NOT_FOUND;
 }
 
 // NOLINTEND(misc-unused-parameters)

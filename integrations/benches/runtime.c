@@ -1,6 +1,7 @@
 /* Work for an OpenMP runtime. Usage: runtime WORK
  * Most kinds of work print the nanoseconds that one region takes. `once` and `solver` are whole
- * runs, to be timed from outside. Each checks its result. */
+ * runs, to be timed from outside. Each checks its result, unless NOOP_DRIVER says that no kernel
+ * runs. */
 
 #include "../tests/programs/check.h"
 
@@ -54,7 +55,7 @@ static double time_regions(region_t *region, int regions, int count, int is_pres
     const double taken = omp_get_wtime() - start;
     quickest = taken < quickest ? taken : quickest;
   }
-  CHECK(c[0] == (float)(BATCHES * regions));
+  CHECK(getenv("NOOP_DRIVER") || c[0] == (float)(BATCHES * regions));
   free(a), free(b), free(c);
   return quickest * 1e9 / regions;
 }
@@ -120,6 +121,8 @@ int main(int count, char **arguments) {
     printf("%.1f\n", time_regions(chained, REGIONS / 5, COUNT, 0));
   else if (IS("crowded"))
     printf("%.1f\n", among_many_mappings());
+  else if (IS("mebibyte"))
+    printf("%.1f\n", time_regions(three_arrays, REGIONS / 20, 1 << 18, 0));
   else if (IS("large")) /* Four copies of 16 MiB. */
     printf("%.1f\n", time_regions(three_arrays, 1, 4 << 20, 0));
   else

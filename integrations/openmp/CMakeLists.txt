@@ -17,13 +17,14 @@ if(NOT archive)
 endif()
 add_custom_target(offload_openmp_rust DEPENDS "${archive}")
 
-add_library(omptarget SHARED "${nothing}")
+add_library(omptarget SHARED entries.c tracing.c ../ompt/trace.c)
+target_compile_definitions(omptarget PRIVATE _GNU_SOURCE)
 add_library(Offload::omptarget ALIAS omptarget)
 add_dependencies(omptarget offload_openmp_rust)
 target_link_libraries(omptarget PRIVATE "${archive}" Offload::offload ${system_libraries})
 # One object of the archive has all the exports. Like the core, the library must not be unmapped.
 target_link_options(omptarget PRIVATE "-Wl,--version-script=${exports}"
-  LINKER:--undefined=__tgt_register_lib,--gc-sections,--strip-debug,--as-needed,-z,defs,-z,nodelete)
+  LINKER:--gc-sections,--strip-debug,--as-needed,-z,defs,-z,nodelete)
 # So the -lomptarget that clang adds finds ours too.
 target_link_directories(omptarget INTERFACE
   "$<BUILD_INTERFACE:${built}>" "$<INSTALL_INTERFACE:${installed}>")

@@ -3,6 +3,8 @@
 
 # shellcheck source=scripts/lib/openmp_tests.sh
 source "$root/scripts/lib/openmp_tests.sh"
+# shellcheck source=scripts/lib/parallel.sh
+source "$root/scripts/lib/parallel.sh"
 # shellcheck source=scripts/lib/vendors.sh
 source "$root/scripts/lib/vendors.sh"
 
@@ -25,14 +27,9 @@ run_to_failure() {
   expect 1 '^offload: error: '
 }
 
-# Runs each line of its input as a command of this shell, on all cores.
-in_parallel() {
-  local command running=0
-  while read -r command; do
-    ((running++ < $(nproc))) || { wait -n && ((running--)); }
-    eval "$command" &
-  done
-  while ((running-- > 0)); do wait -n; done
+# compile_tool SOURCE LIBRARY
+compile_tool() {
+  cc -shared -fPIC -Wall -Wextra -Werror -D_GNU_SOURCE -idirafter "$(openmp_headers 22)" "$1" -o "$2"
 }
 
 # test_failing_calls RESULT [NAME=VALUE...] PROGRAM   Fails each of its calls of the library in turn.

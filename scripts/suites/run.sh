@@ -26,15 +26,15 @@ compile() {
 }
 
 compile_programs() {
-  local source name
+  local source name options
   mkdir -p "$programs"
   for source in "$sources"/programs/{arguments,counted,dependences,devices,exits,globals}.c \
     "$sources"/programs/{library,opens_library,teams}.c "$own_sources"/objects.cpp \
     "$own_sources"/{generated,mapping,mistakes,routines,threads,tidy,unified}.c; do
     name=$(basename "${source%.*}")
     [[ $programs/$name -nt $source ]] && continue
-    printf '%q ' compile "$version" "$source" "$programs/$name"
-    [[ $name == library ]] && echo -shared -fPIC || echo
+    [[ $name == library ]] && options=(-shared -fPIC) || options=()
+    command_line compile "$version" "$source" "$programs/$name" "${options[@]}"
   done | in_parallel
 }
 
@@ -101,6 +101,64 @@ test_llvm_suite() {
   (($(sort -u "$receipt" | wc -l) >= 90)) || fail "too few of its programs used our runtime"
 }
 
+# expect_tool_saw_all CALLBACKS_PER_KERNEL   The tracing tool has run beside `counted`.
+expect_tool_saw_all() {
+  expect_counted_work record
+  expect $((12 * $1)) '^callback kernel '
+  expect 8 '^callback target kind=9 '
+  expect 12 '^record begin '
+  expect 12 '^record end '
+  expect_same "the regions' ids" "$(regions_of 'callback kernel')" "$(regions_of record)"
+  expect_same "the last lines" $'callback finalize\nfinalized with 0 buffers out' "$(tail -2 <<<"$output")"
+}
+
+regions_of() { lines "^$1 " | grep -o 'region=[0-9]*' | sort -u; }
+
+test_tools() {
+  local tool=$programs/tracing_tool.so form
+  compile_tool "$sources/tracing_tool.c" "$tool"
+  compile_tool "$own_sources/mapping_tool.c" "$programs/mapping_tool.so"
+  run "$version: a tool that is listed" OMP_TOOL_LIBRARIES="$tool" "$programs/counted"
+  expect_tool_saw_all 1
+  run "$version: preloaded, with EMI callbacks" TOOL_EMI=1 LD_PRELOAD="$tool" "$programs/counted"
+  expect_tool_saw_all 2
+  cc -c -fPIC -D_GNU_SOURCE -idirafter "$(openmp_headers "$version")" "$sources/tracing_tool.c" -o "$tool.o"
+  compile "$version" "$sources/programs/counted.c" "$programs/with_tool" "$tool.o"
+  run "$version: compiled into the program" "$programs/with_tool"
+  expect_tool_saw_all 1
+  run "$version: a flush from a callback" TOOL_CONTROL=flush TOOL_BUFFER=100000 "$programs/with_tool"
+  output=$(sed '/^controlled/,$d' <<<"$output")
+  expect 7 '^record '
+  try "$version: behind the observer, nothing counts twice" LD_LIBRARY_PATH="$runtime:$libraries" \
+    OMP_TOOL_LIBRARIES="$build/prefix/lib/liboffload_ompt.so:$tool" "$programs/counted"
+  expect_counted_work profiler
+  expect_counted_work record
+
+  for form in TOOL_PLAIN TOOL_EMI; do
+    run "$version: maps, $form" $form=1 OMP_TOOL_LIBRARIES="$programs/mapping_tool.so" "$programs/counted"
+    expect 12 '^map '
+    expect 12 '^map size=4000 flags=0x3 whole$'
+  done
+  expect_same "loads and unloads" "$(lines '^load .* ELF$' | cut -d' ' -f2,3)" \
+    "$(lines '^unload ' | cut -d' ' -f2,3)"
+  run "$version: routines" OMP_TOOL_LIBRARIES="$programs/mapping_tool.so" "$programs/routines"
+  expect 2 '^operation type=[56] size=8 from=4 to=0 placed$'
+  expect 1 '^operation type=2 size=6 from=0 to=3 placed$'
+  expect 1 '^map size=8 flags=0x10 whole$'
+}
+
+test_trace() {
+  local trace=$built/run.json
+  try "a trace has regions, lines and variables" "$offload" run -q --trace "$trace" -- "$programs/counted"
+  output=$(jq -r '(.traceEvents | map(select(.cat == "range") | {key: "\(.args.id)", value: .name})
+      | from_entries) as $ranges | .traceEvents[] | select(.args.range)
+      | [.cat, $ranges["\(.args.range)"], .args.function, .args.line, .args.variable, .args.file]
+      | join(",")' "$trace")
+  expect 4 '^kernel,target nowait,without_waiting,35,,.*counted.c$'
+  expect 4 '^[a-z]+,target,once,11,lane\[0:COUNT\],.*counted.c$'
+  expect 60 .
+}
+
 test_settings() {
   run "offloading is disabled" OMP_TARGET_OFFLOAD=disabled LIBOMPTARGET_INFO=-1 "$programs/counted"
   expect 0 '^offload: '
@@ -145,7 +203,7 @@ test_wrapper() {
 }
 
 install_project
-install_packages lld-19 lld-22 llvm-19-tools llvm-22 python3 || { skip "offload run" && exit; }
+install_packages jq lld-19 lld-22 llvm-19-tools llvm-22 python3 || { skip "offload run" && exit; }
 mkdir -p "$built"
 build_profilers
 for version in 19 22 23; do
@@ -162,9 +220,11 @@ for version in 19 22 23; do
   test_mistakes
   ((version < 23)) || continue
   test_symbols
+  test_tools
   test_llvm_suite
   ((version == 22)) || continue
   test_settings
+  test_trace
   test_wrapper
   test_failing_calls 16 "$programs/tidy"
 done

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Beside the vendors' real libraries, which have no device here, and beside LLVM's own tools.
+# Beside the vendors' real libraries, and beside LLVM's own tools. With a GPU it runs scripts/gpu.sh,
+# and with none it checks the reasons that the libraries give.
 set -euo pipefail
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "$0")/../lib/common.sh"
@@ -23,8 +24,8 @@ gives_reason() {
   [[ $reason == "$4"* ]]
 }
 
-if [[ -e /dev/kfd || -e /dev/nvidiactl ]]; then
-  skip "the reasons for having no device: this machine has a GPU, so run offload check"
+if [[ $(OFFLOAD_BACKENDS=cuda,hip "$offload" devices --json | jq '.devices | length') != 0 ]]; then
+  "$root/scripts/gpu.sh" "$build/gpu-report.txt"
 else
   if install_packages libamdhip64-5; then
     gives_reason hip "" libamdhip64.so.5 "no device"

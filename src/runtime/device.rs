@@ -224,6 +224,8 @@ impl Device {
             let target = Target::new(&info.properties.triple, &info.properties.arch);
             let (mut record, mut device) = (Record::new(Kind::Load, info.number), None);
             record.size = bytes.len() as u64;
+            // SAFETY: a record that outlives its call is copied, with its location.
+            record.location = unsafe { profiler::location::current() };
             profiler::observe(record, |record| {
                 let mut loaded_bytes = 0;
                 let owned = load_units(bytes, &target, &mut |image, kind| {

@@ -1,7 +1,6 @@
 //! `LIBOMPTARGET_INFO`: a running commentary on mappings and launches.
 
 use std::fmt::Display;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::diagnostics::say;
@@ -19,12 +18,15 @@ pub enum Topic {
     Unmapped = 0x40,
 }
 
-static TOPICS: LazyLock<AtomicU32> = LazyLock::new(|| {
+static TOPICS: AtomicU32 = AtomicU32::new(0);
+
+pub fn read_setting() {
     let parse = |text: &str| text.parse::<i64>().ok();
-    let bits = settings::parsed(c"LIBOMPTARGET_INFO", "a number", parse);
     // -1 is the usual way to ask for all.
-    AtomicU32::new(bits.unwrap_or(0) as u32)
-});
+    if let Some(bits) = settings::parsed(c"LIBOMPTARGET_INFO", "a number", parse) {
+        set_topics(bits as u32);
+    }
+}
 
 impl Topic {
     #[inline]

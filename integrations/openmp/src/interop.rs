@@ -1,17 +1,45 @@
 //! `interop` objects. On the host the foreign runtime is the library itself: the device is an
-//! `offload_device_t`, and `targetsync` an `offload_stream_t`.
+//! `offload_device_t`, and `targetsync` an `offload_stream_t`. On a GPU they are the driver's.
 
 use std::ffi::CStr;
 
 use anyhow::Result;
 
 use crate::device::Device;
+use crate::gpu::Vendor;
 use crate::offload::Stream;
 
 pub struct Interop {
     device: &'static Device,
     stream: Option<Stream>,
+    foreign: &'static ForeignRuntime,
+    /// The device, its context and the stream, as the foreign runtime knows them.
+    handles: [Option<usize>; 3],
 }
+
+struct ForeignRuntime {
+    /// OpenMP's number for it, and its name.
+    id: (Option<isize>, &'static CStr),
+    vendor: Option<(isize, &'static CStr)>,
+    /// Those of the handles.
+    c_types: [Option<&'static CStr>; 3],
+}
+
+const LIBRARY: ForeignRuntime = ForeignRuntime {
+    id: (None, c"offload"),
+    vendor: None,
+    c_types: [Some(c"offload_device_t"), None, Some(c"offload_stream_t")],
+};
+const CUDA: ForeignRuntime = ForeignRuntime {
+    id: (Some(1), c"cuda"),
+    vendor: Some((11, c"nvidia")),
+    c_types: [Some(c"CUdevice"), Some(c"CUcontext"), Some(c"cudaStream_t")],
+};
+const HIP: ForeignRuntime = ForeignRuntime {
+    id: (Some(5), c"hip"),
+    vendor: Some((1, c"amd")),
+    c_types: [Some(c"hipDevice_t"), None, Some(c"hipStream_t")],
+};
 
 /// A property's value, if it has one, by the type that OpenMP gives it.
 #[derive(Clone, Copy)]
@@ -30,7 +58,26 @@ pub struct Property {
 impl Interop {
     pub fn new(device: &'static Device, wants_stream: bool) -> Result<Self> {
         let stream = wants_stream.then(|| device.handle.stream()).transpose()?;
-        Ok(Self { device, stream })
+        let native = || stream.as_ref().map(Stream::native).transpose();
+        let ordinal = Some(device.info.ordinal as usize);
+        let (foreign, handles) = match device.gpu.as_ref().map(|gpu| gpu.vendor) {
+            None => (
+                &LIBRARY,
+                [
+                    Some(device.handle.handle()),
+                    None,
+                    stream.as_ref().map(Stream::handle),
+                ],
+            ),
+            Some(Vendor::Nvidia) => (&CUDA, [ordinal, Some(device.handle.native()?), native()?]),
+            Some(Vendor::Amd) => (&HIP, [ordinal, None, native()?]),
+        };
+        Ok(Self {
+            device,
+            stream,
+            foreign,
+            handles,
+        })
     }
 
     /// Waits for the work that the program has queued.
@@ -38,32 +85,24 @@ impl Interop {
         self.stream.as_ref().map_or(Ok(()), Stream::synchronize)
     }
 
-    /// One of `omp_ipr_*`. OpenMP has given our foreign runtime and its vendor no number.
+    /// One of `omp_ipr_*`.
     pub fn property(&self, id: i32) -> Option<Property> {
-        let (number, device) = (self.device.number as isize, self.device.handle.handle());
-        let stream = self.stream.as_ref().map(Stream::handle);
+        let (foreign, number) = (self.foreign, self.device.number as isize);
+        let (vendor, vendor_name) = foreign.vendor.unzip();
+        let integer = |name, value| (name, Some(c"int"), Value::Integer(value));
+        let text = |name, value| (name, Some(c"const char *"), Value::Text(value));
+        let handle =
+            |name, at: usize| (name, foreign.c_types[at], Value::Pointer(self.handles[at]));
         let (name, c_type, value) = match id {
-            -1 => (c"fr_id", None, Value::Integer(None)),
-            -2 => (
-                c"fr_name",
-                Some(c"const char *"),
-                Value::Text(Some(c"offload")),
-            ),
-            -3 => (c"vendor", None, Value::Integer(None)),
-            -4 => (c"vendor_name", None, Value::Text(None)),
-            -5 => (c"device_num", Some(c"int"), Value::Integer(Some(number))),
+            -1 => integer(c"fr_id", foreign.id.0),
+            -2 => text(c"fr_name", Some(foreign.id.1)),
+            -3 => integer(c"vendor", vendor),
+            -4 => text(c"vendor_name", vendor_name),
+            -5 => integer(c"device_num", Some(number)),
             -6 => (c"platform", None, Value::Pointer(None)),
-            -7 => (
-                c"device",
-                Some(c"offload_device_t"),
-                Value::Pointer(Some(device)),
-            ),
-            -8 => (c"device_context", None, Value::Pointer(None)),
-            -9 => (
-                c"targetsync",
-                Some(c"offload_stream_t"),
-                Value::Pointer(stream),
-            ),
+            -7 => handle(c"device", 0),
+            -8 => handle(c"device_context", 1),
+            -9 => handle(c"targetsync", 2),
             _ => return None,
         };
         Some(Property {

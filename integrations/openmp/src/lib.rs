@@ -4,19 +4,23 @@
 //! Addresses are plain integers here. Each comes from the program through `exports`, whose callers
 //! vouch for it as OpenMP demands, or from the library.
 
+mod annotation;
 mod compiler;
 mod construct;
 mod device;
 mod diagnostics;
 mod exports;
+mod gpu;
 mod info;
 mod interop;
+mod kernel;
 mod libomp;
 mod library;
 mod mapping;
 mod memory;
 mod module;
 mod offload;
+mod ompt;
 mod queue;
 mod runtime;
 mod settings;

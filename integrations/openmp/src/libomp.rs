@@ -1,7 +1,7 @@
 //! What we ask of the host's OpenMP runtime. It is found at run time, so any release will do.
 
 use std::ffi::{CStr, c_void};
-use std::ptr;
+use std::ptr::{self, NonNull};
 use std::sync::LazyLock;
 
 use anyhow::anyhow;
@@ -41,6 +41,8 @@ macro_rules! imports {
 imports! {
     DEFAULT_DEVICE = c"omp_get_default_device": extern "C" fn() -> i32;
     THREAD = c"__kmpc_global_thread_num": extern "C" fn(Option<&Ident>) -> i32;
+    HAS_TASK_TEAM = c"__kmpc_omp_has_task_team": extern "C" fn(i32) -> bool;
+    TASK_HANDLE = c"__kmpc_omp_get_target_async_handle_ptr": extern "C" fn(i32) -> Option<NonNull<*mut c_void>>;
     WAIT = c"__kmpc_omp_wait_deps":
         unsafe extern "C" fn(&Ident, i32, i32, *const Dependence, i32, *const Dependence);
     NEW_TASK = c"__kmpc_omp_target_task_alloc":
@@ -50,15 +52,19 @@ imports! {
     ) -> i32;
 }
 
-fn find(symbol: &CStr) -> *mut c_void {
+fn look_up(symbol: &CStr) -> *mut c_void {
     // A libomp that came with a `dlopen` is out of our scope if we were preloaded. The handle stays
     // open, since we keep pointers into the library.
     // SAFETY: both names are C strings, and `RTLD_NOLOAD` runs no code.
-    let address = unsafe {
+    unsafe {
         let libomp = libc::dlopen(c"libomp.so.5".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
         // Under any other name it leaves the handle null, which is `RTLD_DEFAULT`.
         libc::dlsym(libomp, symbol.as_ptr())
-    };
+    }
+}
+
+fn find(symbol: &CStr) -> *mut c_void {
+    let address = look_up(symbol);
     if address.is_null() {
         terminate(anyhow!(
             "this runtime needs LLVM's libomp beside it, and no loaded library has {symbol:?}"
@@ -70,6 +76,28 @@ fn find(symbol: &CStr) -> *mut c_void {
 #[inline]
 pub fn default_device() -> i32 {
     DEFAULT_DEVICE()
+}
+
+/// The running task's place for a handle, if the task can be put off. While a handle is there libomp
+/// holds back the tasks that depend on it, and keeps calling `__tgt_target_nowait_query`.
+pub fn handle_of_task() -> Option<NonNull<*mut c_void>> {
+    let thread = THREAD(None);
+    HAS_TASK_TEAM(thread).then(|| TASK_HANDLE(thread))?
+}
+
+/// # Safety
+///
+/// `connection` is an `ompt_start_tool_result_t` that lasts.
+pub unsafe fn connect_tool(connection: *const c_void) {
+    type Connect = Option<unsafe extern "C" fn(*const c_void)>;
+    // SAFETY: that is its type, and a libomp that was built without OMPT lacks it.
+    unsafe {
+        if let Some(connect) =
+            std::mem::transmute::<*mut c_void, Connect>(look_up(c"ompt_libomp_connect"))
+        {
+            connect(connection);
+        }
+    }
 }
 
 /// Waits for the earlier tasks that these dependences name.

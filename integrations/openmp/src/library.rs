@@ -2,21 +2,21 @@
 
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::compiler::{self, Descriptor, Name};
-use crate::offload::binary::{self, Entry};
+use crate::offload::DeviceInfo;
+use crate::offload::binary::{self, Entry, Target};
 use crate::span::Span;
 
 static LIBRARIES: Mutex<Vec<Arc<Library>>> = Mutex::new(Vec::new());
 static GENERATION: AtomicU64 = AtomicU64::new(1);
 static UNREGISTRATIONS: AtomicU64 = AtomicU64::new(0);
-static HAS_HOST_IMAGE: AtomicBool = AtomicBool::new(false);
 /// The clauses of `requires`, or 0 until a library has stated them.
 static REQUIREMENTS: AtomicU64 = AtomicU64::new(0);
 
@@ -40,10 +40,8 @@ const GLOBAL_REQUIREMENTS: [(u64, &str); 3] = [
 pub struct Library {
     /// Taken away when the library is unregistered.
     descriptor: Mutex<Option<&'static Descriptor>>,
-    /// The index of the image that the host runs.
-    host_image: Option<usize>,
-    /// What its other images are for.
-    other_targets: Vec<String>,
+    /// What each of its images is for.
+    pub targets: Vec<Target>,
     /// By the host address that stands for each.
     kernels: FxHashMap<usize, CString>,
     pub globals: Vec<Global>,
@@ -62,20 +60,13 @@ impl Library {
     fn read(descriptor: &'static Descriptor) -> Result<Self> {
         let mut library = Self {
             descriptor: Mutex::new(Some(descriptor)),
-            host_image: None,
-            other_targets: Vec::new(),
+            targets: descriptor
+                .images()
+                .map(binary::target_of)
+                .collect::<Result<_>>()?,
             kernels: FxHashMap::default(),
             globals: Vec::new(),
         };
-        for (index, image) in descriptor.images().enumerate() {
-            let target = binary::target_of(image)?;
-            if target.triple.starts_with(std::env::consts::ARCH) {
-                library.host_image.get_or_insert(index);
-            } else {
-                let target = format!("{} {}", target.triple, target.arch);
-                library.other_targets.push(target.trim().into());
-            }
-        }
         // SAFETY: only the compiler makes descriptors.
         for entry in unsafe { binary::openmp_entries(descriptor.entries()) }? {
             library.add_entry(entry)?;
@@ -111,10 +102,29 @@ impl Library {
         descriptor.is_some().then(work)
     }
 
-    /// A copy of the image that the host runs.
-    pub fn host_image(&self) -> Option<Vec<u8>> {
+    /// The numbers of the images that a device can run, the best first.
+    pub fn images_for(&self, device: &DeviceInfo) -> Result<Vec<usize>> {
+        let (descriptor, mut numbers) = (self.descriptor.lock(), Vec::new());
+        let images = descriptor.iter().flat_map(|descriptor| descriptor.images());
+        for (number, image) in images.enumerate() {
+            if self.targets[number].backend() == Some(&device.backend)
+                && binary::runs_on(image, device)?
+            {
+                numbers.push(number);
+            }
+        }
+        numbers.sort_by_key(|&number| {
+            let arch = &self.targets[number].arch;
+            std::cmp::Reverse((!arch.is_empty() && device.arch.starts_with(arch), arch))
+        });
+        Ok(numbers)
+    }
+
+    /// A copy of an image, and its address in the program.
+    pub fn image(&self, number: usize) -> Option<(Vec<u8>, usize)> {
         let descriptor = self.descriptor.lock();
-        Some((*descriptor)?.images().nth(self.host_image?)?.to_vec())
+        let image = (*descriptor)?.images().nth(number)?;
+        Some((image.to_vec(), image.as_ptr().addr()))
     }
 
     pub fn kernel(&self, address: usize) -> Option<&CStr> {
@@ -125,13 +135,12 @@ impl Library {
 /// # Safety
 ///
 /// The descriptor is the compiler's, and stays in memory until it is unregistered.
-pub unsafe fn register(descriptor: *const Descriptor) -> Result<()> {
+pub unsafe fn register(descriptor: *const Descriptor) -> Result<Arc<Library>> {
     // SAFETY: passed on to the caller.
-    let library = Library::read(unsafe { &*descriptor })?;
-    HAS_HOST_IMAGE.fetch_or(library.host_image.is_some(), Relaxed);
-    LIBRARIES.lock().push(Arc::new(library));
+    let library = Arc::new(Library::read(unsafe { &*descriptor })?);
+    LIBRARIES.lock().push(library.clone());
     invalidate();
-    Ok(())
+    Ok(library)
 }
 
 pub fn unregister(descriptor: *const Descriptor) -> Option<Arc<Library>> {
@@ -165,31 +174,18 @@ pub fn unregistrations() -> u64 {
     UNREGISTRATIONS.load(Relaxed)
 }
 
-#[inline]
-pub fn has_host_image() -> bool {
-    HAS_HOST_IMAGE.load(Relaxed)
-}
-
 /// The symbol of the kernel that a host address stands for.
 pub fn kernel_name(address: usize) -> String {
     let name = |library: &Arc<Library>| Some(library.kernel(address)?.to_string_lossy().into());
     all().iter().find_map(name).unwrap_or_default()
 }
 
-/// What the images that we cannot run are for.
-pub fn other_targets() -> Vec<String> {
-    let libraries = all();
-    let targets = libraries.iter().flat_map(|library| &library.other_targets);
-    let mut targets = Vec::from_iter(targets.cloned());
-    targets.sort();
-    targets.dedup();
-    targets
-}
-
 /// The major release of clang, if the images all name the same.
 pub fn compiler_release() -> Option<u32> {
-    let images = Vec::from_iter(all().iter().filter_map(|library| library.host_image()));
-    let mut releases = images.iter().flat_map(|image| compiler::releases_in(image));
+    let images = Vec::from_iter(all().iter().filter_map(|library| library.image(0)));
+    let mut releases = images
+        .iter()
+        .flat_map(|(image, _)| compiler::releases_in(image));
     let first = releases.next()?;
     releases.all(|other| other == first).then_some(first)
 }

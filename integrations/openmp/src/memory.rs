@@ -4,9 +4,10 @@ use std::ptr;
 
 use anyhow::{Result, ensure};
 
+use crate::annotation::Annotation;
 use crate::device::Device;
-use crate::offload::{Direction, MemoryKind};
-use crate::span::Span;
+use crate::offload::{Direction, MemoryKind, Users};
+use crate::span::{Rows, Span};
 
 /// An address, with the device that it is on; none for the host.
 #[derive(Clone, Copy)]
@@ -20,6 +21,11 @@ impl Place {
         ensure!(address != 0, "a pointer is null");
         let device = crate::runtime::device(device)?;
         Ok(Self { device, address })
+    }
+
+    /// Tells profilers, while it lasts, which call of the program's this thread is serving.
+    pub fn annotation(self, caller: usize) -> Option<Box<Annotation>> {
+        Annotation::of_call(self.device?, caller)
     }
 
     pub fn offset(self, bytes: usize) -> Self {
@@ -45,7 +51,7 @@ pub unsafe fn free(block: Place) -> Result<()> {
     // SAFETY: passed on to the caller.
     unsafe {
         match block.device {
-            Some(device) => device.handle.free(block.address)?,
+            Some(device) => device.handle.free(block.address, Users::AnyStream)?,
             None => libc::free(block.address as _),
         }
     }
@@ -56,25 +62,49 @@ pub unsafe fn free(block: Place) -> Result<()> {
 ///
 /// Both ends have `size` bytes.
 pub unsafe fn copy(to: Place, from: Place, size: usize) -> Result<()> {
-    let source = Span::new(from.address, size);
-    let handle = |place: Place| place.device.map(|device| device.handle);
+    let rows = |place: Place| Span::new(place.address, size).into();
     // SAFETY: passed on to the caller.
-    unsafe {
-        match (handle(to), handle(from)) {
-            (None, None) => ptr::copy(from.address as *const u8, to.address as *mut u8, size),
-            (Some(device), None) => device.copy(to.address, source, Direction::ToDevice)?,
-            (None, Some(device)) => device.copy(to.address, source, Direction::ToHost)?,
-            (Some(device), Some(peer)) if device == peer => {
-                device.copy(to.address, source, Direction::OnDevice)?;
-            }
-            (Some(device), Some(peer)) => {
-                let stream = device.stream()?;
-                stream.copy_peer(to.address, peer, source)?;
-                stream.synchronize()?;
-            }
+    unsafe { copy_rows(to.device, rows(to), from.device, rows(from)) }
+}
+
+/// # Safety
+///
+/// Both ends have as many rows, as wide, on their devices.
+unsafe fn copy_rows(
+    to_device: Option<&Device>,
+    to: Rows,
+    from_device: Option<&Device>,
+    from: Rows,
+) -> Result<()> {
+    let pairs = to.iter().map(|row| row.start).zip(from.iter());
+    let (device, direction) = match [to_device, from_device].map(|end| Some(end?.handle)) {
+        [None, None] => {
+            // SAFETY: passed on to the caller.
+            pairs.for_each(|(to, from)| unsafe {
+                ptr::copy(from.start as *const u8, to as *mut u8, from.size)
+            });
+            return Ok(());
         }
+        [Some(device), Some(peer)] if device != peer => {
+            let stream = device.stream()?;
+            for (to, from) in pairs {
+                // SAFETY: passed on to the caller.
+                unsafe { stream.copy_peer(to, peer, from) }?;
+            }
+            return stream.synchronize();
+        }
+        [Some(device), Some(_)] => (device, Direction::OnDevice),
+        [Some(device), None] => (device, Direction::ToDevice),
+        [None, Some(device)] => (device, Direction::ToHost),
+    };
+    if from.count == 1 {
+        // SAFETY: passed on to the caller.
+        return unsafe { device.copy(to.first.start, from.first, direction) };
     }
-    Ok(())
+    let stream = device.stream()?;
+    // SAFETY: passed on to the caller.
+    unsafe { stream.copy(to, from, direction) }?;
+    stream.synchronize()
 }
 
 /// # Safety
@@ -108,6 +138,7 @@ pub struct RectangularCopy {
     steps: Vec<Step>,
 }
 
+#[derive(Clone, Copy)]
 struct Step {
     count: usize,
     to_stride: usize,
@@ -156,15 +187,30 @@ impl RectangularCopy {
     ///
     /// Both arrays are as they were described.
     pub unsafe fn run(&self) -> Result<()> {
-        for mut index in 0..self.steps.iter().map(|step| step.count).product() {
+        let one_row = Step {
+            count: 1,
+            to_stride: 0,
+            from_stride: 0,
+        };
+        let (inner, outer) = self.steps.split_last().unwrap_or((&one_row, &[]));
+        if inner.count == 0 || self.row_size == 0 {
+            return Ok(());
+        }
+        let rows = |place: Place, pitch| Rows {
+            first: Span::new(place.address, self.row_size),
+            count: inner.count,
+            pitch,
+        };
+        for mut index in 0..outer.iter().map(|step| step.count).product() {
             let (mut to, mut from) = (self.to, self.from);
-            for step in self.steps.iter().rev() {
+            for step in outer.iter().rev() {
                 to = to.offset(index % step.count * step.to_stride);
                 from = from.offset(index % step.count * step.from_stride);
                 index /= step.count;
             }
-            // SAFETY: the row lies within both arrays.
-            unsafe { copy(to, from, self.row_size) }?;
+            let (to_rows, from_rows) = (rows(to, inner.to_stride), rows(from, inner.from_stride));
+            // SAFETY: the rows lie within both arrays.
+            unsafe { copy_rows(to.device, to_rows, from.device, from_rows) }?;
         }
         Ok(())
     }

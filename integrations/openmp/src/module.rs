@@ -12,10 +12,14 @@ use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use crate::annotation::Annotation;
 use crate::compiler::Site;
 use crate::device::Device;
+use crate::gpu::Program;
+use crate::kernel::Kernel;
 use crate::library::{self, Global, Library};
-use crate::offload::{Direction, Kernel, Module};
+use crate::offload::{Direction, Module};
+use crate::ompt;
 use crate::queue::Queue;
 use crate::span::Span;
 
@@ -38,6 +42,7 @@ impl Modules {
 struct Loaded {
     library: Arc<Library>,
     module: Module,
+    program: Option<Arc<Program>>,
     /// The host data of the mappings that it added.
     declared: Vec<Span>,
 }
@@ -54,7 +59,7 @@ thread_local!(static KNOWN_KERNELS: RefCell<KnownKernels> = RefCell::default());
 impl Device {
     /// Loads the libraries that have come since the last call.
     #[inline]
-    pub fn load_libraries(&self) -> Result<()> {
+    pub fn load_libraries(&'static self) -> Result<()> {
         match self.modules.generation.load(Acquire) == library::generation() {
             true => Ok(()),
             false => self.load_new_libraries(),
@@ -62,7 +67,8 @@ impl Device {
     }
 
     #[cold]
-    fn load_new_libraries(&self) -> Result<()> {
+    fn load_new_libraries(&'static self) -> Result<()> {
+        ompt::connect();
         let _loading = self.modules.loading.lock();
         let generation = library::generation();
         for library in library::all() {
@@ -76,29 +82,84 @@ impl Device {
         Ok(())
     }
 
-    fn load(&self, library: &Arc<Library>) -> Result<()> {
-        let Some(image) = library.host_image() else {
-            return Ok(());
-        };
-        // SAFETY: the image is a part of the program.
-        let module = unsafe { Module::load(self.handle, &image) }?;
+    /// If the driver refuses the best image, the next is tried.
+    fn load(&'static self, library: &Arc<Library>) -> Result<()> {
+        let mut refusal = None;
+        for number in library.images_for(&self.info)? {
+            let Some((mut image, address)) = library.image(number) else {
+                return Ok(());
+            };
+            let _annotation = Annotation::of_call(self, address);
+            let program = self.gpu.as_ref().map(|gpu| gpu.prepare(&mut image));
+            let loaded = program.transpose().and_then(|program| {
+                // SAFETY: the image is a part of the program.
+                let module = unsafe { Module::load(self.handle, &image) }?;
+                Ok((module, program))
+            });
+            match loaded {
+                Ok((module, program)) => {
+                    return match self.start(library, module, &image, program) {
+                        Ok(true) => Ok(()),
+                        Ok(false) => module.unload(),
+                        Err(error) => module.unload().and(Err(error)),
+                    };
+                }
+                Err(error) => _ = refusal.get_or_insert(error),
+            }
+        }
+        refusal.map_or(Ok(()), Err)
+    }
+
+    /// False if the library has been closed meanwhile.
+    fn start(
+        &'static self,
+        library: &Arc<Library>,
+        module: Module,
+        image: &[u8],
+        mut program: Option<Program>,
+    ) -> Result<bool> {
         let addresses = library
             .globals
             .iter()
             .map(|global| self.address_of(global, module));
-        let installed = addresses.collect::<Result<Vec<_>>>().and_then(|addresses| {
-            let install = || self.install(library, module, &addresses);
-            library.while_registered(install).transpose()
-        });
-        match installed {
-            Ok(Some(())) => Ok(()),
-            Ok(None) => module.unload(),
-            Err(error) => module.unload().and(Err(error)),
+        let addresses = addresses.collect::<Result<Vec<_>>>()?;
+        let globals = || library.globals.iter().zip(addresses.iter().copied());
+        // Under unified memory each variable is a pointer to the host's.
+        if library::requires_unified_memory() {
+            let mut queue = Queue::new(self, Site::default(), None);
+            let copied = library.while_registered(|| {
+                for (global, address) in globals().filter(|(global, _)| !global.is_indirect) {
+                    queue.copy_to_device(address, global.host.into(), global.name)?;
+                }
+                queue.wait()
+            });
+            copied.transpose()?;
         }
+        if let Some((gpu, program)) = self.gpu.as_ref().zip(program.as_mut()) {
+            let indirect = globals().filter(|(global, _)| global.is_indirect);
+            let indirect = indirect.map(|(global, address)| [global.host.start, address]);
+            gpu.start(self, module, image, program, indirect.collect())?;
+        }
+        let installed = library.while_registered(|| {
+            let declared = globals()
+                .filter(|(global, address)| self.table.declare(global.host, *address, global.name))
+                .map(|(global, _)| global.host)
+                .collect();
+            let (library, program) = (library.clone(), program.map(Arc::new));
+            self.modules.loaded.lock().push(Loaded {
+                library,
+                module,
+                program,
+                declared,
+            });
+        });
+        Ok(installed.is_some())
     }
 
     fn address_of(&self, global: &Global, module: Module) -> Result<usize> {
         let storage = module.global(&global.symbol)?;
+        let storage =
+            storage.with_context(|| format!("it lacks the variable {:?}", global.symbol))?;
         if global.is_indirect {
             let mut function = 0_usize;
             let to = std::ptr::from_mut(&mut function).expose_provenance();
@@ -116,27 +177,6 @@ impl Device {
         Ok(storage.start)
     }
 
-    fn install(&self, library: &Arc<Library>, module: Module, addresses: &[usize]) -> Result<()> {
-        let globals = || library.globals.iter().zip(addresses.iter().copied());
-        // Under unified memory each variable is a pointer to the host's.
-        if library::requires_unified_memory() {
-            let queue = Queue::new(self, Site::default());
-            for (global, address) in globals().filter(|(global, _)| !global.is_indirect) {
-                queue.copy_to_device(address, global.host, global.name)?;
-            }
-        }
-        let declared = globals()
-            .filter(|(global, address)| self.table.declare(global.host, *address, global.name))
-            .map(|(global, _)| global.host)
-            .collect();
-        self.modules.loaded.lock().push(Loaded {
-            library: library.clone(),
-            module,
-            declared,
-        });
-        Ok(())
-    }
-
     /// Unloads a library, if it is loaded. Its destructors run.
     pub fn unload(&self, library: &Arc<Library>) -> Result<()> {
         let is_it = |loaded: &mut Loaded| Arc::ptr_eq(&loaded.library, library);
@@ -147,7 +187,11 @@ impl Device {
         for &host in &loaded.declared {
             self.table.undeclare(host);
         }
-        loaded.module.unload()
+        let on_gpu = self.gpu.as_ref().zip(loaded.program.as_ref());
+        let stopped = on_gpu.map_or(Ok(()), |(gpu, program)| {
+            gpu.stop(self, loaded.module, program)
+        });
+        stopped.and(loaded.module.unload())
     }
 
     /// The kernel that a host address stands for.
@@ -173,14 +217,20 @@ impl Device {
     fn find_kernel(&self, address: usize) -> Result<Kernel> {
         let owner = |loaded: &Loaded| {
             let name = loaded.library.kernel(address)?;
-            Some((loaded.module, name.to_owned()))
+            Some((loaded.module, loaded.program.clone(), name.to_owned()))
         };
-        let Some((module, name)) = self.modules.loaded.lock().iter().find_map(owner) else {
+        let Some((module, program, name)) = self.modules.loaded.lock().iter().find_map(owner)
+        else {
             bail!(
-                "no image for the host has this region's kernel; its file was built for another \
+                "no image for this device has this region's kernel; its file was built for another \
                  target, or compiled by clang 19 and linked by a later one"
             );
         };
-        module.kernel(&name)
+        let handle = (module.kernel(&name)?)
+            .with_context(|| format!("its image lacks the kernel {name:?}"))?;
+        let profile = program
+            .map(|program| program.profile(handle, &name))
+            .transpose()?;
+        Ok(Kernel { handle, profile })
     }
 }

@@ -1,6 +1,7 @@
 //! The devices, and which of them a construct or a routine means.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{LazyLock, Once, OnceLock};
 
 use anyhow::{Context, Result, bail};
@@ -8,7 +9,8 @@ use anyhow::{Context, Result, bail};
 use crate::compiler::Descriptor;
 use crate::device::Device;
 use crate::diagnostics::say;
-use crate::{libomp, library, offload, settings};
+use crate::offload::binary::Target;
+use crate::{info, libomp, library, offload, ompt, settings};
 
 /// As many as LLVM's runtime has.
 const HOST_DEVICES: usize = 4;
@@ -38,10 +40,23 @@ static DEVICES: OnceLock<Vec<Device>> = OnceLock::new();
 ///
 /// The descriptor is the compiler's, and stays in memory until it is unregistered.
 pub unsafe fn register(descriptor: *const Descriptor) -> Result<()> {
-    static RECEIPT: Once = Once::new();
-    RECEIPT.call_once(sign_receipt);
+    static FIRST: Once = Once::new();
+    FIRST.call_once(|| {
+        sign_receipt();
+        info::read_setting();
+    });
     // SAFETY: passed on to the caller.
-    unsafe { library::register(descriptor) }.context("reading the program's device code")
+    let library =
+        unsafe { library::register(descriptor) }.context("reading the program's device code")?;
+    // Drivers start now, so that their exit handlers come after the one that unregisters this
+    // library. Its destructors need the device.
+    let backends = library.targets.iter().filter_map(Target::backend);
+    match *POLICY {
+        Policy::Disabled => Ok(()),
+        _ => backends
+            .filter(|&backend| backend != "host")
+            .try_for_each(offload::start_backend),
+    }
 }
 
 /// Shows `offload run` that its command got this runtime. On another machine the file is missing.
@@ -68,26 +83,57 @@ pub fn unregister(descriptor: *const Descriptor) {
             _ => {}
         }
     }
+    if library::all().is_empty() {
+        ompt::finalize_devices();
+    }
 }
 
 /// There are none until the program has an image that they can run.
 #[inline]
 pub fn devices() -> &'static [Device] {
-    match DEVICES.get() {
-        Some(devices) => devices,
-        None if *POLICY == Policy::Disabled || !library::has_host_image() => &[],
-        None => DEVICES.get_or_init(find_devices),
-    }
+    DEVICES.get().map_or_else(look_for_devices, Vec::as_slice)
 }
 
+/// It takes no lock, since starting a backend takes the dynamic linker's. Threads that look at once
+/// find the same devices.
 #[cold]
-fn find_devices() -> Vec<Device> {
-    let found = offload::host_devices(HOST_DEVICES).unwrap_or_else(|error| {
+fn look_for_devices() -> &'static [Device] {
+    static FRUITLESS_GENERATION: AtomicU64 = AtomicU64::new(0);
+    let generation = library::generation();
+    if *POLICY == Policy::Disabled || FRUITLESS_GENERATION.load(Relaxed) == generation {
+        return &[];
+    }
+    let devices = find_devices().unwrap_or_else(|error| {
         say(error.context("looking for devices"));
         Vec::new()
     });
-    let numbered = (0..).zip(found);
-    (numbered.map(|(number, (handle, info))| Device::new(number, handle, info))).collect()
+    if devices.is_empty() {
+        FRUITLESS_GENERATION.store(generation, Relaxed);
+        return &[];
+    }
+    DEVICES.get_or_init(|| devices)
+}
+
+/// Those that can run an image of the program, GPUs first.
+fn find_devices() -> Result<Vec<Device>> {
+    let libraries = library::all();
+    let targets = || libraries.iter().flat_map(|library| &library.targets);
+    if targets().any(|target| target.backend() == Some("host")) {
+        offload::set_host_devices(HOST_DEVICES)?;
+        offload::start_backend("host")?;
+    } else if targets().all(|target| target.backend().is_none()) {
+        return Ok(Vec::new());
+    }
+    let mut devices = Vec::new();
+    for (handle, info) in offload::devices()? {
+        let images = libraries
+            .iter()
+            .map(|library| Ok(library.images_for(&info)?.len()));
+        if images.sum::<Result<usize>>()? != 0 {
+            devices.push(Device::new(devices.len() as i32, handle, info));
+        }
+    }
+    Ok(devices)
 }
 
 /// OpenMP's number for the host.
@@ -96,10 +142,13 @@ pub fn initial_device() -> i32 {
 }
 
 /// The device of that number, ready for use, or none for the host.
-#[inline]
+#[inline(always)]
 pub fn device(number: impl Into<i64>) -> Result<Option<&'static Device>> {
     let device = device_as_it_is(number.into())?;
-    device.map_or(Ok(()), Device::load_libraries)?;
+    if let Some(device) = device {
+        device.load_libraries()?;
+        device.make_current()?;
+    }
     Ok(device)
 }
 
@@ -131,21 +180,36 @@ pub fn device_of_construct(clause: i64) -> Result<Option<&'static Device>> {
 #[cold]
 fn allow_host_fallback(clause: i64) -> Result<()> {
     static WARNING: Once = Once::new();
-    let reason = || match &library::other_targets()[..] {
-        _ if library::has_host_image() => "the host backend has no device".into(),
-        [] => "the program has no device code".into(),
-        targets => format!(
-            "this runtime cannot run the program's images ({}), which need LLVM's",
-            targets.join(", ")
-        ),
-    };
     match *POLICY {
         // With no device, 0 is the host's number.
-        Policy::Mandatory if clause != 0 => bail!("offloading is mandatory, but {}", reason()),
+        Policy::Mandatory if clause != 0 => {
+            bail!("offloading is mandatory, but {}", why_no_device())
+        }
         Policy::Default => WARNING.call_once(|| {
-            say(format_args!("target regions run on the host: {}", reason()));
+            say(format_args!(
+                "target regions run on the host: {}",
+                why_no_device()
+            ));
         }),
         _ => {}
     }
     Ok(())
+}
+
+fn why_no_device() -> String {
+    let libraries = library::all();
+    let targets = libraries.iter().flat_map(|library| &library.targets);
+    let mut reasons = Vec::from_iter(targets.map(|target| match target.backend() {
+        None => format!("its image for {target} needs LLVM's runtime"),
+        Some(backend) => format!(
+            "no device runs its image for {target} ({})",
+            offload::describe_backend(backend)
+        ),
+    }));
+    reasons.sort();
+    reasons.dedup();
+    match reasons.is_empty() {
+        true => "the program has no device code".into(),
+        false => reasons.join("; "),
+    }
 }

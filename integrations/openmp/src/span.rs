@@ -20,6 +20,11 @@ impl Span {
         Self::new(address, size_of::<usize>())
     }
 
+    /// The bytes of these values, for the library to read.
+    pub fn of<T>(values: &[T]) -> Self {
+        Self::new(values.as_ptr().expose_provenance(), size_of_val(values))
+    }
+
     pub fn between(start: usize, end: usize) -> Self {
         Self::new(start, end.saturating_sub(start))
     }
@@ -44,5 +49,57 @@ impl Span {
 impl fmt::Display for Span {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{} bytes at {:#x}", self.size, self.start)
+    }
+}
+
+/// Spans of one size, each `pitch` bytes after the one before. There is at least one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rows {
+    pub first: Span,
+    pub count: usize,
+    pub pitch: usize,
+}
+
+impl Rows {
+    #[inline]
+    pub fn moved_to(self, start: usize) -> Self {
+        let first = Span {
+            start,
+            ..self.first
+        };
+        Self { first, ..self }
+    }
+
+    /// From the first byte to the last.
+    #[inline]
+    pub fn extent(self) -> Span {
+        Span::new(
+            self.first.start,
+            (self.count - 1) * self.pitch + self.first.size,
+        )
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Span> {
+        (0..self.count).map(move |row| self.moved_to(self.first.start + row * self.pitch).first)
+    }
+}
+
+impl From<Span> for Rows {
+    #[inline]
+    fn from(first: Span) -> Self {
+        Self {
+            first,
+            count: 1,
+            pitch: 0,
+        }
+    }
+}
+
+impl fmt::Display for Rows {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.count {
+            1 => self.first.fmt(out),
+            count => write!(out, "{count} rows, the first of {}", self.first),
+        }
     }
 }

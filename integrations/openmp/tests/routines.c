@@ -6,20 +6,21 @@
 
 #include <string.h>
 
-static int host;
+/* With one device, `other` is that one too. */
+static int host, other;
 
 static void copies_and_fills(void) {
-  char text[] = "abcdef", *first = omp_target_alloc(8, 0), *second = omp_target_alloc(8, 1);
+  char text[] = "abcdef", *first = omp_target_alloc(8, 0), *second = omp_target_alloc(8, other);
   CHECK(omp_target_memset(first, '-', 8, 0) == first);
   CHECK(omp_target_memcpy(first, text, 2, 1, 4, 0, host) == 0);
   CHECK(omp_target_memcpy(first, first, 1, 4, 1, 0, 0) == 0);
-  CHECK(omp_target_memcpy(second, first, 6, 0, 0, 1, 0) == 0);
-  CHECK(omp_target_memcpy(text, second, 6, 0, 0, host, 1) == 0);
+  CHECK(omp_target_memcpy(second, first, 6, 0, 0, other, 0) == 0);
+  CHECK(omp_target_memcpy(text, second, 6, 0, 0, host, other) == 0);
   CHECK(strcmp(text, "-ef-e-") == 0);
   CHECK(omp_target_memcpy(text, second, 1, 0, 0, host, host + 1) != 0);
   CHECK(omp_target_alloc(0, 0) == NULL && omp_target_alloc((size_t)1 << 60, 0) == NULL);
   omp_target_free(first, 0);
-  omp_target_free(second, 1);
+  omp_target_free(second, other);
 }
 
 static void a_rectangle_goes_there_and_back(void) {
@@ -60,7 +61,8 @@ static void associated_storage_stays_mapped(void) {
   CHECK(omp_target_associate_ptr(data, block, sizeof data, sizeof(int), 0) == 0);
   CHECK(omp_target_associate_ptr(data, block, sizeof data, 0, 0) != 0);
 #pragma omp target exit data map(delete : data)
-  CHECK(omp_get_mapped_ptr(&data[1], 0) == &block[2] && !omp_target_is_present(data, 1));
+  CHECK(omp_get_mapped_ptr(&data[1], 0) == &block[2] &&
+        omp_target_is_present(data, other) == !other);
   CHECK(omp_target_disassociate_ptr(data, 0) == 0 && !omp_target_is_present(data, 0));
   CHECK(omp_target_disassociate_ptr(data, 0) != 0);
   omp_target_free(block, 0);
@@ -83,8 +85,8 @@ static void both_sides_reach_shared_and_pinned_memory(void) {
 static void an_interop_object_has_a_stream(void) {
   omp_interop_t object = omp_interop_none;
   int code;
-#pragma omp interop init(targetsync : object) device(1)
-  CHECK(omp_get_interop_int(object, omp_ipr_device_num, &code) == 1 && code == omp_irc_success);
+#pragma omp interop init(targetsync : object) device(other)
+  CHECK(omp_get_interop_int(object, omp_ipr_device_num, &code) == other && code == omp_irc_success);
   CHECK(omp_get_interop_ptr(object, omp_ipr_targetsync, &code));
   CHECK(!omp_get_interop_int(object, omp_ipr_targetsync, &code) && code == omp_irc_type_ptr);
 #pragma omp interop use(object)
@@ -113,6 +115,7 @@ static void only_a_hard_pause_forgets(void) {
 
 int main(void) {
   host = omp_get_initial_device();
+  other = host - 1;
   copies_and_fills();
   a_rectangle_goes_there_and_back();
   deferred_copies_keep_their_order();

@@ -6,7 +6,10 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-enum { THREADS = 4, ROUNDS = 2000, COUNT = 64 };
+#ifndef ROUNDS
+#define ROUNDS 2000
+#endif
+enum { THREADS = 4, COUNT = 64 };
 
 static int squares[COUNT], cubes[COUNT], tallies[THREADS];
 

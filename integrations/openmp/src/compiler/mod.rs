@@ -69,12 +69,36 @@ pub struct KernelArguments {
     types: *const MapType,
     names: *const Name,
     mappers: *const Option<Mapper>,
+    trip_count: u64,
+    flags: u64,
+    teams: [u32; 3],
+    threads: [u32; 3],
+    shared_memory: u32,
+}
+
+/// What the arguments of a `target` construct say.
+pub struct Region<'a> {
+    pub clauses: Clauses<'a>,
+    pub convention: Convention,
+    pub request: Request,
+    pub is_nowait: bool,
+}
+
+/// The parallelism that a region asks for. A number that is 0 is left to the runtime.
+#[derive(Default)]
+pub struct Request {
+    pub teams: [u32; 3],
+    pub threads: [u32; 3],
+    /// Iterations of the loop that the teams share out.
+    pub trip_count: u64,
+    pub shared_memory: u32,
 }
 
 impl KernelArguments {
-    /// Its clauses, and how its kernel takes them. The layout is trusted only for a known version.
+    /// The layout is trusted only for a known version.
     #[inline]
-    pub fn read(&self) -> anyhow::Result<(Clauses<'_>, Convention)> {
+    pub fn read(&self, has_teams: bool) -> anyhow::Result<Region<'_>> {
+        const NOWAIT: u64 = 1;
         let convention = Convention::of_version(self.version)?;
         // SAFETY: only the compiler makes these arguments.
         let clauses = unsafe {
@@ -88,7 +112,18 @@ impl KernelArguments {
                 self.mappers,
             )
         };
-        Ok((clauses, convention))
+        let request = Request {
+            teams: if has_teams { self.teams } else { [1, 0, 0] },
+            threads: self.threads,
+            trip_count: self.trip_count,
+            shared_memory: self.shared_memory,
+        };
+        Ok(Region {
+            clauses,
+            convention,
+            request,
+            is_nowait: self.flags & NOWAIT != 0,
+        })
     }
 }
 

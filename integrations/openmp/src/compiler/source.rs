@@ -31,6 +31,10 @@ unsafe impl Send for Text {}
 unsafe impl Sync for Text {}
 
 impl Text {
+    fn address(self) -> usize {
+        self.0.map_or(0, |text| text.addr().get())
+    }
+
     /// One of the fields that follow a `;`. The compiler's word for a missing one is `unknown`.
     fn field(&self, index: usize) -> Option<&[u8]> {
         // SAFETY: the string lasts while the library that it came with is registered.
@@ -53,6 +57,15 @@ impl Site {
 
     pub fn file(&self) -> Option<&[u8]> {
         self.0.field(0)
+    }
+
+    pub fn function(&self) -> Option<&[u8]> {
+        self.0.field(1)
+    }
+
+    /// It stands for the site until a library is closed.
+    pub fn address(self) -> usize {
+        self.0.address()
     }
 
     pub fn line(&self) -> Option<u32> {
@@ -81,6 +94,11 @@ impl Name {
     /// `symbol` lies in a registered library.
     pub unsafe fn of_symbol(symbol: &CStr) -> Self {
         Self(Text(NonNull::new(symbol.as_ptr().cast_mut())))
+    }
+
+    /// It stands for the name until a library is closed. With no name it is 0.
+    pub fn address(self) -> usize {
+        self.0.address()
     }
 
     pub fn expression(&self) -> Option<&[u8]> {

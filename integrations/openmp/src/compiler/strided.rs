@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{Component, array, versions};
-use crate::span::Span;
+use crate::span::{Rows, Span};
 
 /// No array has so many. Given a length that is no constant, clang 22 passes a size in bytes where
 /// the number of dimensions belongs.
@@ -60,15 +60,29 @@ impl Section {
         Span::new(self.first.start, size)
     }
 
-    pub fn runs(&self) -> impl Iterator<Item = Span> {
-        let count = self.dimensions.iter().map(|dimension| dimension.count);
-        (0..count.product()).map(|mut index: usize| {
-            let mut run = self.first;
-            for dimension in self.dimensions.iter().rev() {
-                run.start += index % dimension.count * dimension.stride;
+    /// The innermost dimension makes the rows of each.
+    pub fn planes(&self) -> impl Iterator<Item = Rows> {
+        let (rows, outer) = match self.dimensions.split_last() {
+            Some((inner, outer)) if !self.first.is_empty() => {
+                let (first, count, pitch) = (self.first, inner.count, inner.stride);
+                (
+                    Rows {
+                        first,
+                        count,
+                        pitch,
+                    },
+                    outer,
+                )
+            }
+            _ => (self.first.into(), &[][..]),
+        };
+        (0..outer.iter().map(|dimension| dimension.count).product()).map(move |mut index: usize| {
+            let mut start = rows.first.start;
+            for dimension in outer.iter().rev() {
+                start += index % dimension.count * dimension.stride;
                 index /= dimension.count;
             }
-            run
+            rows.moved_to(start)
         })
     }
 }
@@ -89,14 +103,15 @@ mod tests {
     #[test]
     fn dense_dimensions_become_one_run() {
         let rows = section(&[(2, 100), (3, 20), (5, 4)]);
-        let runs = Vec::from_iter(rows.runs());
+        let runs = Vec::from_iter(rows.planes().flat_map(Rows::iter));
         assert_eq!(runs, [Span::new(1000, 60), Span::new(1100, 60)]);
         assert_eq!(rows.extent(), Span::new(1000, 160));
     }
 
     #[test]
     fn sparse_dimensions_are_walked_in_order() {
-        let starts = Vec::from_iter(section(&[(2, 100), (2, 8)]).runs().map(|run| run.start));
+        let section = section(&[(2, 100), (2, 8)]);
+        let starts = Vec::from_iter(section.planes().flat_map(Rows::iter).map(|run| run.start));
         assert_eq!(starts, [1000, 1008, 1100, 1108]);
     }
 

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::strided::Dimension;
 use crate::span::Span;
 
-/// How a kernel on the host takes its arguments.
+/// How a kernel takes its arguments.
 #[derive(Clone, Copy)]
 pub enum Convention {
     /// Clang 19 and 22: a launch environment, and then each value.
@@ -28,16 +28,27 @@ impl Convention {
         }
     }
 
+    /// The launch environment of clang 23's GPU code is laid out in a way that we have not seen.
+    pub fn check_for_gpu(self) -> Result<()> {
+        match self {
+            Self::ByValue => Ok(()),
+            Self::ByReference => bail!(
+                "kernel arguments of version 5 (clang 23) run only on the host's devices; on a GPU \
+                 they need LLVM's runtime"
+            ),
+        }
+    }
+
     /// Calls `launch` with a pointer to each of the kernel's arguments.
     #[inline]
     pub fn pass<'a, T>(
         self,
+        environment: &usize,
         values: impl Iterator<Item = &'a usize>,
         launch: impl FnOnce(&[*const usize]) -> T,
     ) -> T {
-        static NO_ENVIRONMENT: usize = 0;
         let mut pointers = SmallVec::<[*const usize; 16]>::new();
-        pointers.push(&NO_ENVIRONMENT);
+        pointers.push(environment);
         values.for_each(|value| pointers.push(value));
         match self {
             Self::ByValue => launch(&pointers),

@@ -8,26 +8,30 @@ use super::{FAILURE, SUCCESS};
 use crate::compiler::{
     Clauses, Component, Components, Ident, KernelArguments, MapType, Mapper, Name, Site, array,
 };
-use crate::construct::{Construct, Kind};
+use crate::construct::{Construct, Kind, Running};
 use crate::libomp::{self, Dependence};
 use crate::span::Span;
 
 /// On `FAILURE` the program runs the region's host version.
 #[unsafe(no_mangle)]
-extern "C" fn __tgt_target_kernel(
+extern "C" fn from___tgt_target_kernel(
+    caller: usize,
     ident: Option<&Ident>,
     device: i64,
-    _teams: i32,
+    teams: i32,
     _threads: i32,
     kernel: usize,
     arguments: &KernelArguments,
 ) -> i32 {
+    const NO_TEAMS_CONSTRUCT: i32 = -1;
     let construct = Construct {
         kind: Kind::Target,
+        is_nowait: false,
+        caller,
         site: Site::of(ident),
         device,
     };
-    match construct.run_region(kernel, arguments) {
+    match construct.run_region(kernel, teams != NO_TEAMS_CONSTRUCT, arguments) {
         true => SUCCESS,
         false => FAILURE,
     }
@@ -46,21 +50,22 @@ unsafe extern "C" fn __tgt_target_kernel_nowait(
 ) -> i32 {
     // SAFETY: the list has that many dependences.
     libomp::wait_for(unsafe { array(dependences, count as usize) });
-    __tgt_target_kernel(ident, device, teams, threads, kernel, arguments)
+    from___tgt_target_kernel(0, ident, device, teams, threads, kernel, arguments)
 }
 
 /// Defines the entry points of a data construct. Those for `nowait` also get lists of dependences,
 /// which are empty. The short ones are from before mappers, and are still called by hand.
 macro_rules! data_construct {
     ($kind:expr, $blocking:ident, $nowait:ident, $short:ident, $short_nowait:ident) => {
-        data_construct!(@full $kind, $blocking);
-        data_construct!(@full $kind, $nowait);
+        data_construct!(@full $kind, false, $blocking);
+        data_construct!(@full $kind, true, $nowait);
         data_construct!(@short $short, $blocking);
-        data_construct!(@short $short_nowait, $nowait);
+        data_construct!(@short $short_nowait, $blocking);
     };
-    (@full $kind:expr, $name:ident) => {
+    (@full $kind:expr, $is_nowait:literal, $name:ident) => {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(
+            caller: usize,
             ident: Option<&Ident>,
             device: i64,
             count: u32,
@@ -75,7 +80,8 @@ macro_rules! data_construct {
             let clauses = unsafe {
                 Clauses::new(count as usize, bases, starts, sizes, types, names, mappers)
             };
-            Construct { kind: $kind, site: Site::of(ident), device }.move_data(&clauses);
+            let (kind, is_nowait, site) = ($kind, $is_nowait, Site::of(ident));
+            Construct { kind, is_nowait, site, caller, device }.move_data(&clauses);
         }
     };
     (@short $name:ident, $full:ident) => {
@@ -89,36 +95,38 @@ macro_rules! data_construct {
             types: *const MapType,
         ) {
             // SAFETY: the arrays are the caller's.
-            unsafe { $full(None, device, count, bases, starts, sizes, types, null(), null()) }
+            unsafe { $full(0, None, device, count, bases, starts, sizes, types, null(), null()) }
         }
     };
 }
 
 data_construct!(
     Kind::EnterData,
-    __tgt_target_data_begin_mapper,
-    __tgt_target_data_begin_nowait_mapper,
+    from___tgt_target_data_begin_mapper,
+    from___tgt_target_data_begin_nowait_mapper,
     __tgt_target_data_begin,
     __tgt_target_data_begin_nowait
 );
 data_construct!(
     Kind::ExitData,
-    __tgt_target_data_end_mapper,
-    __tgt_target_data_end_nowait_mapper,
+    from___tgt_target_data_end_mapper,
+    from___tgt_target_data_end_nowait_mapper,
     __tgt_target_data_end,
     __tgt_target_data_end_nowait
 );
 data_construct!(
     Kind::Update,
-    __tgt_target_data_update_mapper,
-    __tgt_target_data_update_nowait_mapper,
+    from___tgt_target_data_update_mapper,
+    from___tgt_target_data_update_nowait_mapper,
     __tgt_target_data_update,
     __tgt_target_data_update_nowait
 );
 
-/// libomp polls a task whose work outlasts its call. On the host none does.
+/// libomp polls a task whose work outlasts its call, until its handle is null.
 #[unsafe(no_mangle)]
-extern "C" fn __tgt_target_nowait_query(_handle: *mut usize) {}
+extern "C" fn __tgt_target_nowait_query(handle: &mut Option<Box<Running>>) {
+    *handle = handle.take().and_then(Running::resume);
+}
 
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_mapper_num_components(components: &Components) -> usize {

@@ -3,35 +3,71 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{routine, status};
+use crate::annotation::{ASSOCIATE_MARK, Annotation, DISASSOCIATE_MARK};
 use crate::compiler::array;
+use crate::device::Device;
 use crate::diagnostics::terminate;
 use crate::libomp::{self, Dependence};
 use crate::memory::{self, Array, Place, RectangularCopy};
-use crate::offload::MemoryKind;
+use crate::offload::{self, MemoryKind};
 use crate::span::Span;
 use crate::{library, runtime};
+
+fn alloc(name: &'static str, caller: usize, kind: MemoryKind, size: usize, device: i32) -> usize {
+    let block = routine(name, || {
+        let device = runtime::device(device)?;
+        let _annotation = device.and_then(|device| Annotation::of_call(device, caller));
+        memory::alloc(device, kind, size)
+    });
+    block.unwrap_or(0)
+}
+
+/// # Safety
+///
+/// The program is done with the block.
+unsafe fn free(name: &'static str, caller: usize, block: usize, device: i32) {
+    if block != 0 {
+        routine(name, || {
+            // Nothing that could fail comes before the block is given back.
+            let device = runtime::device_as_it_is(device.into())?;
+            let block = Place {
+                device,
+                address: block,
+            };
+            let _annotation = block.annotation(caller);
+            // SAFETY: passed on to the caller.
+            unsafe { memory::free(block) }?;
+            device.map_or(Ok(()), Device::make_current)
+        });
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn from_omp_target_alloc(caller: usize, size: usize, device: i32) -> usize {
+    alloc("omp_target_alloc", caller, MemoryKind::Device, size, device)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn from_omp_target_free(caller: usize, block: usize, device: i32) {
+    // SAFETY: the program is done with the block.
+    unsafe { free("omp_target_free", caller, block, device) }
+}
 
 macro_rules! allocator {
     ($alloc:ident, $free:ident, $kind:expr) => {
         #[unsafe(no_mangle)]
         extern "C" fn $alloc(size: usize, device: i32) -> usize {
-            let alloc = || memory::alloc(runtime::device(device)?, $kind, size);
-            routine(stringify!($alloc), alloc).unwrap_or(0)
+            alloc(stringify!($alloc), 0, $kind, size, device)
         }
 
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $free(block: usize, device: i32) {
-            if block != 0 {
-                // SAFETY: the program is done with the block.
-                routine(stringify!($free), || unsafe {
-                    memory::free(Place::new(block, device)?)
-                });
-            }
+            // SAFETY: the program is done with the block.
+            unsafe { free(stringify!($free), 0, block, device) }
         }
     };
 }
 
-allocator!(omp_target_alloc, omp_target_free, MemoryKind::Device);
 allocator!(
     llvm_omp_target_alloc_device,
     llvm_omp_target_free_device,
@@ -54,20 +90,31 @@ extern "C" fn llvm_omp_target_dynamic_shared_alloc() -> usize {
     0
 }
 
-/// Gives the address that the device knows the memory by. The host's devices need no pinning.
+/// Gives the address that the device knows the memory by, which is the host's.
 #[unsafe(no_mangle)]
-extern "C" fn llvm_omp_target_lock_mem(start: usize, _size: usize, device: i32) -> usize {
-    routine("llvm_omp_target_lock_mem", || Place::new(start, device)).map_or(0, |_| start)
+unsafe extern "C" fn llvm_omp_target_lock_mem(start: usize, size: usize, device: i32) -> usize {
+    let pinned = routine("llvm_omp_target_lock_mem", || {
+        match Place::new(start, device)?.device {
+            // SAFETY: the program unlocks it before it goes.
+            Some(device) => unsafe { device.handle.pin(Span::new(start, size)) },
+            None => Ok(()),
+        }
+    });
+    pinned.map_or(0, |()| start)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn llvm_omp_target_unlock_mem(_start: usize, _device: i32) {}
+extern "C" fn llvm_omp_target_unlock_mem(start: usize, device: i32) {
+    routine("llvm_omp_target_unlock_mem", || {
+        (runtime::device(device)?).map_or(Ok(()), |device| device.handle.unpin(start))
+    });
+}
 
 #[unsafe(no_mangle)]
 extern "C" fn omp_target_is_present(address: usize, device: i32) -> i32 {
     let is_present = || {
         let device = runtime::device(device)?;
-        Ok(address != 0 && device.is_none_or(|device| device.table.translate(address).is_some()))
+        Ok(address != 0 && device.is_none_or(|device| device.table.is_mapped(address)))
     };
     routine("omp_target_is_present", is_present)
         .unwrap_or(false)
@@ -76,9 +123,17 @@ extern "C" fn omp_target_is_present(address: usize, device: i32) -> i32 {
 
 /// Code on the host's devices can reach all of the host's memory.
 #[unsafe(no_mangle)]
-extern "C" fn omp_target_is_accessible(address: usize, _size: usize, device: i32) -> i32 {
-    let device = routine("omp_target_is_accessible", || runtime::device(device));
-    (device.is_some() && address != 0).into()
+extern "C" fn omp_target_is_accessible(address: usize, size: usize, device: i32) -> i32 {
+    let is_accessible = match routine("omp_target_is_accessible", || runtime::device(device)) {
+        Some(Some(device)) if device.gpu.is_some() && !library::requires_unified_memory() => {
+            let last = Span::new(address, size.max(1)).end() - 1;
+            [address, last]
+                .into_iter()
+                .all(offload::is_reached_by_devices)
+        }
+        device => device.is_some(),
+    };
+    (is_accessible && address != 0).into()
 }
 
 #[unsafe(no_mangle)]
@@ -89,14 +144,15 @@ extern "C" fn omp_get_mapped_ptr(address: usize, device: i32) -> usize {
         0
     };
     match routine("omp_get_mapped_ptr", || runtime::device(device)) {
-        Some(Some(device)) => device.table.translate(address).unwrap_or(unmapped),
+        Some(Some(device)) => device.table.expose(address).unwrap_or(unmapped),
         Some(None) => address,
         None => 0,
     }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn omp_target_associate_ptr(
+extern "C" fn from_omp_target_associate_ptr(
+    caller: usize,
     host: usize,
     storage: usize,
     size: usize,
@@ -107,17 +163,24 @@ extern "C" fn omp_target_associate_ptr(
         ensure!(host != 0, "the host pointer is null");
         let storage = Place::new(storage, device)?.offset(offset);
         let device = storage.device.context("the host has no mappings")?;
-        device
-            .table
-            .associate(Span::new(host, size), storage.address)
+        let host = Span::new(host, size);
+        device.table.associate(host, storage.address)?;
+        if let Some(annotation) = storage.annotation(caller) {
+            annotation.mark(ASSOCIATE_MARK, host, storage.address);
+        }
+        Ok(())
     }))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn omp_target_disassociate_ptr(host: usize, device: i32) -> i32 {
+extern "C" fn from_omp_target_disassociate_ptr(caller: usize, host: usize, device: i32) -> i32 {
     status(routine("omp_target_disassociate_ptr", || {
         let device = runtime::device(device)?.context("the host has no mappings")?;
-        device.table.disassociate(host)
+        let (host, storage) = device.table.disassociate(host)?;
+        if let Some(annotation) = Annotation::of_call(device, caller) {
+            annotation.mark(DISASSOCIATE_MARK, host, storage);
+        }
+        Ok(())
     }))
 }
 
@@ -156,11 +219,11 @@ impl When {
 
 /// Defines a routine, and its `_async` twin that also takes dependences.
 macro_rules! now_or_later {
-    (fn $now:ident / $later:ident($($argument:ident: $type:ty),+ $(,)?) -> $result:ty
-        = |$when:ident, $name:ident| $body:expr) => {
+    (fn $now:ident $([$caller:ident])? / $later:ident($($argument:ident: $type:ty),+ $(,)?)
+        -> $result:ty = |$when:ident, $name:ident| $body:expr) => {
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $now($($argument: $type),+) -> $result {
-            let ($when, $name) = (When::Now, stringify!($now));
+        unsafe extern "C" fn $now($($caller: usize,)? $($argument: $type),+) -> $result {
+            let ($when, $name) = (When::Now, stringify!($now).trim_start_matches("from_"));
             $body
         }
 
@@ -172,13 +235,14 @@ macro_rules! now_or_later {
         ) -> $result {
             // SAFETY: the program passes that many objects.
             let ($when, $name) = (unsafe { When::after(count, objects) }, stringify!($later));
+            $(let $caller = 0;)?
             $body
         }
     };
 }
 
 now_or_later! {
-    fn omp_target_memcpy / omp_target_memcpy_async(
+    fn from_omp_target_memcpy [caller] / omp_target_memcpy_async(
         to: usize,
         from: usize,
         size: usize,
@@ -189,13 +253,16 @@ now_or_later! {
     ) -> i32 = |when, name| status(when.run(name, || {
         let to = Place::new(to, to_device)?.offset(to_offset);
         let from = Place::new(from, from_device)?.offset(from_offset);
-        // SAFETY: both ends are the program's word.
-        Ok(move || unsafe { memory::copy(to, from, size) })
+        Ok(move || {
+            let _annotation = to.annotation(caller).or_else(|| from.annotation(caller));
+            // SAFETY: both ends are the program's word.
+            unsafe { memory::copy(to, from, size) }
+        })
     }))
 }
 
 now_or_later! {
-    fn omp_target_memcpy_rect / omp_target_memcpy_rect_async(
+    fn from_omp_target_memcpy_rect [caller] / omp_target_memcpy_rect_async(
         to: usize,
         from: usize,
         element_size: usize,
@@ -222,9 +289,13 @@ now_or_later! {
             };
             let to = end(to, to_device, to_offsets, to_dimensions)?;
             let from = end(from, from_device, from_offsets, from_dimensions)?;
+            let ends = [to.start, from.start];
             let copy = RectangularCopy::new(to, from, element_size, list(volume)?)?;
-            // SAFETY: both arrays are the program's word.
-            Ok(move || unsafe { copy.run() })
+            Ok(move || {
+                let _annotation = ends.iter().find_map(|end| end.annotation(caller));
+                // SAFETY: both arrays are the program's word.
+                unsafe { copy.run() }
+            })
         })),
     }
 }

@@ -1,4 +1,5 @@
-//! The exported functions, which convert and call. `exports.map` has their versions.
+//! The exported functions, which convert and call. `exports.map` has their versions, and
+//! `entries.c` the real names of those that start with `from_`.
 //!
 //! Each is called by the compiler's code, by libomp or by the program, and its arguments are what
 //! the compiler or the OpenMP specification says. That is the one safety rule of all of them.

@@ -1,103 +1,120 @@
 //! The mappings that one construct holds while it works on them.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
-
-use super::index::{self, Attempt, Index, Locked, Shared};
-use super::list::Item;
+use super::index::{Backoff, Found, Index, Search, Taken};
 use super::{Counter, Mapping, Storage};
+use crate::span::Span;
+
+/// A mapping's place in a claim.
+pub(super) type Slot = Option<u32>;
 
 /// Dropping it removes the mappings that are left with no reference: those that the construct
 /// released, and those that it was making when it failed.
 pub(super) struct Claim<'a> {
     index: &'a Index,
-    held: SmallVec<[Held; 8]>,
-    /// The slots of `held` by their mappings. It is filled in only when a mapping is met again.
-    slots: FxHashMap<usize, usize>,
+    held: &'a mut Vec<Held>,
 }
 
 pub(super) struct Held {
-    mapping: Locked,
+    mapping: Taken,
     /// This construct made it.
     pub is_new: bool,
+    /// This construct has set a pointer in it.
+    pub is_attached: bool,
     is_counted: [bool; 2],
 }
 
+/// Another construct holds a mapping.
+pub(super) struct Busy;
+
 impl<'a> Claim<'a> {
-    #[inline]
-    pub fn new(index: &'a Index) -> Self {
-        Self {
-            index,
-            held: SmallVec::new(),
-            slots: FxHashMap::default(),
-        }
-    }
-
-    /// Takes the mapping that `find` gives for each item. It takes all at once or none, so two
-    /// constructs never wait for each other.
-    #[inline]
-    pub fn take(&mut self, items: &mut [Item], find: impl Fn(&Item) -> Option<Attempt>) {
-        while let Err(busy) = self.try_take(items, &find) {
-            *self = Self::new(self.index);
-            index::wait_for(&busy);
-        }
-    }
-
-    #[inline]
-    fn try_take(
-        &mut self,
-        items: &mut [Item],
-        find: impl Fn(&Item) -> Option<Attempt>,
-    ) -> Result<(), Shared> {
-        // Pointers come last, since they may point into what another item maps.
-        for is_pointer in [false, true] {
-            for item in items
-                .iter_mut()
-                .filter(|item| item.data.is_empty() == is_pointer)
-            {
-                item.slot = match find(item) {
-                    None => None,
-                    Some(Ok(mapping)) => Some(self.hold(mapping)),
-                    Some(Err(busy)) => Some(self.slot_of(&busy).ok_or(busy)?),
-                };
+    /// Takes the mappings that `gather` asks for, all at once or none. So two constructs never wait
+    /// for each other. `room` is empty, and is only there to be used again.
+    #[inline(always)]
+    pub fn new(
+        index: &'a Index,
+        room: &'a mut Vec<Held>,
+        mut gather: impl FnMut(&mut Gathering) -> Result<(), Busy>,
+    ) -> Self {
+        let (mut claim, mut backoff) = (Self { index, held: room }, Backoff::default());
+        loop {
+            let search = index.search(std::ptr::from_ref(claim.held).addr());
+            let held = &mut *claim.held;
+            if gather(&mut Gathering { search, held }).is_ok() {
+                return claim;
             }
+            claim.let_go();
+            backoff.pause();
         }
-        Ok(())
     }
 
     #[inline]
-    fn hold(&mut self, mapping: Locked) -> usize {
-        self.held.push(Held {
-            is_new: matches!(mapping.storage, Storage::Absent),
-            is_counted: [false; 2],
-            mapping,
-        });
-        self.held.len() - 1
-    }
-
-    fn slot_of(&mut self, mapping: &Shared) -> Option<usize> {
-        let key = |mapping: &Shared| Arc::as_ptr(mapping).addr();
-        for slot in self.slots.len()..self.held.len() {
-            (self.slots).insert(key(Locked::mutex(&self.held[slot].mapping)), slot);
-        }
-        self.slots.get(&key(mapping)).copied()
+    pub fn get(&mut self, slot: Slot) -> Option<&mut Held> {
+        Some(&mut self.held[slot? as usize])
     }
 
     #[inline]
-    pub fn of(&mut self, item: &Item) -> Option<&mut Held> {
-        Some(&mut self.held[item.slot?])
+    pub fn all(&mut self) -> &mut [Held] {
+        self.held
+    }
+
+    #[inline]
+    fn let_go(&mut self) {
+        let mut search = self.index.search(super::index::ANYBODY);
+        for held in self.held.iter_mut().filter(|held| !held.is_referenced()) {
+            search.remove(&mut held.mapping);
+        }
+        // Freeing a mapping may call the library and its profilers.
+        drop(search);
+        self.held.clear();
     }
 }
 
 impl Drop for Claim<'_> {
     #[inline]
     fn drop(&mut self) {
-        for held in self.held.iter().filter(|held| !held.is_referenced()) {
-            self.index.remove(&held.mapping);
-        }
+        self.let_go();
+    }
+}
+
+pub(super) struct Gathering<'a> {
+    search: Search<'a>,
+    held: &'a mut Vec<Held>,
+}
+
+impl Gathering<'_> {
+    #[inline]
+    pub fn find(&mut self, data: Span) -> Result<Slot, Busy> {
+        let found = self.search.find(data, self.held.len() as u32);
+        found.map_or(Ok(None), |found| self.keep(found))
+    }
+
+    #[inline]
+    pub fn find_or_insert(
+        &mut self,
+        data: Span,
+        base: usize,
+        make: impl FnOnce() -> Mapping,
+    ) -> Result<Slot, Busy> {
+        let found = (self.search).find_or_insert(data, base, self.held.len() as u32, make);
+        self.keep(found)
+    }
+
+    #[inline]
+    fn keep(&mut self, found: Found) -> Result<Slot, Busy> {
+        let mapping = match found {
+            Found::Taken(mapping) => mapping,
+            Found::Own(slot) => return Ok(Some(slot)),
+            Found::Busy => return Err(Busy),
+        };
+        self.held.push(Held {
+            is_new: matches!(mapping.storage, Storage::Absent),
+            is_attached: false,
+            is_counted: [false; 2],
+            mapping,
+        });
+        Ok(Some(self.held.len() as u32 - 1))
     }
 }
 
@@ -114,12 +131,14 @@ impl Held {
 impl Deref for Held {
     type Target = Mapping;
 
+    #[inline]
     fn deref(&self) -> &Mapping {
         &self.mapping
     }
 }
 
 impl DerefMut for Held {
+    #[inline]
     fn deref_mut(&mut self) -> &mut Mapping {
         &mut self.mapping
     }

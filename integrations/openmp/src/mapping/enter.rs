@@ -2,10 +2,10 @@
 
 use anyhow::{Result, bail};
 
-use super::claim::{Claim, Held};
+use super::claim::{Busy, Claim, Gathering, Held};
 use super::list::{Attachment, Condition, Item, List, Role};
 use super::{Counter, Mapping, Storage, check_absence};
-use crate::compiler::{Component, MapType, Name};
+use crate::compiler::{Component, MapType, Name, Site};
 use crate::info::info;
 use crate::library;
 use crate::offload::Block;
@@ -13,37 +13,86 @@ use crate::queue::Queue;
 use crate::span::Span;
 
 /// Maps the items, and gives each its value on the device. A failure leaves the table as it was.
-#[inline]
-pub fn enter(queue: &Queue, list: &mut List) -> Result<()> {
-    let index = &queue.device.table.index;
-    let mut claim = Claim::new(index);
-    claim.take(&mut list.items, |item| match item.role {
-        Role::Map if needs_storage(item) => {
-            let make = || Mapping::new(item.data, item.base, item.name, queue.site);
-            Some(index.find_or_insert(item.data, item.base, make))
-        }
-        Role::Map | Role::Lookup => index.find(item.data),
-        Role::Private | Role::Literal => None,
+#[inline(always)]
+pub fn enter(queue: &mut Queue, list: &mut List) -> Result<()> {
+    if list.is_empty() {
+        return Ok(());
+    }
+    let List {
+        items,
+        attachments,
+        private,
+        room_for_claim,
+        ..
+    } = list;
+    let mut claim = Claim::new(&queue.device.table.index, room_for_claim, |mappings| {
+        gather(mappings, items, attachments, queue.site)
     });
+    (claim.all().iter()).try_for_each(|mapping| queue.follow(&mapping.filled))?;
 
-    for item in &mut list.items {
-        match (item.role, claim.of(item)) {
+    for item in items.iter_mut() {
+        match (item.role, claim.get(item.slot)) {
             (Role::Literal, _) => {}
-            (Role::Private, _) => list.private.push((make_private(queue, item)?, **item)),
+            (Role::Private, _) => private.push((make_private(queue, item)?, item.name)),
             (_, Some(mapping)) => place(queue, item, mapping)?,
             (_, None) => leave_on_host(queue, item)?,
         }
     }
-    for attachment in &list.attachments {
-        attach(queue, attachment, &list.items, &mut claim)?;
+    for attachment in attachments.iter() {
+        if attachment.pointer_slot.is_some() || attachment.private.is_some() {
+            attach(queue, attachment, items, &mut claim)?;
+        }
+    }
+    if queue.is_busy() {
+        announce_filling(queue, &mut claim)?;
     }
 
-    for item in list.items.iter().filter(|item| item.role == Role::Map) {
-        if let Some(mapping) = claim.of(item)
+    for item in items.iter().filter(|item| item.role == Role::Map) {
+        if let Some(mapping) = claim.get(item.slot)
             && let Some(count) = mapping.count_once(Counter::of(item.map_type))
         {
             *count += 1;
+            mapping.entries = mapping.entries.wrapping_add(1);
             info!(Counts, queue.device.number, "{}", mapping.row());
+        }
+    }
+    Ok(())
+}
+
+/// Pointers come last, since they may point into what another item maps.
+#[inline]
+fn gather(
+    mappings: &mut Gathering,
+    items: &mut [Item],
+    attachments: &mut [Attachment],
+    site: Site,
+) -> Result<(), Busy> {
+    let mut has_pointers = false;
+    for item in items.iter_mut() {
+        item.slot = match item.role {
+            Role::Private | Role::Literal => None,
+            _ if item.data.is_empty() => {
+                has_pointers = true;
+                None
+            }
+            Role::Map if needs_storage(item) => {
+                let make = || Mapping::new(item.data, item.base, item.name, site);
+                mappings.find_or_insert(item.data, item.base, make)?
+            }
+            Role::Map | Role::Lookup => mappings.find(item.data)?,
+        };
+    }
+    for item in items.iter_mut().take_while(|_| has_pointers) {
+        if matches!(item.role, Role::Map | Role::Lookup) && item.data.is_empty() {
+            item.slot = mappings.find(item.data)?;
+        }
+    }
+    for attachment in attachments {
+        if attachment.private.is_none() {
+            attachment.pointer_slot = mappings.find(attachment.pointer)?;
+        }
+        if attachment.pointer_slot.is_some() || attachment.private.is_some() {
+            attachment.pointee_slot = mappings.find(attachment.pointee)?;
         }
     }
     Ok(())
@@ -52,13 +101,12 @@ pub fn enter(queue: &Queue, list: &mut List) -> Result<()> {
 /// Whether the item gets a mapping if it has none. Unified memory is used where it is.
 #[inline]
 fn needs_storage(item: &Item) -> bool {
-    !item.data.is_empty()
-        && !item.map_type.contains(MapType::PRESENT)
+    !item.map_type.contains(MapType::PRESENT)
         && (item.map_type.contains(MapType::CLOSE) || !library::requires_unified_memory())
 }
 
 #[inline]
-fn place(queue: &Queue, item: &mut Item, mapping: &mut Held) -> Result<()> {
+fn place(queue: &mut Queue, item: &mut Item, mapping: &mut Held) -> Result<()> {
     if item.role == Role::Map && !mapping.serves(item) {
         check_absence(item, Some(mapping))?;
         bail!(
@@ -76,9 +124,14 @@ fn place(queue: &Queue, item: &mut Item, mapping: &mut Held) -> Result<()> {
         info!(Mappings, queue.device.number, "new: {}", **mapping);
     }
     item.value = mapping.translate(item.base);
+    mapping.is_exposed |= item.map_type.contains(MapType::RETURN);
+    if item.role != Role::Map {
+        return Ok(());
+    }
+    queue.note_map(item, mapping.translate(item.data.start), false);
     let is_stale = mapping.is_new || item.map_type.contains(MapType::ALWAYS);
-    match item.role == Role::Map && item.map_type.contains(MapType::TO) && is_stale {
-        true => mapping.copy_to_device(queue, item.data, item.name),
+    match item.map_type.contains(MapType::TO) && is_stale {
+        true => mapping.copy_to_device(queue, item.data.into(), item.name),
         false => Ok(()),
     }
 }
@@ -96,14 +149,14 @@ fn leave_on_host(queue: &Queue, item: &mut Item) -> Result<()> {
     Ok(())
 }
 
-fn make_private(queue: &Queue, item: &mut Item) -> Result<Block> {
+fn make_private(queue: &mut Queue, item: &mut Item) -> Result<Block> {
     let Component {
         base, data, name, ..
     } = **item;
     let (block, device) = allocate(queue, data, base, name)?;
     item.value = device.wrapping_add(base.wrapping_sub(data.start));
     if item.map_type.contains(MapType::TO) {
-        queue.copy_to_device(device, data, name)?;
+        queue.copy_to_device(device, data.into(), name)?;
     }
     Ok(block)
 }
@@ -113,40 +166,69 @@ fn make_private(queue: &Queue, item: &mut Item) -> Result<Block> {
 /// The compiler passes no alignment, yet its code relies on the one that the base has on the host.
 /// So a section or a member keeps its distance from the last aligned address before it.
 #[inline]
-fn allocate(queue: &Queue, data: Span, base: usize, name: Name) -> Result<(Block, usize)> {
+fn allocate(queue: &mut Queue, data: Span, base: usize, name: Name) -> Result<(Block, usize)> {
     const WIDEST_VECTOR: usize = 64;
     const PAGE: usize = 4096;
-    let alignment_of = |bits: usize| 1 << bits.trailing_zeros();
-    let padding = data.start.wrapping_sub(base) % alignment_of(base | WIDEST_VECTOR);
+    let alignment_of = |bits: usize| 1_usize << bits.trailing_zeros();
+    let padding = data.start.wrapping_sub(base) & (alignment_of(base | WIDEST_VECTOR) - 1);
     // The host address shows the most that the data can need. Beyond a page, that is chance.
     let alignment = alignment_of(data.start | PAGE).max(WIDEST_VECTOR);
-    let block = queue.alloc(Span::new(data.start, data.size + padding), alignment, name)?;
+    let padded = Span::new(data.start, data.size.saturating_add(padding));
+    let block = queue.alloc(padded, alignment, name)?;
     let address = block.address() + padding;
     Ok((block, address))
 }
 
-fn attach(queue: &Queue, attachment: &Attachment, items: &[Item], claim: &mut Claim) -> Result<()> {
+#[inline(never)]
+fn attach(
+    queue: &mut Queue,
+    attachment: &Attachment,
+    items: &[Item],
+    claim: &mut Claim,
+) -> Result<()> {
     let Attachment {
-        pointer, condition, ..
+        pointer,
+        value,
+        name,
+        ..
     } = *attachment;
-    let (holder, pointee) = (&items[attachment.holder], &items[attachment.pointee]);
-    let mut is_new = |item| claim.of(item).is_some_and(|mapping| mapping.is_new);
-    let value = match (pointee.slot, condition) {
-        (Some(_), Condition::IfNew) if !is_new(holder) && !is_new(pointee) => return Ok(()),
-        (Some(_), _) => pointee.value,
-        (None, Condition::Always) if library::requires_unified_memory() => pointee.value,
+    let mut is_new = |slot| claim.get(slot).is_some_and(|mapping| mapping.is_new);
+    let is_either_new = is_new(attachment.pointer_slot) || is_new(attachment.pointee_slot);
+    let value = match (claim.get(attachment.pointee_slot), attachment.condition) {
+        (Some(_), Condition::IfNew) if !is_either_new => return Ok(()),
+        (Some(pointee), _) => pointee.translate(value),
+        (None, Condition::Always) if library::requires_unified_memory() => value,
         (None, Condition::Always) => 0,
         (None, _) => return Ok(()),
     };
-    let bounds = Span::between(Span::of_pointer(pointer.start).end(), pointer.end());
-    if holder.role != Role::Private {
-        let Some(mapping) = claim.of(holder).filter(|held| held.host.contains(pointer)) else {
-            return Ok(());
-        };
-        if mapping.attached.insert(pointer.start, value) == Some(value) && bounds.is_empty() {
-            return Ok(());
-        }
-        queue.copy_to_device(holder.translate(bounds.start), bounds, holder.name)?;
+    if let Some(private) = attachment.private {
+        return queue.write_pointer(
+            items[private as usize].translate(pointer.start),
+            value,
+            name,
+        );
     }
-    queue.write_pointer(holder.translate(pointer.start), value, pointee.name)
+    let holder = claim.get(attachment.pointer_slot);
+    let Some(holder) = holder.filter(|holder| holder.host.contains(pointer)) else {
+        return Ok(());
+    };
+    let bounds = Span::between(Span::of_pointer(pointer.start).end(), pointer.end());
+    let attached = holder.attached.get_or_insert_default();
+    if attached.insert(pointer.start, value) == Some(value) && bounds.is_empty() {
+        return Ok(());
+    }
+    holder.is_attached = true;
+    queue.copy_to_device(holder.translate(bounds.start), bounds.into(), name)?;
+    queue.write_pointer(holder.translate(pointer.start), value, name)
+}
+
+/// Other constructs may find a mapping before the copies that fill it are over.
+#[inline(never)]
+fn announce_filling(queue: &mut Queue, claim: &mut Claim) -> Result<()> {
+    for mapping in claim.all() {
+        if mapping.is_new || mapping.is_attached {
+            mapping.filled = Some(queue.fence()?);
+        }
+    }
+    Ok(())
 }

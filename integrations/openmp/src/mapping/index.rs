@@ -3,156 +3,156 @@
 //! Memory is cut into stripes, which are dealt out to shards. A mapping is listed in the shard of
 //! each stripe that it touches, so threads with their own stacks or heaps seldom share a lock.
 //!
-//! Shards are locked in ascending order, and only briefly. Under a shard's lock a mapping's lock
-//! is only tried, so the holder of a mapping may wait for a shard.
+//! Shards are locked in ascending order, and only briefly. A mapping is taken under the lock of a
+//! shard that lists it, and let go with a plain store. Only its holder unlists and frees it, so a
+//! thread that finds it taken keeps no pointer to it: it pauses, and searches anew.
 
-use std::collections::BTreeMap;
-use std::ops::Bound::{Excluded, Unbounded};
-use std::sync::Arc;
+use std::cell::UnsafeCell;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::time::Duration;
 
-use parking_lot::{ArcMutexGuard, Mutex, MutexGuard, RawMutex};
-use smallvec::SmallVec;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::Mapping;
+use super::listings::{Listing, Listings};
 use crate::span::Span;
 
 const STRIPE_SIZE: usize = 4 << 20;
 /// A prime, since threads' stacks and heaps lie a power of two apart.
 const SHARDS: usize = 31;
 
-pub type Shared = Arc<Mutex<Mapping>>;
-pub type Locked = ArcMutexGuard<RawMutex, Mapping>;
-/// A mapping that was found: locked, or else in the hands of some thread, perhaps this one.
-pub type Attempt = Result<Locked, Shared>;
+/// Tells apart the constructs that hold mappings at one time.
+pub type Holder = usize;
+const NOBODY: Holder = 0;
+/// The holder that takes one mapping at a time, and so never meets its own.
+pub const ANYBODY: Holder = 1;
 
-#[derive(Default)]
-pub struct Index {
+struct Entry {
+    holder: AtomicUsize,
+    /// Where its holder keeps it.
+    slot: AtomicU32,
+    mapping: UnsafeCell<Mapping>,
+}
+
+#[derive(Clone, Copy)]
+struct Pointer(NonNull<Entry>);
+
+// SAFETY: a thread reaches the mapping only while it is the holder, and a mapping can be sent.
+unsafe impl Send for Pointer where Mapping: Send {}
+
+pub(super) enum Found {
+    Taken(Taken),
+    /// The searcher holds it already, in this slot.
+    Own(u32),
+    Busy,
+}
+
+/// A mapping that is in this thread's hands.
+pub(super) struct Taken {
+    entry: Pointer,
+    is_listed: bool,
+}
+
+impl Taken {
+    #[inline]
+    fn entry(&self) -> &Entry {
+        // SAFETY: only the holder frees it.
+        unsafe { self.entry.0.as_ref() }
+    }
+}
+
+impl Deref for Taken {
+    type Target = Mapping;
+
+    #[inline]
+    fn deref(&self) -> &Mapping {
+        // SAFETY: there is one holder.
+        unsafe { &*self.entry().mapping.get() }
+    }
+}
+
+impl DerefMut for Taken {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Mapping {
+        // SAFETY: there is one holder.
+        unsafe { &mut *self.entry().mapping.get() }
+    }
+}
+
+impl Drop for Taken {
+    #[inline]
+    fn drop(&mut self) {
+        match self.is_listed {
+            true => self.entry().holder.store(NOBODY, Release),
+            // SAFETY: it came from a box, and no shard leads to it any more.
+            false => drop(unsafe { Box::from_raw(self.entry.0.as_ptr()) }),
+        }
+    }
+}
+
+/// It lasts as long as the process, and so has no need to free its mappings.
+pub(super) struct Index {
     shards: [Shard; SHARDS],
 }
 
 /// Padded, so that two never share a cache line.
-#[derive(Default)]
 #[repr(align(128))]
-struct Shard(Mutex<Listings>);
-
-type Shards<'a> = SmallVec<[MutexGuard<'a, Listings>; 2]>;
-
-/// By the end of each mapping's host data.
-#[derive(Default)]
-struct Listings(BTreeMap<usize, Listing>);
-
-#[derive(Clone)]
-struct Listing {
-    start: usize,
-    base: usize,
-    mapping: Shared,
+struct Shard {
+    listings: Mutex<Listings<Pointer>>,
+    /// Spares the search for unmapped data a lock. Clang 22 asks for one with each pointer.
+    is_empty: AtomicBool,
 }
 
-impl Listing {
-    #[inline]
-    fn try_lock(&self) -> Attempt {
-        (self.mapping.try_lock_arc()).ok_or_else(|| self.mapping.clone())
-    }
-}
-
-impl Listings {
-    #[inline]
-    fn first_ending_after(&self, address: usize) -> Option<&Listing> {
-        let mut later = self.0.range((Excluded(address), Unbounded));
-        later.next().map(|(_, listing)| listing)
-    }
-
-    #[inline]
-    fn first_overlapping(&self, data: Span) -> Option<&Listing> {
-        (self.first_ending_after(data.start)).filter(|listing| listing.start < data.end())
-    }
-
-    /// The mapping that holds `pointer`, or else a neighbour whose extended range does.
-    #[inline]
-    fn matching(&self, pointer: usize) -> Option<&Listing> {
-        let next = self.first_ending_after(pointer);
-        next.filter(|next| next.start.min(next.base) <= pointer)
-            .or_else(|| {
-                let (_, previous) = self.0.range(..=pointer).next_back()?;
-                (previous.base >= pointer).then_some(previous)
-            })
+impl Default for Index {
+    fn default() -> Self {
+        let shard = |_| Shard {
+            listings: Mutex::new(Listings::new()),
+            is_empty: AtomicBool::new(true),
+        };
+        let shards = std::array::from_fn(shard);
+        Self { shards }
     }
 }
 
 impl Index {
-    /// The lowest mapping that overlaps `data`. Empty data is a pointer, for which OpenMP also
-    /// looks between each mapping and its base.
     #[inline]
-    pub fn find(&self, data: Span) -> Option<Attempt> {
-        if data.is_empty() {
-            let listings = self.shard_at(data.start).lock();
-            return listings.matching(data.start).map(Listing::try_lock);
+    pub fn search(&self, holder: Holder) -> Search<'_> {
+        Search {
+            index: self,
+            holder,
+            locked: None,
         }
-        self.search(data, data, &mut Shards::new())
     }
 
-    /// As `find` for data that is not empty, but if there is no mapping it lists a new one.
-    #[inline]
-    pub fn find_or_insert(
+    /// As `Search::find`, but it waits for the mapping. The thread must hold no other.
+    pub fn find_and_wait(&self, data: Span) -> Option<Taken> {
+        let mut backoff = Backoff::default();
+        loop {
+            let found = self.search(ANYBODY).find(data, 0)?;
+            match found {
+                Found::Taken(mapping) => return Some(mapping),
+                _ => backoff.pause(),
+            }
+        }
+    }
+
+    /// The same for `Search::find_or_insert`.
+    pub fn find_or_insert_and_wait(
         &self,
         data: Span,
         base: usize,
-        make: impl FnOnce() -> Mapping,
-    ) -> Attempt {
-        let mut shards = Shards::new();
-        if let Some(attempt) = self.search(data, extended_range(data, base), &mut shards) {
-            return attempt;
-        }
-        let (start, mapping) = (data.start, Arc::new(Mutex::new(make())));
-        let locked = mapping.lock_arc();
-        let listings = std::iter::repeat_n(
-            Listing {
-                start,
-                base,
-                mapping,
-            },
-            shards.len(),
-        );
-        for (shard, listing) in shards.iter_mut().zip(listings) {
-            shard.0.insert(data.end(), listing);
-        }
-        Ok(locked)
-    }
-
-    /// Looks for `data`. On a miss, `locked` is left with all shards of `range`.
-    #[inline]
-    fn search<'a>(&'a self, data: Span, range: Span, locked: &mut Shards<'a>) -> Option<Attempt> {
-        let shards = ShardSet::of(range);
-        // Large data is mostly present, and then one shard is enough to show that.
-        if !shards.0.is_power_of_two() {
-            let listings = self.shard_at(data.start).lock();
-            if let Some(listing) = listings.first_overlapping(Span::new(data.start, 1)) {
-                return Some(listing.try_lock());
-            }
-        }
-        shards.for_each(|shard| locked.push(self.shards[shard].0.lock()));
-        let overlaps = locked
-            .iter()
-            .filter_map(|shard| shard.first_overlapping(data));
-        overlaps
-            .min_by_key(|listing| listing.start)
-            .map(Listing::try_lock)
-    }
-
-    /// As `find`, but it waits for the mapping. The thread must hold no other.
-    pub fn find_and_wait(&self, data: Span) -> Option<Locked> {
+        make: impl Fn() -> Mapping,
+    ) -> Taken {
+        let mut backoff = Backoff::default();
         loop {
-            match self.find(data)? {
-                Ok(mapping) => return Some(mapping),
-                Err(busy) => wait_for(&busy),
+            let found = self.search(ANYBODY).find_or_insert(data, base, 0, &make);
+            match found {
+                Found::Taken(mapping) => return mapping,
+                _ => backoff.pause(),
             }
-        }
-    }
-
-    #[inline]
-    pub fn remove(&self, mapping: &Locked) {
-        for shard in ShardSet::of(extended_range(mapping.host, mapping.base)) {
-            self.shards[shard].0.lock().0.remove(&mapping.host.end());
         }
     }
 
@@ -160,22 +160,186 @@ impl Index {
     pub fn starts(&self) -> Vec<usize> {
         let mut starts = Vec::new();
         for shard in &self.shards {
-            starts.extend(shard.0.lock().0.values().map(|listing| listing.start));
+            starts.extend(shard.listings.lock().iter().map(|listing| listing.start));
         }
         starts.sort_unstable();
         starts.dedup();
         starts
     }
+}
+
+type Guard<'a> = MutexGuard<'a, Listings<Pointer>>;
+
+/// A run of operations on the index. The last shard that it used stays locked, since the next item
+/// mostly lies there too. So no other work may be done while it lasts.
+pub(super) struct Search<'a> {
+    index: &'a Index,
+    holder: Holder,
+    locked: Option<(usize, Guard<'a>)>,
+}
+
+impl<'a> Search<'a> {
+    /// The lowest mapping that overlaps `data`, to be kept in `slot`. Empty data is a pointer, for
+    /// which OpenMP also looks between each mapping and its base.
+    #[inline(always)]
+    pub fn find(&mut self, data: Span, slot: u32) -> Option<Found> {
+        let (holder, shard) = (self.holder, shard_of(data.start));
+        if !self.index.shards[shard].is_empty.load(Acquire) {
+            let listings = self.lock(shard);
+            let next = listings.first_ending_after(data.start);
+            let found = match data.is_empty() {
+                true => {
+                    (next.filter(|next| next.start.min(next.base) <= data.start)).or_else(|| {
+                        (listings.last_ending_by(data.start)).filter(|last| last.base >= data.start)
+                    })
+                }
+                false if is_in_one_stripe(data) => next.filter(|next| next.start < data.end()),
+                false => next.filter(|next| next.start <= data.start),
+            };
+            if let Some(listing) = found {
+                return Some(take(listing, holder, slot));
+            }
+        }
+        match data.is_empty() || is_in_one_stripe(data) {
+            true => None,
+            false => take_lowest(&self.lock_all(data), data, holder, slot),
+        }
+    }
+
+    /// As `find` for data that is not empty, but if there is no mapping it lists a new one.
+    #[inline]
+    pub fn find_or_insert(
+        &mut self,
+        data: Span,
+        base: usize,
+        slot: u32,
+        make: impl FnOnce() -> Mapping,
+    ) -> Found {
+        let (index, holder, range) = (self.index, self.holder, extended_range(data, base));
+        let shard = shard_of(data.start);
+        let next = self.lock(shard).first_ending_after(data.start);
+        let reach = if is_in_one_stripe(range) {
+            data.end()
+        } else {
+            data.start + 1
+        };
+        if let Some(listing) = next.filter(|next| next.start < reach) {
+            return take(listing, holder, slot);
+        }
+        let mut all = Vec::new();
+        if !is_in_one_stripe(range) {
+            all = self.lock_all(range);
+            if let Some(found) = take_lowest(&all, data, holder, slot) {
+                return found;
+            }
+        }
+        let entry = Pointer(NonNull::from(Box::leak(Box::new(Entry {
+            holder: AtomicUsize::new(holder),
+            slot: AtomicU32::new(slot),
+            mapping: UnsafeCell::new(make()),
+        }))));
+        let (start, end) = (data.start, data.end());
+        for (shard, listings) in self.locked.iter_mut().chain(&mut all) {
+            listings.insert(Listing {
+                start,
+                end,
+                base,
+                value: entry,
+            });
+            index.shards[*shard].is_empty.store(false, Release);
+        }
+        Found::Taken(Taken {
+            entry,
+            is_listed: true,
+        })
+    }
+
+    /// Unlists a mapping, which is then freed when it is dropped.
+    #[inline]
+    pub fn remove(&mut self, mapping: &mut Taken) {
+        let index = self.index;
+        if std::mem::take(&mut mapping.is_listed) {
+            for shard in ShardSet::of(extended_range(mapping.host, mapping.base)) {
+                let listings = self.lock(shard);
+                listings.remove(mapping.host.start);
+                (index.shards[shard].is_empty).store(listings.is_empty(), Release);
+            }
+        }
+    }
 
     #[inline]
-    fn shard_at(&self, address: usize) -> &Mutex<Listings> {
-        &self.shards[address / STRIPE_SIZE % SHARDS].0
+    fn lock(&mut self, shard: usize) -> &mut Listings<Pointer> {
+        if self
+            .locked
+            .as_ref()
+            .is_some_and(|(locked, _)| *locked != shard)
+        {
+            self.locked = None;
+        }
+        let lock = || (shard, self.index.shards[shard].listings.lock());
+        &mut self.locked.get_or_insert_with(lock).1
+    }
+
+    fn lock_all(&mut self, range: Span) -> Vec<(usize, Guard<'a>)> {
+        self.locked = None;
+        let lock = |shard: usize| (shard, self.index.shards[shard].listings.lock());
+        ShardSet::of(range).map(lock).collect()
     }
 }
 
-/// Waits until its holder lets go. The mapping may be gone by then, so it must be found anew.
-pub fn wait_for(busy: &Shared) {
-    drop(busy.lock());
+#[inline]
+fn take(listing: &Listing<Pointer>, holder: Holder, slot: u32) -> Found {
+    // SAFETY: the listing is borrowed from a locked shard, and an entry outlives its listings.
+    let entry = unsafe { listing.value.0.as_ref() };
+    if holder != ANYBODY && entry.holder.load(Relaxed) == holder {
+        return Found::Own(entry.slot.load(Relaxed));
+    }
+    if (entry
+        .holder
+        .compare_exchange(NOBODY, holder, Acquire, Relaxed))
+    .is_err()
+    {
+        return Found::Busy;
+    }
+    entry.slot.store(slot, Relaxed);
+    Found::Taken(Taken {
+        entry: listing.value,
+        is_listed: true,
+    })
+}
+
+fn take_lowest(shards: &[(usize, Guard)], data: Span, holder: Holder, slot: u32) -> Option<Found> {
+    let later = shards
+        .iter()
+        .filter_map(|(_, listings)| listings.first_ending_after(data.start));
+    let lowest = later.min_by_key(|listing| listing.start)?;
+    (lowest.start < data.end()).then(|| take(lowest, holder, slot))
+}
+
+/// Waits for a busy mapping: briefly at first, and longer if its holder is in a large copy.
+#[derive(Default)]
+pub struct Backoff(u32);
+
+impl Backoff {
+    #[cold]
+    pub fn pause(&mut self) {
+        self.0 = self.0.saturating_add(1);
+        match self.0 {
+            round @ ..6 => (0..1 << round).for_each(|_| std::hint::spin_loop()),
+            6..40 => std::thread::yield_now(),
+            _ => std::thread::sleep(Duration::from_micros(50)),
+        }
+    }
+}
+
+#[inline]
+fn shard_of(address: usize) -> usize {
+    address / STRIPE_SIZE % SHARDS
+}
+
+#[inline]
+fn is_in_one_stripe(range: Span) -> bool {
+    range.start / STRIPE_SIZE == (range.end() - 1) / STRIPE_SIZE
 }
 
 /// OpenMP's extended address range: the data, and all that lies between it and its base.
@@ -211,9 +375,9 @@ impl Iterator for ShardSet {
 mod tests {
     use super::*;
 
-    fn insert(index: &Index, data: Span, base: usize) -> Locked {
+    fn insert(index: &Index, data: Span, base: usize) -> Taken {
         let make = || Mapping::new(data, base, Default::default(), Default::default());
-        index.find_or_insert(data, base, make).ok().unwrap()
+        index.find_or_insert_and_wait(data, base, make)
     }
 
     fn found(index: &Index, data: Span) -> Option<Span> {
@@ -235,12 +399,12 @@ mod tests {
             let expected = overlaps.min_by_key(|span| span.start).copied();
             assert_eq!(found(&index, data), expected);
 
-            let mapping = insert(&index, data, data.start - random.usize(..2) * unit);
+            let mut mapping = insert(&index, data, data.start - random.usize(..2) * unit);
             assert_eq!(mapping.host, expected.unwrap_or(data));
             if expected.is_none() {
                 model.push(data);
             } else if random.bool() {
-                index.remove(&mapping);
+                index.search(ANYBODY).remove(&mut mapping);
                 model.retain(|&span| span != mapping.host);
             }
         }
@@ -273,6 +437,6 @@ mod tests {
     fn a_held_mapping_is_found_busy() {
         let (index, data) = (Index::default(), Span::new(4096, 8));
         let _held = insert(&index, data, data.start);
-        assert!(index.find(data).unwrap().is_err());
+        assert!(matches!(index.search(7).find(data, 0), Some(Found::Busy)));
     }
 }

@@ -1,32 +1,36 @@
 //! A construct's clauses as a flat list of simple items.
 //!
 //! Mappers are applied here, and the compiler's several ways to ask for a pointer to be set all
-//! become an `Attachment` between two items.
+//! become an `Attachment`.
 
 use std::ops::Deref;
 
 use anyhow::{Context, Result};
-use smallvec::SmallVec;
 
-use crate::compiler::{Clauses, Component, MapType};
+use super::claim::{Held, Slot};
+use crate::compiler::{Clauses, Component, MapType, Name};
 use crate::offload::Block;
 use crate::span::Span;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Purpose {
     /// `target`, whose one list serves both to enter and to exit.
+    #[default]
     Region,
     Enter,
     /// No pointer is read or attached, and no address is asked for.
     Exit,
 }
 
+/// It can be read again and again, and then allocates nothing.
+#[derive(Default)]
 pub struct List {
     purpose: Purpose,
-    pub(super) items: SmallVec<[Item; 8]>,
+    pub(super) items: Vec<Item>,
     pub(super) attachments: Vec<Attachment>,
     /// The storage of private items.
-    pub(super) private: Vec<(Block, Component)>,
+    pub(super) private: Vec<(Block, Name)>,
+    pub(super) room_for_claim: Vec<Held>,
 }
 
 pub(super) struct Item {
@@ -34,8 +38,9 @@ pub(super) struct Item {
     pub role: Role,
     /// Its index in the compiler's arrays, unless it is only a step towards such a component.
     index: Option<u32>,
-    /// Its mapping's place in the construct's claim.
-    pub slot: Option<usize>,
+    pub slot: Slot,
+    /// It has been copied back already, when its mapping had been entered so many times.
+    pub copied_at: Option<u32>,
     /// The base, which becomes a device address if the data is on the device.
     pub value: usize,
 }
@@ -51,14 +56,20 @@ pub(super) enum Role {
     Literal,
 }
 
-/// A pointer on the device that is to be set to the `value` of another item.
+/// A pointer on the device that is to lead to the device's copy of what it points to on the host.
 pub(super) struct Attachment {
     /// The pointer on the host, or a Fortran descriptor that starts with it.
     pub pointer: Span,
-    /// The item that the pointer lies in.
-    pub holder: usize,
-    pub pointee: usize,
+    /// Its value on the host.
+    pub value: usize,
+    /// The data that decides which mapping it points into.
+    pub pointee: Span,
+    pub name: Name,
     pub condition: Condition,
+    /// The private item that the pointer lies in, if it lies in one.
+    pub private: Option<u32>,
+    pub pointer_slot: Slot,
+    pub pointee_slot: Slot,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,27 +83,22 @@ pub(super) enum Condition {
 
 impl List {
     #[inline]
-    pub fn new(purpose: Purpose) -> Self {
-        Self {
-            purpose,
-            items: SmallVec::new(),
-            attachments: Vec::new(),
-            private: Vec::new(),
-        }
-    }
-
-    #[inline]
-    pub fn read(&mut self, clauses: &Clauses) -> Result<()> {
+    pub fn read(&mut self, purpose: Purpose, clauses: &Clauses) -> Result<()> {
+        self.purpose = purpose;
+        self.items.clear();
+        self.attachments.clear();
         for (index, component) in clauses.components().enumerate() {
-            let item = match clauses.apply_mapper(index, &component) {
-                None => self.add(component)?,
-                Some(parts) => self.add_mapped(component, parts)?,
-            };
-            if let Some(item) = item {
-                self.items[item].index = Some(index as u32);
+            match clauses.apply_mapper(index, &component) {
+                None => self.add(component, Some(index as u32))?,
+                Some(parts) => self.add_mapped(component, index as u32, parts)?,
             }
         }
         Ok(())
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty() && self.attachments.is_empty()
     }
 
     /// After entering: the values that the kernel takes.
@@ -121,132 +127,149 @@ impl List {
         items.filter_map(|item| Some((item.index?, item)))
     }
 
-    /// Adds the items for a component, and gives the one that stands for it.
-    #[inline]
-    fn add(&mut self, component: Component) -> Result<Option<usize>> {
+    #[inline(always)]
+    fn add(&mut self, component: Component, index: Option<u32>) -> Result<()> {
         let has = |bits| component.map_type.contains(bits);
         component.map_type.check()?;
-        Ok(if has(MapType::LITERAL | MapType::POINTER_AND_OBJECT) {
+        if has(MapType::LITERAL | MapType::POINTER_AND_OBJECT) {
             self.add_capture(component)?;
-            None
         } else if has(MapType::LITERAL) {
-            Some(self.push(Role::Literal, component))
+            self.push(Role::Literal, component, index);
         } else if has(MapType::ATTACH) {
-            self.add_attachment(component)
+            self.add_attachment(component, index);
         } else if has(MapType::PRIVATE) {
-            Some(self.push(Role::Private, component))
+            self.push(Role::Private, component, index);
         } else if has(MapType::POINTER_AND_OBJECT) {
-            Some(self.add_pointer_and_object(component))
+            self.add_pointer_and_object(component, index);
         } else {
-            Some(self.add_data(component))
-        })
+            self.add_data(component, index);
+        }
+        Ok(())
     }
 
     /// A pointer that a region uses, or that `use_device_ptr` names, takes no reference. At the
     /// end it might otherwise release a mapping that another thread has made meanwhile.
     #[inline]
-    fn add_data(&mut self, component: Component) -> usize {
+    fn add_data(&mut self, component: Component, index: Option<u32>) {
         let only_asks = component.data.is_empty()
             && (self.purpose == Purpose::Region || component.map_type.contains(MapType::RETURN));
-        self.push(if only_asks { Role::Lookup } else { Role::Map }, component)
+        self.push(
+            if only_asks { Role::Lookup } else { Role::Map },
+            component,
+            index,
+        );
     }
 
     /// The mapper's parts do the mapping, and the component itself only gives its address.
-    fn add_mapped(&mut self, whole: Component, parts: Vec<Component>) -> Result<Option<usize>> {
+    #[inline(never)]
+    fn add_mapped(&mut self, whole: Component, index: u32, parts: Vec<Component>) -> Result<()> {
         for part in parts {
-            self.add(part)?;
+            self.add(part, None)?;
         }
         let base = match whole.map_type.contains(MapType::POINTER_AND_OBJECT) {
             true => self.read_pointer(whole.base),
             false => whole.base,
         };
-        Ok(Some(self.push(Role::Lookup, Component { base, ..whole })))
+        self.push(Role::Lookup, Component { base, ..whole }, Some(index));
+        Ok(())
     }
 
     /// Maps a pointer and what it points to, and attaches them.
-    fn add_pointer_and_object(&mut self, component: Component) -> usize {
+    fn add_pointer_and_object(&mut self, component: Component, index: Option<u32>) {
         let pointer = Component {
             data: Span::of_pointer(component.base),
             map_type: component.map_type & (MapType::HOLD | MapType::CLOSE),
             ..component
         };
         let base = self.read_pointer(component.base);
-        let holder = self.push(Role::Map, pointer);
-        let pointee = self.add_data(Component { base, ..component });
-        self.attach(pointer.data, holder, pointee, Condition::Always);
-        pointee
+        let pointee = Component { base, ..component };
+        self.push(Role::Map, pointer, None);
+        self.add_data(pointee, index);
+        self.attach(pointer.data, pointee, Condition::Always, None);
     }
 
     /// Attaches a pointer, and maps neither end. With `PRIVATE` the pointer is a private copy.
-    fn add_attachment(&mut self, component: Component) -> Option<usize> {
-        if self.purpose == Purpose::Exit {
-            return None;
-        }
+    #[inline(always)]
+    fn add_attachment(&mut self, component: Component, index: Option<u32>) {
         let Component { base, map_type, .. } = component;
-        let pointer = Component {
-            data: Span::new(base, component.data.size),
-            map_type: map_type | MapType::TO,
-            ..component
-        };
+        let pointer = Span::new(base, component.data.size);
         let pointee = Component {
             base: self.read_pointer(base),
             data: Span::new(component.data.start, 0),
-            map_type: MapType::empty(),
             ..component
         };
-        let role = match map_type.contains(MapType::PRIVATE) {
-            true => Role::Private,
-            false => Role::Lookup,
-        };
-        let condition = match map_type.intersects(MapType::PRIVATE | MapType::ALWAYS) {
-            true => Condition::IfMapped,
-            false => Condition::IfNew,
-        };
-        let (holder, pointee) = (self.push(role, pointer), self.push(Role::Lookup, pointee));
-        self.attach(pointer.data, holder, pointee, condition);
-        Some(holder)
+        if map_type.contains(MapType::PRIVATE) {
+            let (data, map_type) = (pointer, map_type | MapType::TO);
+            let private = self.items.len() as u32;
+            self.push(
+                Role::Private,
+                Component {
+                    data,
+                    map_type,
+                    ..component
+                },
+                index,
+            );
+            self.attach(pointer, pointee, Condition::IfMapped, Some(private));
+        } else if map_type.contains(MapType::ALWAYS) {
+            self.attach(pointer, pointee, Condition::IfMapped, None);
+        } else {
+            self.attach(pointer, pointee, Condition::IfNew, None);
+        }
     }
 
     /// What a lambda captured by reference. The base is the reference's place in the closure.
     fn add_capture(&mut self, component: Component) -> Result<()> {
         let parent = component.map_type.parent().map(|parent| parent as u32);
         let is_closure = |item: &Item| item.index.is_some() && item.index == parent;
-        let holder = self.items.iter().rposition(is_closure);
-        let holder = holder.context("a lambda's capture belongs to no closure")?;
-        let captured = Component {
-            base: component.data.start,
-            map_type: MapType::empty(),
-            ..component
-        };
-        let pointee = self.push(Role::Lookup, captured);
-        let pointer = Span::of_pointer(component.base);
-        self.attach(pointer, holder, pointee, Condition::IfMapped);
+        let closure = self.items.iter().rposition(is_closure);
+        let closure = closure.context("a lambda's capture belongs to no closure")?;
+        let private = (self.items[closure].role == Role::Private).then_some(closure as u32);
+        let (pointer, base) = (Span::of_pointer(component.base), component.data.start);
+        self.attach(
+            pointer,
+            Component { base, ..component },
+            Condition::IfMapped,
+            private,
+        );
         Ok(())
     }
 
-    fn attach(&mut self, pointer: Span, holder: usize, pointee: usize, condition: Condition) {
+    #[inline(always)]
+    fn attach(
+        &mut self,
+        pointer: Span,
+        pointee: Component,
+        condition: Condition,
+        private: Option<u32>,
+    ) {
         if self.purpose != Purpose::Exit {
             self.attachments.push(Attachment {
                 pointer,
-                holder,
-                pointee,
+                value: pointee.base,
+                pointee: pointee.data,
+                name: pointee.name,
                 condition,
+                private,
+                pointer_slot: None,
+                pointee_slot: None,
             });
         }
     }
 
     #[inline]
-    fn push(&mut self, role: Role, component: Component) -> usize {
+    fn push(&mut self, role: Role, component: Component, index: Option<u32>) {
         self.items.push(Item {
             component,
             role,
-            index: None,
+            index,
             slot: None,
+            copied_at: None,
             value: component.base,
         });
-        self.items.len() - 1
     }
 
+    #[inline]
     fn read_pointer(&self, address: usize) -> usize {
         match self.purpose {
             Purpose::Exit => 0,
@@ -266,6 +289,7 @@ impl Item {
 impl Deref for Item {
     type Target = Component;
 
+    #[inline]
     fn deref(&self) -> &Component {
         &self.component
     }

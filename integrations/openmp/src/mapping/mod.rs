@@ -1,7 +1,7 @@
 //! A device's data environment: which host data has a copy there, and what constructs do to it.
 //!
 //! A construct first claims every mapping that it touches, and then allocates, copies and counts
-//! with only those locked. So threads wait for each other only over data that they share, and
+//! while it holds only those. So threads wait for each other only over data that they share, and
 //! none sees a mapping that is half made or half copied back.
 
 mod claim;
@@ -9,16 +9,17 @@ mod enter;
 mod exit;
 mod index;
 mod list;
+mod listings;
 mod table;
 mod update;
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Range};
 use std::fmt;
 
 use anyhow::{Result, bail};
 
 pub use enter::enter;
-pub use exit::exit;
+pub use exit::{copy_back_early, exit};
 pub use list::{List, Purpose};
 pub use table::Table;
 pub use update::update;
@@ -26,8 +27,8 @@ pub use update::update;
 use crate::compiler::{Component, MapType, Name, Site};
 use crate::library;
 use crate::offload::Block;
-use crate::queue::Queue;
-use crate::span::Span;
+use crate::queue::{Fence, Queue};
+use crate::span::{Rows, Span};
 
 /// Host data, and the storage on a device that corresponds to it.
 struct Mapping {
@@ -40,7 +41,17 @@ struct Mapping {
     /// References, in the order of `Counter`.
     counts: [usize; 2],
     /// The attached pointers in it: the host address of each, and its value on the device.
-    attached: BTreeMap<usize, usize>,
+    #[allow(
+        clippy::box_collection,
+        reason = "most mappings have none, and an empty tree is slow to drop"
+    )]
+    attached: Option<Box<BTreeMap<usize, usize>>>,
+    /// On a GPU: the end of the copies that filled it.
+    filled: Option<Fence>,
+    /// How often a construct has taken a reference.
+    entries: u32,
+    /// The program has been told its device address.
+    is_exposed: bool,
     origin: Origin,
 }
 
@@ -79,7 +90,10 @@ impl Mapping {
             device: 0,
             storage: Storage::Absent,
             counts: [0; 2],
-            attached: BTreeMap::new(),
+            attached: None,
+            filled: None,
+            entries: 0,
+            is_exposed: false,
             origin: Origin::new(name, site),
         }
     }
@@ -90,6 +104,10 @@ impl Mapping {
 
     fn is_referenced(&self) -> bool {
         self.counts != [0; 2] || self.is_permanent()
+    }
+
+    fn has_one_reference(&self) -> bool {
+        self.counts[0] + self.counts[1] == 1 && !self.is_permanent()
     }
 
     /// Whether it counts as the mapping of `item`, which it overlaps or matches. An implicit map
@@ -106,29 +124,35 @@ impl Mapping {
             .wrapping_add(address.wrapping_sub(self.host.start))
     }
 
-    /// The attached pointers that a copy of `data` would overwrite.
-    fn attached_in(&self, data: Span) -> impl Iterator<Item = (usize, usize)> {
-        let first = data.start.saturating_sub(size_of::<usize>() - 1);
-        (self.attached.range(first..data.end())).map(|(&pointer, &value)| (pointer, value))
+    /// Its part of `data`, and the attached pointers that a copy of that may overwrite.
+    #[inline]
+    fn part_of(&self, mut data: Rows) -> (Rows, Option<Range<'_, usize, usize>>) {
+        data.first = data.first.intersection(self.host);
+        let pointers = self.attached.as_ref().map(|attached| {
+            let extent = data.extent();
+            attached.range(extent.start.saturating_sub(size_of::<usize>() - 1)..extent.end())
+        });
+        (data, pointers)
     }
 
     /// Copies its part of `data`. Attached pointers keep their device values.
     #[inline]
-    fn copy_to_device(&self, queue: &Queue, data: Span, name: Name) -> Result<()> {
-        let data = data.intersection(self.host);
-        queue.copy_to_device(self.translate(data.start), data, name)?;
-        for (pointer, value) in self.attached_in(data) {
-            queue.write_pointer(self.translate(pointer), value, name)?;
-        }
-        Ok(())
+    fn copy_to_device(&self, queue: &mut Queue, data: Rows, name: Name) -> Result<()> {
+        let (data, pointers) = self.part_of(data);
+        queue.copy_to_device(self.translate(data.first.start), data, name)?;
+        pointers.map_or(Ok(()), |mut pointers| {
+            pointers
+                .try_for_each(|(&at, &value)| queue.write_pointer(self.translate(at), value, name))
+        })
     }
 
     /// Copies its part of `data`. Attached pointers keep their host values.
     #[inline]
-    fn copy_to_host(&self, queue: &Queue, data: Span, name: Name) -> Result<()> {
-        let data = data.intersection(self.host);
-        let pointers = self.attached_in(data).map(|(pointer, _)| pointer);
-        queue.copy_to_host(data, self.translate(data.start), pointers, name)
+    fn copy_to_host(&self, queue: &mut Queue, data: Rows, name: Name) -> Result<()> {
+        let (data, pointers) = self.part_of(data);
+        let kept = pointers.map(|pointers| Vec::from_iter(pointers.map(|(&at, _)| at)));
+        let kept = kept.as_deref().unwrap_or_default();
+        queue.copy_to_host(data, self.translate(data.first.start), kept, name)
     }
 }
 

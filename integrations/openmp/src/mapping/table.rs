@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::index::{self, Index, Locked};
+use super::index::{ANYBODY, Index, Taken};
 use super::{Counter, Mapping, Storage};
 use crate::compiler::{Name, Site};
 use crate::info;
@@ -14,9 +14,14 @@ pub struct Table {
 }
 
 impl Table {
-    /// The device address of a byte, if that is mapped.
-    pub fn translate(&self, address: usize) -> Option<usize> {
-        let mapping = self.index.find_and_wait(Span::new(address, 1))?;
+    pub fn is_mapped(&self, address: usize) -> bool {
+        self.index.find_and_wait(Span::new(address, 1)).is_some()
+    }
+
+    /// The device address of a byte, if that is mapped, for the program to use as it likes.
+    pub fn expose(&self, address: usize) -> Option<usize> {
+        let mut mapping = self.index.find_and_wait(Span::new(address, 1))?;
+        mapping.is_exposed = true;
         Some(mapping.translate(address))
     }
 
@@ -27,7 +32,7 @@ impl Table {
 
     pub fn undeclare(&self, host: Span) {
         if let Some(mapping) = self.index.find_and_wait(host) {
-            self.index.remove(&mapping);
+            self.remove(mapping);
         }
     }
 
@@ -42,8 +47,8 @@ impl Table {
         }
     }
 
-    /// Undoes `associate`.
-    pub fn disassociate(&self, start: usize) -> Result<()> {
+    /// Undoes `associate`, and gives what that was given.
+    pub fn disassociate(&self, start: usize) -> Result<(Span, usize)> {
         let mapping = self.index.find_and_wait(Span::new(start, 1));
         let mapping = mapping.with_context(|| format!("{start:#x} is not mapped"))?;
         ensure!(
@@ -56,13 +61,14 @@ impl Table {
             "{start:#x} was not given to omp_target_associate_ptr, and lies in {}",
             *mapping
         );
-        self.index.remove(&mapping);
-        Ok(())
+        let ends = (mapping.host, mapping.device);
+        self.remove(mapping);
+        Ok(ends)
     }
 
     /// Removes every mapping, and frees its storage.
     pub fn clear(&self) {
-        self.each().for_each(|mapping| self.index.remove(&mapping));
+        self.each().for_each(|mapping| self.remove(mapping));
     }
 
     pub fn print(&self, device: i32, site: Site) {
@@ -72,27 +78,20 @@ impl Table {
         info::print(device, format_args!("mappings{site}:{rows}"));
     }
 
-    /// Each mapping in turn, locked.
-    fn each(&self) -> impl Iterator<Item = Locked> {
+    fn remove(&self, mut mapping: Taken) {
+        self.index.search(ANYBODY).remove(&mut mapping);
+    }
+
+    /// Each mapping in turn.
+    fn each(&self) -> impl Iterator<Item = Taken> {
         let starts = self.index.starts().into_iter();
         starts.filter_map(|start| self.index.find_and_wait(Span::new(start, 1)))
     }
 
     /// Adds a permanent mapping, or gives the one that is in its way.
-    fn insert(
-        &self,
-        host: Span,
-        device: usize,
-        storage: Storage,
-        name: Name,
-    ) -> Result<(), Locked> {
+    fn insert(&self, host: Span, device: usize, storage: Storage, name: Name) -> Result<(), Taken> {
         let make = || Mapping::new(host, host.start, name, Site::default());
-        let mut mapping = loop {
-            match self.index.find_or_insert(host, host.start, make) {
-                Ok(mapping) => break mapping,
-                Err(busy) => index::wait_for(&busy),
-            }
-        };
+        let mut mapping = self.index.find_or_insert_and_wait(host, host.start, make);
         if mapping.is_referenced() {
             return Err(mapping);
         }

@@ -1,27 +1,77 @@
 //! Device images, and the tables that name their kernels and variables.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
+use std::fmt;
 
 use anyhow::Result;
 
-use super::{fetch, ffi, text};
+use super::{DeviceInfo, fetch, ffi, find, text};
 
 /// What an image was compiled for.
 pub struct Target {
     pub triple: String,
     pub arch: String,
+    is_bitcode: bool,
+}
+
+impl Target {
+    /// The backend that runs such images, if any does.
+    pub fn backend(&self) -> Option<&'static str> {
+        match self.triple.split('-').next() {
+            _ if self.is_bitcode => None,
+            Some("nvptx64") => Some("cuda"),
+            Some("amdgcn") => Some("hip"),
+            Some(std::env::consts::ARCH) => Some("host"),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(if self.arch.is_empty() {
+            &self.triple
+        } else {
+            &self.arch
+        })?;
+        out.write_str(if self.is_bitcode {
+            ", which is bitcode,"
+        } else {
+            ""
+        })
+    }
+}
+
+fn with_binary<T>(image: &[u8], work: impl FnOnce(ffi::handle_t) -> Result<T>) -> Result<T> {
+    // SAFETY: the bytes outlive the binary, which is destroyed below.
+    let binary = fetch(|out| unsafe { ffi::binary_parse(image.as_ptr(), image.len(), out) })?;
+    let result = work(binary);
+    ffi::binary_destroy(binary);
+    result
 }
 
 pub fn target_of(image: &[u8]) -> Result<Target> {
-    // SAFETY: the bytes outlive the binary, which is destroyed below.
-    let binary = fetch(|out| unsafe { ffi::binary_parse(image.as_ptr(), image.len(), out) })?;
-    // SAFETY: the strings are valid until then.
-    let target = fetch(|out| ffi::binary_image_info(binary, 0, out)).map(|info| unsafe {
-        let (triple, arch) = (text(info.triple), text(info.arch));
-        Target { triple, arch }
-    });
-    ffi::binary_destroy(binary);
-    target
+    with_binary(image, |binary| {
+        let info = fetch(|out| ffi::binary_image_info(binary, 0, out))?;
+        // SAFETY: the strings last as long as the binary.
+        let [triple, arch] = [info.triple, info.arch].map(|string| unsafe { text(string) });
+        let is_bitcode = info.kind == ffi::OFFLOAD_IMAGE_BITCODE;
+        Ok(Target {
+            triple,
+            arch,
+            is_bitcode,
+        })
+    })
+}
+
+pub fn runs_on(image: &[u8], device: &DeviceInfo) -> Result<bool> {
+    let (triple, arch) = (CString::new(&*device.triple)?, CString::new(&*device.arch)?);
+    with_binary(image, |binary| {
+        // SAFETY: both are C strings.
+        let index =
+            find(|out| unsafe { ffi::binary_select(binary, triple.as_ptr(), arch.as_ptr(), out) })?;
+        Ok(index.is_some())
+    })
 }
 
 pub struct Entry<'a> {

@@ -1,11 +1,12 @@
-//! Devices, with their memory and streams.
+//! Devices, and their memory.
 
+use std::ffi::CString;
 use std::mem::ManuallyDrop;
 use std::ptr;
 
 use anyhow::Result;
 
-use super::{check, fetch, ffi, text};
+use super::{Stream, check, fetch, ffi, find, text};
 use crate::span::Span;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,9 +16,34 @@ pub struct DeviceInfo {
     pub backend: String,
     pub name: String,
     pub triple: String,
+    pub arch: String,
+    /// Its number in records.
+    pub number: i32,
     pub ordinal: u32,
     pub total_memory: u64,
     pub compute_units: u32,
+    pub warp_size: u32,
+    pub max_blocks: u32,
+    pub max_threads_per_block: u32,
+}
+
+/// `OFFLOAD_PROPERTY_*`.
+#[derive(Clone, Copy)]
+pub enum Property {
+    TimerRate = 4,
+    ThreadsPerUnit = 5,
+    StackLimit = 6,
+    HeapLimit = 7,
+    IsCurrent = 8,
+}
+
+/// Whose queued work may still touch a block that is freed.
+#[derive(Clone, Copy)]
+pub enum Users<'a> {
+    Stream(&'a Stream),
+    OurStreams,
+    /// Those that the program has made with the driver too.
+    AnyStream,
 }
 
 /// `OFFLOAD_MEMORY_*`.
@@ -36,20 +62,56 @@ pub enum Direction {
     OnDevice = 3,
 }
 
-/// Starts the library for good, and lists the host backend's devices. There are `count` of them,
-/// unless the user or an earlier start chose otherwise.
-pub fn host_devices(count: usize) -> Result<Vec<(Device, DeviceInfo)>> {
-    check(ffi::offload_runtime_set_host_devices(count))?;
-    check(ffi::offload_runtime_start())?;
+/// Unless the user or an earlier start chooses otherwise.
+pub fn set_host_devices(count: usize) -> Result<()> {
+    check(ffi::offload_runtime_set_host_devices(count))
+}
+
+/// Starts it for good. One that this build of the library lacks simply has no device.
+pub fn start_backend(name: &str) -> Result<()> {
+    let name = CString::new(name)?;
+    // SAFETY: it is a C string.
+    find(|(): &mut ()| unsafe { ffi::offload_runtime_start_backends(name.as_ptr()) }).map(drop)
+}
+
+/// The processors of a backend's devices, or why it has none.
+pub fn describe_backend(name: &str) -> String {
+    let own = devices().unwrap_or_default().into_iter();
+    let own = own.filter(|(_, info)| info.backend == name);
+    let mut processors = Vec::from_iter(own.map(|(_, info)| info.arch));
+    processors.dedup();
+    if !processors.is_empty() {
+        return format!("{name} has {}", processors.join(" and "));
+    }
+    let backends = (0..).map_while(|index| fetch(|out| ffi::offload_backend_info(index, out)).ok());
+    // SAFETY: the strings last until the last stop, which never comes.
+    let mut reasons = backends.map(|info| unsafe { [text(info.name), text(info.reason)] });
+    let reason = reasons
+        .find(|[other, _]| other == name)
+        .map(|[_, reason]| reason);
+    format!(
+        "{name}: {}",
+        reason
+            .as_deref()
+            .unwrap_or("not in this build of the library")
+    )
+}
+
+/// Whether an address lies in pinned or managed memory.
+pub fn is_reached_by_devices(address: usize) -> bool {
+    let info = fetch(|out| ffi::offload_memory_find(address, out));
+    info.is_ok_and(|info| info.kind != MemoryKind::Device as u32)
+}
+
+/// Those of the backends that have been started, the best first.
+pub fn devices() -> Result<Vec<(Device, DeviceInfo)>> {
     // SAFETY: with no capacity, no device is written.
     let count = fetch(|out| unsafe { ffi::offload_device_list(ptr::null_mut(), 0, out) })?;
     let mut handles = vec![0; count];
     // SAFETY: the vector has that many places.
     fetch(|out| unsafe { ffi::offload_device_list(handles.as_mut_ptr(), count, out) })?;
     let described = (handles.into_iter().map(Device)).map(|device| Ok((device, device.info()?)));
-    let mut devices = described.collect::<Result<Vec<_>>>()?;
-    devices.retain(|(_, info)| info.backend == "host");
-    Ok(devices)
+    described.collect()
 }
 
 impl Device {
@@ -61,12 +123,17 @@ impl Device {
     fn info(self) -> Result<DeviceInfo> {
         let info = fetch(|out| ffi::offload_device_info(self.0, out))?;
         // SAFETY: the strings last as long as the device.
-        let [backend, name, triple] =
-            [info.backend, info.name, info.triple].map(|string| unsafe { text(string) });
+        let [backend, name, triple, arch] =
+            [info.backend, info.name, info.triple, info.arch].map(|string| unsafe { text(string) });
         Ok(DeviceInfo {
             backend,
             name,
             triple,
+            arch,
+            number: info.number,
+            warp_size: info.warp_size,
+            max_blocks: info.max_grid[0],
+            max_threads_per_block: info.max_threads_per_block,
             ordinal: info.ordinal,
             total_memory: info.total_memory,
             compute_units: info.compute_units,
@@ -93,9 +160,14 @@ impl Device {
     ///
     /// The block is not used again.
     #[inline]
-    pub unsafe fn free(self, block: usize) -> Result<()> {
+    pub unsafe fn free(self, block: usize, users: Users) -> Result<()> {
+        let stream = match users {
+            Users::Stream(stream) => stream.handle(),
+            Users::OurStreams => 0,
+            Users::AnyStream => ffi::OFFLOAD_ANY_STREAM,
+        };
         // SAFETY: passed on to the caller.
-        check(unsafe { ffi::offload_memory_free(self.0, block, 0) })
+        check(unsafe { ffi::offload_memory_free(self.0, block, stream) })
     }
 
     /// Copies, and waits for that.
@@ -117,10 +189,33 @@ impl Device {
         check(ffi::offload_memory_trim(self.0, 0))
     }
 
-    pub fn stream(self) -> Result<Stream> {
-        let pool = fetch(|out| ffi::offload_device_pools(self.0, Some(out), None))?;
-        let handle = fetch(|out| ffi::pool_acquire(pool, out))?;
-        Ok(Stream { pool, handle })
+    /// # Safety
+    ///
+    /// The memory stays until it is unpinned.
+    pub unsafe fn pin(self, host: Span) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        check(unsafe { ffi::offload_memory_pin(self.0, host.start, host.size) })
+    }
+
+    pub fn unpin(self, start: usize) -> Result<()> {
+        check(ffi::offload_memory_unpin(self.0, start))
+    }
+
+    /// The driver's own handle.
+    pub fn native(self) -> Result<usize> {
+        fetch(|out| ffi::offload_device_native(self.0, out))
+    }
+
+    pub fn property(self, property: Property) -> Result<u64> {
+        fetch(|out| ffi::offload_device_property(self.0, property as u32, out))
+    }
+
+    pub fn set_property(self, property: Property, value: u64) -> Result<()> {
+        check(ffi::offload_device_set_property(
+            self.0,
+            property as u32,
+            value,
+        ))
     }
 }
 
@@ -141,56 +236,15 @@ impl Block {
     }
 
     #[inline]
-    pub fn free(self) -> Result<()> {
+    pub fn free(self, users: Users) -> Result<()> {
         // SAFETY: the block is given up.
-        unsafe { self.device.free(self.into_address()) }
+        unsafe { self.device.free(self.into_address(), users) }
     }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
         // SAFETY: the block is given up.
-        let _ = unsafe { self.device.free(self.address) };
-    }
-}
-
-/// A stream from a device's pool, to which it goes back.
-pub struct Stream {
-    pool: ffi::handle_t,
-    handle: ffi::handle_t,
-}
-
-impl Stream {
-    /// The `offload_stream_t`.
-    pub fn handle(&self) -> usize {
-        self.handle
-    }
-
-    /// # Safety
-    ///
-    /// `to` is on this stream's device and `from` on `source`, until the copy is over.
-    pub unsafe fn copy_peer(&self, to: usize, source: Device, from: Span) -> Result<()> {
-        // SAFETY: passed on to the caller.
-        check(unsafe {
-            ffi::offload_memory_copy_peer(self.handle, to, source.0, from.start, from.size)
-        })
-    }
-
-    /// # Safety
-    ///
-    /// `to` is on this stream's device, until the fill is over.
-    pub unsafe fn fill(&self, to: Span, byte: u8) -> Result<()> {
-        // SAFETY: passed on to the caller.
-        check(unsafe { ffi::offload_memory_fill(self.handle, to.start, to.size, &byte, 1) })
-    }
-
-    pub fn synchronize(&self) -> Result<()> {
-        check(ffi::offload_stream_synchronize(self.handle))
-    }
-}
-
-impl Drop for Stream {
-    fn drop(&mut self) {
-        ffi::pool_release(self.pool, self.handle);
+        let _ = unsafe { self.device.free(self.address, Users::OurStreams) };
     }
 }

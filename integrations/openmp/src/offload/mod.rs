@@ -4,14 +4,17 @@ pub mod binary;
 mod device;
 mod ffi;
 mod module;
+pub mod profiler;
+mod stream;
 
 use std::ffi::{CStr, c_char};
 use std::fmt;
 
 use anyhow::Result;
 
-pub use device::{Block, Device, DeviceInfo, Direction, MemoryKind, Stream, host_devices};
-pub use module::{Kernel, Module};
+pub use device::*;
+pub use module::{Geometry, Kernel, Module};
+pub use stream::{Event, Stream};
 
 /// A call that the library refused.
 #[derive(Debug)]
@@ -30,8 +33,24 @@ impl fmt::Display for Error {
 
 /// Whether the cause is that this process is a fork of the one that opened the device.
 pub fn is_from_fork(error: &anyhow::Error) -> bool {
-    let error = error.downcast_ref::<Error>();
-    error.is_some_and(|error| error.status == ffi::OFFLOAD_ERROR_FORKED)
+    has_status(error, ffi::OFFLOAD_ERROR_FORKED)
+}
+
+pub fn is_fault(error: &anyhow::Error) -> bool {
+    has_status(error, ffi::OFFLOAD_ERROR_DEVICE_LOST)
+}
+
+fn has_status(error: &anyhow::Error, status: ffi::offload_status_t) -> bool {
+    (error.downcast_ref::<Error>()).is_some_and(|error| error.status == status)
+}
+
+/// As `fetch`, where it is no error that there is no such thing.
+fn find<T: Default>(call: impl FnOnce(&mut T) -> ffi::offload_status_t) -> Result<Option<T>> {
+    let mut result = T::default();
+    match call(&mut result) {
+        ffi::OFFLOAD_ERROR_NOT_FOUND => Ok(None),
+        status => check(status).map(|()| Some(result)),
+    }
 }
 
 #[inline]

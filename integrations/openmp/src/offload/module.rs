@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use anyhow::Result;
 
-use super::{Device, check, fetch, ffi};
+use super::{Device, Stream, check, fetch, ffi, find};
 use crate::span::Span;
 
 #[derive(Clone, Copy)]
@@ -12,6 +12,13 @@ pub struct Module(ffi::handle_t);
 
 #[derive(Clone, Copy)]
 pub struct Kernel(ffi::handle_t);
+
+/// A side of 0 counts as 1.
+pub struct Geometry {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_memory: u32,
+}
 
 impl Module {
     /// # Safety
@@ -27,22 +34,48 @@ impl Module {
         check(ffi::offload_module_unload(self.0))
     }
 
-    pub fn kernel(self, name: &CStr) -> Result<Kernel> {
+    pub fn kernel(self, name: &CStr) -> Result<Option<Kernel>> {
         // SAFETY: the name is a C string.
-        fetch(|out| unsafe { ffi::offload_module_kernel(self.0, name.as_ptr(), out) }).map(Kernel)
+        let kernel = find(|out| unsafe { ffi::offload_module_kernel(self.0, name.as_ptr(), out) })?;
+        Ok(kernel.map(Kernel))
     }
 
     /// Where a variable lies on the device.
-    pub fn global(self, name: &CStr) -> Result<Span> {
+    pub fn global(self, name: &CStr) -> Result<Option<Span>> {
         let (name, mut size) = (name.as_ptr(), 0);
         // SAFETY: the name is a C string.
         let start =
-            fetch(|out| unsafe { ffi::offload_module_global(self.0, name, out, Some(&mut size)) })?;
-        Ok(Span::new(start, size))
+            find(|out| unsafe { ffi::offload_module_global(self.0, name, out, Some(&mut size)) })?;
+        Ok(start.map(|start| Span::new(start, size)))
     }
 }
 
 impl Kernel {
+    pub fn max_threads(self) -> Result<u32> {
+        Ok(fetch(|out| ffi::offload_kernel_info(self.0, out))?.max_threads_per_block)
+    }
+
+    /// # Safety
+    ///
+    /// `arguments` point to the values that the kernel takes.
+    pub unsafe fn launch(
+        self,
+        stream: &Stream,
+        geometry: &Geometry,
+        arguments: &[*const usize],
+    ) -> Result<()> {
+        let launch = ffi::offload_launch_t {
+            grid: geometry.grid,
+            block: geometry.block,
+            shared_memory: geometry.shared_memory as usize,
+            arguments: arguments.as_ptr(),
+            argument_count: arguments.len() as u32,
+            ..Default::default()
+        };
+        // SAFETY: passed on to the caller.
+        check(unsafe { ffi::offload_kernel_launch(stream.handle(), self.0, &launch) })
+    }
+
     /// Runs it as one thread, and waits for it.
     ///
     /// # Safety

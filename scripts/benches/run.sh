@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# One binary from clang 22 on our OpenMP runtime and on LLVM 22's, on the host's devices and on a
+# CUDA driver that does nothing.
+set -euo pipefail
+# shellcheck source=scripts/lib/benches.sh
+source "$(dirname "$0")/../lib/benches.sh"
+# shellcheck source=scripts/lib/gpu_programs.sh
+source "$root/scripts/lib/gpu_programs.sh"
+
+stock=$(openmp_libraries 22) || { skip "offload run: no clang-22" && exit; }
+with_ours=$build/lib/offload/omptarget:$stock built=$build/openmp
+program=$built/runtime
+mkdir -p "$built"
+compile_openmp 22 "$root/integrations/benches/runtime.c" -o "$program"
+export OMP_TARGET_OFFLOAD=mandatory
+
+# row TITLE TARGET WORK [time|memory]   With the last, it is of the whole process.
+row() {
+  local command=(${4:+./process_cost "$4"} "$program" "$3")
+  compare "$1 / LLVM 22" "$2" env LD_LIBRARY_PATH="$with_ours" "${command[@]}" \
+    -- env LD_LIBRARY_PATH="$stock" "${command[@]}"
+}
+
+row "run: empty region" 8 empty
+row "run: three arrays of 1 KiB" 5 arrays
+row "run: the same, already present" 5 present
+row "run: two threads, each on its own data" 5 threads
+row "run: a chain of nowait regions" 1.2 nowait
+row "run: a region among 100,000 mappings" 3 crowded
+row "run: a process with one region, time" 6 once time
+unit=MB row "run: the same, peak memory" 8 once memory
+row "run: a solver with 20,000 regions, whole run" 1.5 solver time
+row "run: a region that copies 64 MiB" 1 large
+
+need_gpu_compilers || { skip "regions on the no-op driver: no compilers for GPUs" && exit; }
+program=$built/runtime-sm_80 with_ours=$PWD/noop:$with_ours stock=$PWD/noop:$stock
+compile_for_gpu 22 sm_80 "$root/integrations/benches/runtime.c" -o "$program"
+NOOP_DRIVER=1 row "run, no-op driver: three arrays of 1 MiB" 3 mebibyte
