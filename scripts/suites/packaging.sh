@@ -28,6 +28,22 @@ PATH=/usr/bin:/bin with_pkg_config "$work/moved" --static
 ls moved/{include/offload.{h,hpp},lib/liboffload{.a,.so,_ompt.so},share/man/man1/offload.1} \
   moved/{lib/cmake/Offload/OffloadLibomptarget.cmake,share/bash-completion/completions/offload} \
   >/dev/null
+if install_packages clang-22 clang-tools-22 libomp-22-dev liboffload-22-dev; then
+  mkdir openmp && cp "$root/examples-c/openmp.c" openmp
+  cat >openmp/CMakeLists.txt <<'PROJECT'
+cmake_minimum_required(VERSION 3.20)
+project(Pi LANGUAGES C)
+find_package(Offload REQUIRED)
+add_executable(pi openmp.c)
+target_link_libraries(pi PRIVATE Offload::omptarget)
+PROJECT
+  quietly cmake -S openmp -B openmp/build -DCMAKE_PREFIX_PATH="$work/moved" -DCMAKE_C_COMPILER=clang-22 \
+    -DCMAKE_C_FLAGS="-fopenmp -fopenmp-targets=x86_64-pc-linux-gnu"
+  quietly cmake --build openmp/build
+  prints "offload: device 0: launching" sh -c 'LIBOMPTARGET_INFO=16 openmp/build/pi 2>&1'
+else
+  skip "Offload::omptarget: no clang-22"
+fi
 if grep -rlI -e "$root" -e /opt/offload moved; then
   say "those installed files hold a path"
   exit 1
