@@ -32,6 +32,14 @@ compile_tool() {
   cc -shared -fPIC -Wall -Wextra -Werror -D_GNU_SOURCE -idirafter "$(openmp_headers 22)" "$1" -o "$2"
 }
 
+# work_in_ranges TRACE   Prints each operation's category, range, function, line, variable and file.
+work_in_ranges() {
+  jq -r '(.traceEvents | map(select(.cat == "range") | {key: "\(.args.id)", value: .name})
+    | from_entries) as $ranges | .traceEvents[] | select(.args.range)
+    | [.cat, $ranges["\(.args.range)"], .args.function, .args.line, .args.variable, .args.file]
+    | join(",")' "$1"
+}
+
 # test_failing_calls RESULT [NAME=VALUE...] PROGRAM   Fails each of its calls of the library in turn.
 # It either ends with our error, or goes on to print that result.
 test_failing_calls() {

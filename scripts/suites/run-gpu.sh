@@ -75,7 +75,7 @@ compare_with_stock() {
 }
 
 test_backend() {
-  local version expected
+  local version expected trace=$programs/trace.json
   for version in 19 22; do
     simulate "$version" "$1" mapping
     simulate "$version" "$1" kernels SIM_PCIE_ATOMICS=0
@@ -101,10 +101,15 @@ test_backend() {
   expect_same "the times of profilers and of OMPT" "$(spans 'profiler (kernel|to-)')" \
     "$(comm -12 <(spans 'profiler (kernel|to-)') <(spans 'record (kernel|to-)'))"
   expect 1 '^finalized with 0 buffers out$'
-  # A nowait region's copies back are made after its thread has left it, and are still its own.
   output=$(grep -F -f <(lines '^record begin ' | grep -o 'region=[0-9]*' | sed 's/$/ /') <<<"$output")
   expect 28 '^record kernel '
   expect 16 '^record to-host size=8 '
+
+  # A nowait region's copy back is made after its thread has left it, and is still its own.
+  try "simulated $1: a trace" OFFLOAD_PROFILER= "$offload" run -q --trace "$trace" -- "$programs/kernels-22-$1"
+  output=$(work_in_ranges "$trace")
+  expect 12 '^kernel,target nowait,'
+  expect 24 '^transfer,target nowait,'
 }
 
 spans() { lines "^$1" | grep -o 'span=[0-9-]*' | sort; }
@@ -170,6 +175,7 @@ test_the_simulators_rules() {
 
 build_with_simulator
 cmake --install "$build" --prefix "$build/prefix" >/dev/null
+install_packages jq
 need_gpu_compilers || { skip "OpenMP on simulated GPUs: no compilers for them" && exit; }
 compile_programs
 build_profilers

@@ -150,10 +150,7 @@ test_tools() {
 test_trace() {
   local trace=$built/run.json
   try "a trace has regions, lines and variables" "$offload" run -q --trace "$trace" -- "$programs/counted"
-  output=$(jq -r '(.traceEvents | map(select(.cat == "range") | {key: "\(.args.id)", value: .name})
-      | from_entries) as $ranges | .traceEvents[] | select(.args.range)
-      | [.cat, $ranges["\(.args.range)"], .args.function, .args.line, .args.variable, .args.file]
-      | join(",")' "$trace")
+  output=$(work_in_ranges "$trace")
   expect 4 '^kernel,target nowait,without_waiting,35,,.*counted.c$'
   expect 4 '^[a-z]+,target,once,11,lane\[0:COUNT\],.*counted.c$'
   expect 60 .

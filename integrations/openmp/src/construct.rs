@@ -14,7 +14,7 @@ use crate::info::{self, Topic, info};
 use crate::mapping::{self, List, Purpose};
 use crate::offload::profiler;
 use crate::queue::Queue;
-use crate::{libomp, library, runtime};
+use crate::{libomp, library, ompt, runtime};
 
 /// In the order of OMPT's numbers.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -121,7 +121,8 @@ impl Construct {
         let Some(device) = device.unwrap_or_else(|error| self.fail(error)) else {
             return false;
         };
-        let may_move = self.is_nowait && device.gpu.is_some();
+        // OMPT tools expect a construct to end on the thread that it began on.
+        let may_move = self.is_nowait && device.gpu.is_some() && !ompt::has_tool();
         let annotation =
             profiler::is_anybody_listening().then(|| self.annotation(device, teams, may_move));
         let mut running = Running {

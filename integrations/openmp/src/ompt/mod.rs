@@ -1,5 +1,5 @@
 //! OMPT, as a profiler: it turns the library's records into a tool's callbacks and trace records.
-//! The rest of the runtime only connects it, and ends its devices.
+//! The rest of the runtime only connects it, asks whether it is there, and ends its devices.
 
 mod abi;
 mod devices;
@@ -24,6 +24,10 @@ static IS_FINALIZED: AtomicBool = AtomicBool::new(false);
 /// The tool's callbacks, while there is a tool.
 fn tool() -> Option<&'static Functions> {
     FUNCTIONS.get().filter(|_| !IS_FINALIZED.load(Relaxed))
+}
+
+pub fn has_tool() -> bool {
+    tool().is_some()
 }
 
 /// Starts libomp's tool, if it has one. This must wait for the first use of a device, since a tool
