@@ -17,7 +17,8 @@ git cat-file -e "$release^{commit}" 2>/dev/null ||
 if [[ ! -x $tool/bin/cargo-semver-checks ]]; then
   say "building cargo-semver-checks $version"
   # Unoptimised, since that saves far more in the build than it costs in a run.
-  quietly cargo install --locked --debug --root "$tool" "cargo-semver-checks@$version" ||
+  quietly cargo install --locked --debug --config 'profile.dev.package."*".opt-level=0' \
+    --root "$tool" "cargo-semver-checks@$version" ||
     { skip "the Rust API's history: no cargo-semver-checks" && exit; }
 fi
 
