@@ -16,8 +16,8 @@ test_the_manual_shows_what_the_commands_print() {
 }
 
 test_our_runtime_gives_the_same_findings() {
-  local keys='.findings | map(select(.kind != "idle_device")) | group_by(.kind)
-    | map([.[0].kind, (map(.count) | add), (map(.bytes) | add)])'
+  local keys='.findings | map(select(.kind != "idle_device"))
+    | map([.kind, .count, .bytes, .location, .variable]) | sort'
   for program in slow mended; do
     offload trace -q --hash -o theirs.json -- "$OPENMP_PROGRAMS/$program"
     offload run -q --hash --trace ours.json -- "$OPENMP_PROGRAMS/$program"
