@@ -66,11 +66,11 @@ function(_offload_add_plugins)
   get_target_property(library Offload::offload LOCATION)
   get_target_property(headers Offload::offload INTERFACE_INCLUDE_DIRECTORIES)
   get_filename_component(libraries "${library}" DIRECTORY)
-  set_property(TARGET omptarget APPEND PROPERTY LINK_LIBRARIES "${library}" ${CMAKE_DL_LIBS})
+  set_property(TARGET omptarget APPEND PROPERTY LINK_LIBRARIES "${library}")
   set_property(TARGET omptarget APPEND PROPERTY BUILD_RPATH "${libraries}")
   set_property(TARGET omptarget APPEND PROPERTY INSTALL_RPATH "${libraries}")
 
-  set(sources cuda_limits.cpp device.cpp images.cpp ptxas.cpp)
+  set(sources device.cpp images.cpp ptxas.cpp)
   list(TRANSFORM sources PREPEND "${here}/libomptarget/")
   target_sources(omptarget PRIVATE ${sources} "${classes}")
   set_source_files_properties(${sources} "${classes}" TARGET_DIRECTORY omptarget

@@ -74,7 +74,8 @@ offload_status_t Device::acquire(const offload_pool_t &pool, void *&resource) {
 
 template <typename Operation>
 offload_status_t Device::on_stream(void *&queue, Operation operation) {
-  const offload_status_t status = queue ? OFFLOAD_OK : acquire(streams_, queue);
+  offload_status_t status = make_current();
+  status = status || queue ? status : acquire(streams_, queue);
   return status ? status : operation(as_stream(queue));
 }
 
@@ -83,13 +84,25 @@ offload_status_t Device::finish(void *&queue, offload_status_t status) {
   return status ? status : released;
 }
 
+offload_status_t Device::make_current() {
+  return is_host_ ? OFFLOAD_OK
+                  : offload_device_set_property(handle_, OFFLOAD_PROPERTY_IS_CURRENT, 1);
+}
+
+offload_status_t Device::free(void *block) {
+  const offload_status_t status =
+      offload_memory_free(handle_, block, is_host_ ? nullptr : OFFLOAD_ANY_STREAM);
+  return status ? status : make_current();
+}
+
 offload_status_t Device::allocate(size_t size, uint32_t kind, const void *host_data, void *&block) {
   offload_alloc_options_t options{};
   options.struct_size = sizeof options;
   options.kind = kind;
   options.alignment = alignment_of(host_data);
   options.host_pointer = host_data;
-  return offload_memory_alloc(handle_, size, &options, &block);
+  const offload_status_t status = make_current();
+  return status ? status : offload_memory_alloc(handle_, size, &options, &block);
 }
 
 offload_status_t Device::copy(void *&queue, void *to, const void *from, size_t size,

@@ -29,7 +29,13 @@ public:
   /// Whether an operation holds a stream, as when a kernel has called `exit`.
   bool is_busy() const;
 
+  /// LLVM's own plugin leaves a GPU's context current, and cuBLAS and GPU-aware MPI rely on that.
+  offload_status_t make_current();
+
   offload_status_t allocate(size_t size, uint32_t kind, const void *host_data, void *&block);
+  /// libomptarget does not say whether the program has given the block to streams of its own, so
+  /// this waits for them all, as `cuMemFree` may.
+  offload_status_t free(void *block);
 
   offload_status_t copy(void *&queue, void *to, const void *from, size_t size, uint32_t direction);
   offload_status_t copy_to_peer(void *&queue, Device &peer, void *to, const void *from,

@@ -1,7 +1,6 @@
 // The plugin classes of libomptarget 19, over our devices. All that depends on LLVM's version is
 // in this file.
 
-#include "cuda_limits.h"
 #include "images.h"
 #include "ompt_marker.h"
 #include "ptxas.h"
@@ -86,9 +85,9 @@ public:
     mark_for_tools();
   }
 
-  // The library opens a device at its first use, and makes it current for each call.
+  // The library opens a device at its first use.
   Error initImpl(GenericPluginTy &) override { return Error::success(); }
-  Error setContext() override { return Error::success(); }
+  Error setContext() override { return check(device_.make_current()); }
 
   Error deinitImpl() override {
     offload_status_t status = OFFLOAD_OK;
@@ -152,7 +151,7 @@ public:
   }
 
   int free(void *block, TargetAllocTy) override {
-    if (offload_memory_free(device_.handle(), block, nullptr) == OFFLOAD_OK)
+    if (device_.free(block) == OFFLOAD_OK)
       return OFFLOAD_SUCCESS;
     REPORT("%s\n", offload_last_error());
     return OFFLOAD_FAIL;
@@ -272,16 +271,16 @@ private:
   Error getDeviceStackSize(uint64_t &size) override { return size = stack_size_, Error::success(); }
   Error getDeviceHeapSize(uint64_t &size) override { return size = heap_size_, Error::success(); }
   Error setDeviceStackSize(uint64_t size) override {
-    return set_size("LIBOMPTARGET_STACK_SIZE", CudaLimit::stack_size, stack_size_ = size);
+    return set_size("LIBOMPTARGET_STACK_SIZE", OFFLOAD_PROPERTY_STACK_LIMIT, stack_size_ = size);
   }
   Error setDeviceHeapSize(uint64_t size) override {
-    return set_size("LIBOMPTARGET_HEAP_SIZE", CudaLimit::heap_size, heap_size_ = size);
+    return set_size("LIBOMPTARGET_HEAP_SIZE", OFFLOAD_PROPERTY_HEAP_LIMIT, heap_size_ = size);
   }
 
   /// A failure is only reported, since libomptarget would drop it without a word.
-  Error set_size(const char *variable, CudaLimit limit, uint64_t size) {
-    if (const unsigned code = device_.is_host() ? 0 : set_limit(device_, limit, size))
-      REPORT("%s: the CUDA driver refused it with code %u\n", variable, code);
+  Error set_size(const char *variable, uint32_t limit, uint64_t size) {
+    if (!device_.is_host() && offload_device_set_property(device_.handle(), limit, size))
+      REPORT("%s: %s\n", variable, offload_last_error());
     return Error::success();
   }
 

@@ -105,6 +105,9 @@ test_cuda() {
     LIBOMPTARGET_STACK_SIZE=4096 "$programs/gpu"
   compare_with_stock "bitcode, compiled as it runs" "$programs/gpu-jit"
 
+  quietly "${nvptx[@]/programs\/gpu.c/../openmp/tests/driver_use.c}" -o "$programs/driver_use"
+  run_on_simulator "beside the program's own use of the driver" "$ours" "$programs/driver_use" plugin
+
   run_on_simulator "OMPT records carry the device's times" "$ours" "$with_tools" "$programs/gpu"
   expect 7 '^record kernel '
   expect 7 '^profiler kernel .* timing=device .* name=__omp_offloading_'

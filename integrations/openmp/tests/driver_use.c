@@ -129,7 +129,8 @@ static void a_region_waits_for_anothers_copy(void) {
 
 void *llvm_omp_target_lock_mem(void *start, size_t size, int device);
 void llvm_omp_target_unlock_mem(void *start, int device);
-int omp_target_is_accessible(const void *start, size_t size, int device);
+/* libomptarget 19 lacks it. */
+__attribute__((weak)) int omp_target_is_accessible(const void *start, size_t size, int device);
 
 static void only_pinned_host_memory_is_accessible(void) {
   CHECK(!omp_target_is_accessible(a, sizeof a, 0));
