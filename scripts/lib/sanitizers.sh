@@ -31,17 +31,22 @@ instrument() {
   local flags="-Zsanitizer=$1 -Zexternal-clangrt -Cllvm-args=-asan-globals-live-support=0"
   # The standard library is rebuilt as well, or ThreadSanitizer would not see its locks. The -Z
   # options are unstable, and RUSTC_BOOTSTRAP lets a stable toolchain take them.
-  RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$rust_source RUSTFLAGS="$flags -Cdebug-assertions" \
-    CARGO_INCREMENTAL=0 quietly cargo rustc -Zbuild-std --locked --lib --crate-type staticlib \
-    --target "$target" --no-default-features --features capi,cuda,cuda-12000,hip \
-    --target-dir "$plain/instrumented"
+  instrumented_archive() {
+    RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$rust_source RUSTFLAGS="$flags -Cdebug-assertions" \
+      CARGO_INCREMENTAL=0 quietly cargo rustc -Zbuild-std --locked --lib --crate-type staticlib \
+      --target "$target" --no-default-features --target-dir "$plain/instrumented" "$@"
+  }
+  instrumented_archive --features capi,cuda,cuda-12000,hip
+  instrumented_archive --package offload-openmp
   mkdir -p "$build"
   cp -p "$plain/instrumented/$target/debug/liboffload.a" "$build/crate.a"
+  cp -p "$plain/instrumented/$target/debug/liboffload_openmp.a" "$build/openmp.a"
   # The sanitizer's runtime is in the program, so the libraries leave its symbols undefined. It
   # looks for libstdc++ only at the start, and the simulator comes later.
   # shellcheck disable=SC2034,SC2054 # the caller's; the commas are the linker's
   options=(-DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22
     -DCMAKE_C_FLAGS="-fsanitize=$1 -g" -DCMAKE_CXX_FLAGS="-fsanitize=$1 -g"
     -DCMAKE_C_STANDARD_LIBRARIES=-Wl,-z,undefs,--no-as-needed,-lstdc++
-    -DOFFLOAD_RUST_ARCHIVE="$build/crate.a" -DOFFLOAD_CARGO_TARGET_DIR="$plain/cargo")
+    -DOFFLOAD_RUST_ARCHIVE="$build/crate.a" -DOFFLOAD_OPENMP_ARCHIVE="$build/openmp.a"
+    -DOFFLOAD_CARGO_TARGET_DIR="$plain/cargo")
 }
