@@ -7,8 +7,8 @@ source "$(dirname "$0")/../lib/benches.sh"
 # shellcheck source=scripts/lib/gpu_programs.sh
 source "$root/scripts/lib/gpu_programs.sh"
 
-stock=$(openmp_libraries 22) || { skip "offload run: no clang-22" && exit; }
-with_ours=$build/lib/offload/omptarget:$stock built=$build/openmp
+# The peer is LLVM 22 as installed. In an unpacked copy libomp would also find and load Archer.
+stock='' with_ours=$build/lib/offload/omptarget built=$build/openmp
 program=$built/runtime
 mkdir -p "$built"
 compile_openmp 22 "$root/integrations/benches/runtime.c" -o "$program"
@@ -33,6 +33,6 @@ row "run: a solver with 20,000 regions, whole run" 1.5 solver time
 row "run: a region that copies 64 MiB" 1 large
 
 need_gpu_compilers || { skip "regions on the no-op driver: no compilers for GPUs" && exit; }
-program=$built/runtime-sm_80 with_ours=$PWD/noop:$with_ours stock=$PWD/noop:$stock
+program=$built/runtime-sm_80 with_ours=$PWD/noop:$with_ours stock=$PWD/noop
 compile_for_gpu 22 sm_80 "$root/integrations/benches/runtime.c" -o "$program"
 NOOP_DRIVER=1 row "run, no-op driver: three arrays of 1 MiB" 3 mebibyte
