@@ -12,8 +12,9 @@ if(NOT archive)
   file(GLOB_RECURSE rust_sources CONFIGURE_DEPENDS src/*)
   list(APPEND rust_sources Cargo.toml "${PROJECT_SOURCE_DIR}/Cargo.lock")
   set(archive "${CMAKE_CURRENT_BINARY_DIR}/liboffload_openmp.a")
+  # A panic could only end the program, and code that need not unwind is quicker.
   offload_cargo("${archive}" liboffload_openmp.a
-    --package offload-openmp --lib --crate-type staticlib -- -C codegen-units=1)
+    --package offload-openmp --lib --crate-type staticlib -- -C codegen-units=1 -C panic=abort)
 endif()
 add_custom_target(offload_openmp_rust DEPENDS "${archive}")
 

@@ -203,7 +203,7 @@ impl Running {
     }
 
     /// Waits for the work, and releases what a region has mapped.
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self) -> Result<()> {
         if self.construct.kind != Kind::Target {
             return self.queue.wait();
@@ -223,7 +223,7 @@ impl Running {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn end(self, outcome: Result<()>) {
         let Self {
             construct,

@@ -167,7 +167,7 @@ impl Queue {
     /// # Safety
     ///
     /// `arguments` point to the values that the kernel takes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn launch(
         &mut self,
         kernel: Kernel,

@@ -166,7 +166,7 @@ pub fn device_as_it_is(number: i64) -> Result<Option<&'static Device>> {
 }
 
 /// The device that a construct's `device` clause names, or none if it is to run on the host.
-#[inline]
+#[inline(always)]
 pub fn device_of_construct(clause: i64) -> Result<Option<&'static Device>> {
     if devices().is_empty() {
         return allow_host_fallback(clause).map(|()| None);

@@ -82,7 +82,7 @@ pub(super) enum Condition {
 }
 
 impl List {
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, purpose: Purpose, clauses: &Clauses) -> Result<()> {
         self.purpose = purpose;
         self.items.clear();
