@@ -10,7 +10,8 @@ source "$root/scripts/lib/gpu_kit.sh"
 
 kit=$built/gpu-kit programs=$built/gpu
 log=$programs/driver.log
-export SIMULATED=1 SIM_HOST_IMAGES=$programs
+# libomp's warning that a host kernel has too few cores would land in the middle of a tool's line.
+export SIMULATED=1 SIM_HOST_IMAGES=$programs KMP_WARNINGS=0
 
 # compile VERSION BACKEND SOURCE [NAME OPTION...]   For the host it is the image that is wanted.
 # shellcheck disable=SC2317 # in_parallel calls it

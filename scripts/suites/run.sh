@@ -195,7 +195,7 @@ test_wrapper() {
   rm -rf "$moved" && cp -r "$build/prefix" "$moved"
   try "a trace, from an installation that was moved" OFFLOAD_PROFILER= \
     "$moved/bin/offload" run --trace "$built/run.json" -- "$programs/counted"
-  expect 1 '_in_a_loop_l|in_a_loop'
+  expect 1 '^ +3 .* in_a_loop, line 18$'
   expect 0 '^offload: '
 }
 

@@ -44,6 +44,7 @@ static void on_unload(int device, uint64_t module) {
 
 static int initialize(ompt_function_lookup_t lookup, int initial_device, ompt_data_t *data) {
   const ompt_set_callback_t set = (ompt_set_callback_t)lookup("ompt_set_callback");
+  setlinebuf(stdout); /* So that the runtime's messages come between lines. */
   set(ompt_callback_device_load, (ompt_callback_t)on_load);
   set(ompt_callback_device_unload, (ompt_callback_t)on_unload);
   set(ompt_callback_target_data_op, (ompt_callback_t)on_data_op);
