@@ -45,8 +45,10 @@ prepare_kit() {
     [[ -z $amd ]] || command_line compile_for_gpu "$version" "$amd" -DROUNDS=100 "$source" -o "$name-hip"
     [[ $name != *generated* ]] || command_line compile_openmp 22 -fopenmp-extensions "$source" -o "$name-host"
   done < <(kit_programs) | in_parallel
-  [[ -z $amd ]] || "$own/bin/offload" check --print-kernels | clang-22 -xhip - -O2 -nogpuinc -nogpulib \
-    --offload-device-only --offload-arch="$amd" -mcode-object-version=4 -o "$own/programs/check-hip"
+  # Clang reads the source once for each processor, so it cannot come through a pipe.
+  "$own/bin/offload" check --print-kernels >"$own/programs/check.hip"
+  [[ -z $amd ]] || clang-22 "$own/programs/check.hip" -O2 -nogpuinc -nogpulib --offload-device-only \
+    --offload-arch="$amd" -mcode-object-version=4 -o "$own/programs/check-hip"
   XZ_OPT=-1 tar -C "$own" -cJf "$kit/offload.tar.xz" . && rm -r "$own"
   add_llvm_runtime "$kit/llvm"
 }
