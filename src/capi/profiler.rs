@@ -101,14 +101,14 @@ pub unsafe extern "C" fn profiler_begin(record: *mut offload_record_t) -> offloa
     #[inline(never)]
     unsafe extern "C" fn begin(pointer: *mut offload_record_t) -> offload_status_t {
         guard(|| unsafe {
-            let mut record = read_stamped(pointer)?;
-            profiler::begin(&mut record);
-            ((*pointer).thread, (*pointer).correlation) = (record.thread, record.correlation);
-            ((*pointer).queued_ns, (*pointer).start_ns) = (record.queued_ns, record.start_ns);
-            if (*pointer).struct_size >= RANGE_END {
-                (*pointer).range = record.range;
-            }
-            Ok(())
+            with_stamped(pointer, |record| {
+                profiler::begin(record);
+                ((*pointer).thread, (*pointer).correlation) = (record.thread, record.correlation);
+                ((*pointer).queued_ns, (*pointer).start_ns) = (record.queued_ns, record.start_ns);
+                if (*pointer).struct_size >= RANGE_END {
+                    (*pointer).range = record.range;
+                }
+            })
         })
     }
     unsafe { unless_unheard(record, profiler::is_listening, || begin(record)) }
@@ -120,10 +120,7 @@ pub unsafe extern "C" fn profiler_begin(record: *mut offload_record_t) -> offloa
 pub unsafe extern "C" fn profiler_end(record: *const offload_record_t) -> offload_status_t {
     #[inline(never)]
     unsafe extern "C" fn end(pointer: *const offload_record_t) -> offload_status_t {
-        guard(|| {
-            profiler::end(&mut unsafe { read_stamped(pointer) }?);
-            Ok(())
-        })
+        guard(|| unsafe { with_stamped(pointer, profiler::end) })
     }
     unsafe { unless_unheard(record, profiler::is_heard, || end(record)) }
 }
@@ -191,15 +188,20 @@ unsafe fn unless_unheard(
 /// Reads a record that has room for the stamps of `profiler_begin`. It is read in place where it
 /// can be, since a wide copy of fields that were just written stalls the processor.
 #[inline(always)]
-unsafe fn read_stamped<'a>(pointer: *const offload_record_t) -> crate::Result<Record<'a>> {
+unsafe fn with_stamped(
+    pointer: *const offload_record_t,
+    hook: impl FnOnce(&mut Record),
+) -> crate::Result<()> {
     const STAMPS_END: usize = std::mem::offset_of!(offload_record_t, end_ns);
     if !pointer.is_null() && unsafe { (*pointer).struct_size } == size_of::<offload_record_t>() {
-        return unsafe { foreign::read_record(&*pointer) };
+        hook(&mut unsafe { foreign::read_record(&*pointer) }?);
+        return Ok(());
     }
     if unsafe { abi::declared_size(pointer, "record") }? < STAMPS_END {
         bail!(InvalidArgument, "the record is too short to hold its start");
     }
-    unsafe { read_resized(pointer) }
+    hook(&mut unsafe { read_resized(pointer) }?);
+    Ok(())
 }
 
 unsafe fn read_resized<'a>(pointer: *const offload_record_t) -> crate::Result<Record<'a>> {

@@ -117,36 +117,48 @@ impl Kernel {
 
     #[inline(always)]
     unsafe fn submit(self, stream: Option<Stream>, options: &LaunchOptions) -> Result<()> {
-        call::enter(|| {
-            let (kernel, stream) = (KERNELS.pin(self.0)?, stream.map(Stream::pin).transpose()?);
-            let (kernel, context) = (&*kernel, &kernel.context);
-            let launch = Launch {
-                grid: options.grid.map(|side| side.max(1)),
-                block: options.block.map(|side| side.max(1)),
-                shared_memory: options.shared_memory,
-                arguments: options.arguments,
-                argument_sizes: options.argument_sizes,
-                blocking: options.flags.is_blocking
-                    || stream.is_none()
-                    || context.info.is_synchronous,
-            };
-            // SAFETY: both handles are pinned and of one device; the rest is the caller's word.
-            let queue = |backend: &dyn Backend, stream: Option<RawStream>| unsafe {
-                let launched = kernel.check(&launch).and_then(|()| match stream {
-                    Some(stream) => backend.launch(stream, &kernel.description, &launch),
-                    None => backend.launch_in_place(&kernel.description, &launch),
-                });
-                launched.map_err(|error| kernel.blame(error))
-            };
-            let describe = |record: &mut _| kernel.describe(record, &launch);
-            submit(
-                context,
-                stream.as_deref(),
-                (Kind::Kernel, options.flags),
-                describe,
-                queue,
-            )
-        })
+        call::enter(
+            #[inline(always)]
+            || {
+                let kernel = KERNELS.pin(self.0)?;
+                // Moving an optional pin would stall the processor.
+                let pinned;
+                let stream = match stream {
+                    Some(stream) => {
+                        pinned = stream.pin()?;
+                        Some(&*pinned)
+                    }
+                    None => None,
+                };
+                let (kernel, context) = (&*kernel, &kernel.context);
+                let launch = Launch {
+                    grid: options.grid.map(|side| side.max(1)),
+                    block: options.block.map(|side| side.max(1)),
+                    shared_memory: options.shared_memory,
+                    arguments: options.arguments,
+                    argument_sizes: options.argument_sizes,
+                    blocking: options.flags.is_blocking
+                        || stream.is_none()
+                        || context.info.is_synchronous,
+                };
+                // SAFETY: both handles are pinned and of one device; the rest is the caller's word.
+                let queue = |backend: &dyn Backend, stream: Option<RawStream>| unsafe {
+                    let launched = kernel.check(&launch).and_then(|()| match stream {
+                        Some(stream) => backend.launch(stream, &kernel.description, &launch),
+                        None => backend.launch_in_place(&kernel.description, &launch),
+                    });
+                    launched.map_err(|error| kernel.blame(error))
+                };
+                let describe = |record: &mut _| kernel.describe(record, &launch);
+                submit(
+                    context,
+                    stream,
+                    (Kind::Kernel, options.flags),
+                    describe,
+                    queue,
+                )
+            },
+        )
     }
 }
 

@@ -6,7 +6,6 @@ use crate::compiler::Region;
 use crate::queue::Queue;
 use crate::{gpu, offload};
 
-#[derive(Clone, Copy)]
 pub struct Kernel {
     pub handle: offload::Kernel,
     /// On a GPU: what its image says about how to launch it.

@@ -4,6 +4,7 @@
 //! lock held. So nothing that such a call needs is locked while we load or look up a symbol.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -51,7 +52,7 @@ struct Loaded {
 #[derive(Default)]
 struct KnownKernels {
     generation: u64,
-    kernels: FxHashMap<(i32, usize), Kernel>,
+    kernels: FxHashMap<(i32, usize), Rc<Kernel>>,
 }
 
 thread_local!(static KNOWN_KERNELS: RefCell<KnownKernels> = RefCell::default());
@@ -196,17 +197,17 @@ impl Device {
 
     /// The kernel that a host address stands for.
     #[inline]
-    pub fn kernel(&self, address: usize) -> Result<Kernel> {
+    pub fn kernel(&self, address: usize) -> Result<Rc<Kernel>> {
         let remembered = KNOWN_KERNELS.try_with(|known| {
             let (known, generation) = (&mut *known.borrow_mut(), library::generation());
             if std::mem::replace(&mut known.generation, generation) != generation {
                 known.kernels.clear();
             }
-            if let Some(&kernel) = known.kernels.get(&(self.number, address)) {
-                return Ok(kernel);
+            if let Some(kernel) = known.kernels.get(&(self.number, address)) {
+                return Ok(kernel.clone());
             }
             let kernel = self.find_kernel(address)?;
-            known.kernels.insert((self.number, address), kernel);
+            known.kernels.insert((self.number, address), kernel.clone());
             Ok(kernel)
         });
         // A destructor's region comes after the thread's own data is gone.
@@ -214,7 +215,7 @@ impl Device {
     }
 
     #[cold]
-    fn find_kernel(&self, address: usize) -> Result<Kernel> {
+    fn find_kernel(&self, address: usize) -> Result<Rc<Kernel>> {
         let owner = |loaded: &Loaded| {
             let name = loaded.library.kernel(address)?;
             Some((loaded.module, loaded.program.clone(), name.to_owned()))
@@ -231,6 +232,6 @@ impl Device {
         let profile = program
             .map(|program| program.profile(handle, &name))
             .transpose()?;
-        Ok(Kernel { handle, profile })
+        Ok(Rc::new(Kernel { handle, profile }))
     }
 }

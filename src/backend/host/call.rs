@@ -20,18 +20,19 @@ pub type Words = SmallVec<[usize; FEW]>;
 
 type Function = unsafe extern "C" fn(usize, ...);
 
+/// Fills `words` where it lies, since moving words that were just written stalls the processor.
+///
 /// # Safety
 ///
 /// The launch's pointers are valid.
 #[inline(always)]
-pub unsafe fn words_of(launch: &Launch) -> Result<Words> {
+pub unsafe fn read_arguments(launch: &Launch, words: &mut Words) -> Result<()> {
     if launch.arguments.len() > MAX_ARGUMENTS {
         bail!(
             Unsupported,
             "a host kernel takes at most {MAX_ARGUMENTS} arguments"
         );
     }
-    let mut words = Words::with_capacity(launch.arguments.len());
     for (index, &value) in launch.arguments.iter().enumerate() {
         let mut word = [0; size_of::<usize>()];
         match launch.argument_size(index) {
@@ -46,7 +47,7 @@ pub unsafe fn words_of(launch: &Launch) -> Result<Words> {
         }
         words.push(usize::from_le_bytes(word));
     }
-    Ok(words)
+    Ok(())
 }
 
 /// Calls `$function` with the argument list doubled once for each `x`.

@@ -56,8 +56,9 @@ impl Job {
     /// The launch's pointers are valid, and suit a function that stays loaded until it has run.
     #[inline(always)]
     pub unsafe fn kernel(function: RawKernel, launch: &Launch) -> Result<Self> {
+        let mut arguments = call::Words::new();
         // SAFETY: passed on to the caller.
-        let arguments = unsafe { call::words_of(launch) }?;
+        unsafe { call::read_arguments(launch, &mut arguments) }?;
         Ok(Self(Work::Kernel {
             function,
             arguments,

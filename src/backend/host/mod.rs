@@ -319,7 +319,10 @@ impl Backend for Host {
     }
 
     unsafe fn launch_in_place(&self, kernel: &KernelDescription, launch: &Launch) -> Result<()> {
-        unsafe { call::words_of(launch).map(|words| call::with_words(kernel.raw, &words)) }
+        let mut words = call::Words::new();
+        unsafe { call::read_arguments(launch, &mut words) }?;
+        unsafe { call::with_words(kernel.raw, &words) };
+        Ok(())
     }
 
     unsafe fn copy_in_place(&self, span: CopySpan, _: Direction) -> Result<()> {
