@@ -1,5 +1,7 @@
 /* What the calls for devices and backends make of odd arguments. `offload check` has the rest. */
 
+#include <unistd.h>
+
 #include "device.h"
 #include "listener.h"
 
@@ -48,9 +50,20 @@ TEST(a_setting_loads_backends_and_warns_of_those_that_do_not_load) {
   capture_stderr();
   OK(offload_runtime_start_backends("example"));
   const char *warnings = captured_stderr();
-  CONTAINS(warnings, "OFFLOAD_BACKEND_LIBRARIES: /nowhere/libmine.so");
+  CONTAINS(warnings, "OFFLOAD_BACKEND_LIBRARIES: /nowhere/libmine.so: cannot open");
   CHECK(strchr(warnings, '\n')[1] == 0);
   EQUAL(backend_at(0).device_count, 1);
+  OK(offload_runtime_stop());
+}
+
+TEST(a_bare_name_of_a_library_in_this_folder_gets_a_hint) {
+  char folder[] = EXAMPLE_BACKEND;
+  char *name = strrchr(folder, '/');
+  *name++ = '\0';
+  EQUAL(chdir(folder), 0);
+  OK(offload_runtime_start_backends("host"));
+  FAILS(NOT_FOUND, offload_backend_load(name));
+  CONTAINS(offload_last_error(), "write ./");
   OK(offload_runtime_stop());
 }
 

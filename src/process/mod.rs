@@ -3,9 +3,11 @@
 mod callout;
 mod exit;
 mod fork;
+mod plugin;
 mod thread;
 
 pub use callout::{call_loader, call_out, keep_mapped, uncancellable};
 pub use exit::{at_exit, is_interrupted};
 pub use fork::{ForkHandlers, Origin, PerProcess};
+pub use plugin::plugin_entry;
 pub use thread::{ThreadKey, spawn, thread_id};

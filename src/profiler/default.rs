@@ -6,13 +6,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Acquire;
 
-use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
-
 use super::foreign::{self, ForeignFactory};
 use super::registry::{self, SUMMARY, UNRESOLVED};
 use super::{Profiler, ProfilerHandle};
-use crate::error::{bail, cause, error};
-use crate::process::{self, PerProcess, call_loader, keep_mapped};
+use crate::error::bail;
+use crate::process::{self, PerProcess, keep_mapped, plugin_entry};
 use crate::sync::{Mutex, global, holds_lock, per_thread, poll_within_grace};
 use crate::{Result, settings};
 
@@ -149,16 +147,8 @@ fn attach_until_exit(profiler: Box<dyn Profiler>) -> Result<()> {
 
 fn named_factories() -> Vec<Result<ForeignFactory>> {
     let paths = settings::paths(LIBRARIES).into_iter();
-    let open = |path: PathBuf| {
-        // SAFETY: the user asked for this library to be run in the process.
-        let library = unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) };
-        let library = library.map_err(|why| error!(NotFound, "{}", cause(&why)))?;
-        // SAFETY: the header gives the symbol this type.
-        let factory = unsafe { library.get(c"offload_default_profiler") }.map(|f| *f);
-        // Its callbacks may run until the process ends.
-        library.into_raw();
-        let path = path.display();
-        factory.map_err(|_| error!(NotFound, "{path} does not define offload_default_profiler"))
-    };
-    paths.map(|path| call_loader(|| open(path))).collect()
+    // SAFETY: the user asked for this library to be run in the process, and the header gives the
+    // function this type.
+    let open = |path: PathBuf| unsafe { plugin_entry(&path, c"offload_default_profiler") };
+    paths.map(open).collect()
 }

@@ -161,14 +161,19 @@ fn from_libraries() -> Vec<Arc<BackendInfo>> {
         // SAFETY: the user asked for this library to be run in the process.
         let admitted = unsafe { foreign::from_library(&path) }.and_then(|offer| {
             let name = &offer.name;
-            if is_built_in(name) || found.iter().any(|known| known.is_called(name)) {
-                bail!(Duplicate, "there is a backend called {name} already");
+            let is_taken = is_built_in(name) || found.iter().any(|known| known.is_called(name));
+            match is_taken {
+                true => Err(error!(
+                    Duplicate,
+                    "there is a backend called {name} already"
+                )),
+                false => admit_offer(offer),
             }
-            admit_offer(offer)
+            .map_err(|error| error.context(path.display()))
         });
         match admitted {
             Ok(backend) => found.push(backend),
-            Err(error) => settings::warn(LIBRARIES, error.context(path.display())),
+            Err(error) => settings::warn(LIBRARIES, error),
         }
     }
     warn_if_nothing_known_is_picked(&found);

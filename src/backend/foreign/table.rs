@@ -1,16 +1,13 @@
 //! Reads and checks the table that a backend in C gives.
 
 use std::ffi::{CStr, c_char};
-use std::mem::ManuallyDrop;
 use std::path::Path;
-
-use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 use super::Foreign;
 use crate::abi::{self, *};
 use crate::backend::{EventTimes, Offer, Properties, Quirks};
-use crate::error::{bail, cause, error};
-use crate::process::{call_loader, call_out, keep_mapped};
+use crate::error::{bail, error};
+use crate::process::{call_out, keep_mapped, plugin_entry};
 use crate::{Error, Result, Status};
 
 const DEFAULT_ALIGNMENT: usize = 16;
@@ -23,17 +20,10 @@ const MAX_DEVICES: usize = 4096;
 /// The library's code runs, and keeps the contract in the header.
 pub unsafe fn from_library(path: &Path) -> Result<Offer> {
     type Entry = unsafe extern "C" fn() -> *const offload_backend_t;
-    let not_found = |why: libloading::Error| error!(NotFound, "{}", cause(&why));
-    // SAFETY: passed on to the caller. The library is never closed.
+    // SAFETY: passed on to the caller.
     unsafe {
-        let entry = call_loader(|| {
-            let library = ManuallyDrop::new(Library::open(Some(path), RTLD_NOW | RTLD_LOCAL)?);
-            library
-                .get::<Entry>(c"offload_backend_table")
-                .map(|entry| *entry)
-        });
-        let entry = entry.map_err(not_found)?;
-        from_table(call_out(|| entry()))
+        let entry: Entry = plugin_entry(path, c"offload_backend_table")?;
+        from_table(call_out(|| entry())).map_err(|error| error.context(path.display()))
     }
 }
 
