@@ -2,7 +2,8 @@
 
 use offload::binary::{Binary, Image, ImageKind, ImageReader, Symbol, SymbolKind, Target, Unit};
 
-use crate::library::Library;
+use crate::failure::{Failure, Outcome};
+use crate::library::{Library, is_ordinary_program};
 use crate::terminal::count_of;
 
 /// AMD's features in the order of a target id, each with its more usual setting first.
@@ -32,7 +33,7 @@ pub struct Gap {
 }
 
 impl<'a> Coverage<'a> {
-    pub fn new(library: &Library, binary: &Binary, asked: &'a str) -> Self {
+    pub fn new(library: &Library, binary: &Binary, asked: &'a str) -> Outcome<Self> {
         let choose = |arch: String| {
             let best = |unit: Unit| {
                 library.note_read(0);
@@ -48,16 +49,23 @@ impl<'a> Coverage<'a> {
         };
         let mut settings: Vec<_> = settings_of(asked, binary).into_iter().map(choose).collect();
         settings.sort_by_key(|setting| std::cmp::Reverse(setting.covered));
+        // "No image runs there" would be a false answer to a misspelt question.
+        if settings[0].covered == 0 && !Target::new("", asked).is_recognised() {
+            return Err(Failure::new(format_args!(
+                "--for {asked}: no image has that name, and it is no processor that we know; \
+                 write it as sm_90, gfx90a or x86_64-pc-linux-gnu"
+            )));
+        }
         let mut reader = ImageReader::default();
         let gaps = (binary.units().zip(&settings[0].choices))
-            .filter(|(_, choice)| choice.is_none())
+            .filter(|(_, choice)| choice.is_none() && !is_ordinary_program(binary))
             .filter_map(|(unit, _)| gap_in(unit, library, &mut reader))
             .collect();
-        Self {
+        Ok(Self {
             asked,
             settings,
             gaps,
-        }
+        })
     }
 
     /// The processor that the choices are for.

@@ -80,7 +80,7 @@ impl Args {
     }
 
     fn choose(&self, library: &Library, binary: &Binary, arch: &str) -> Outcome<Vec<usize>> {
-        let coverage = Coverage::new(library, binary, arch);
+        let coverage = Coverage::new(library, binary, arch)?;
         let any = binary.select(&Target::new("", coverage.arch()));
         any.map_err(|error| Failure::about(&self.file, error))?;
         for remark in [coverage.assumption(), coverage.shortfall()]

@@ -54,6 +54,21 @@ fn statuses_and_verdicts() {
             0,
             "offload entries",
         ),
+        (
+            &["inspect", "--for", "sm90", "fatbin120_plain.fatbin"],
+            1,
+            "write it as sm_90",
+        ),
+        (
+            &["extract", "--for", "MI300X", "hip_two_plain.so"],
+            1,
+            "no processor that we know",
+        ),
+        (
+            &["inspect", "--for", "ve-unknown-linux", "hip_two_plain.so"],
+            1,
+            "no image runs on ve-unknown-linux",
+        ),
         (&["inspect", "absent"], 1, "absent: No such file"),
         (&["inspect", "expected.json"], 1, "no known container"),
         (&["inspect"], 2, "Usage"),
@@ -62,6 +77,17 @@ fn statuses_and_verdicts() {
         assert_eq!(output.status.code(), Some(status), "{arguments:?}");
         assert!(printed(&output).contains(words), "{}", printed(&output));
     }
+}
+
+#[test]
+fn a_host_programs_functions_are_not_missing_kernels() {
+    let output = offload(&corpus_path(""), &["inspect", "--for", "sm_90", OFFLOAD]);
+    let text = printed(&output);
+    assert!(
+        text.contains("no device code") && !text.contains("Kernels"),
+        "{text}"
+    );
+    assert_eq!(output.status.code(), Some(1));
 }
 
 #[test]

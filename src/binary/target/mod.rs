@@ -76,6 +76,17 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// Whether it is a processor that we have rules for, or has the form of a triple.
+    pub fn is_recognised(&self) -> bool {
+        match self.family {
+            Family::Nvidia | Family::Amd => true,
+            Family::Other(name) => {
+                let is_triple = !self.triple.is_empty() || self.arch.split('-').count() > 2;
+                is_triple || is_cpu(name) || name.starts_with("spir")
+            }
+        }
+    }
+
     /// How well `image` suits this device, or why it does not run there.
     pub fn fit(&self, image: &Image) -> Result<Fit, String> {
         // A container may leave the processor out, though the payload names it.

@@ -119,6 +119,7 @@ impl Args {
         let about = |error| Failure::about(path, error);
         let binary = &library.parse()?;
         let coverage = (self.target.as_deref()).map(|arch| Coverage::new(library, binary, arch));
+        let coverage = coverage.transpose()?;
         let select = |coverage: &Coverage| binary.select(&Target::new("", coverage.arch()));
         let selection = coverage.as_ref().map(select).transpose();
         let report = Report {
