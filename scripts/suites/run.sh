@@ -164,7 +164,7 @@ test_settings() {
   run "the table of mappings" LIBOMPTARGET_INFO=4 "$programs/mapping"
   expect 2 '^  numbers\[40:20\] \(80 bytes .*mapping.c:[0-9]+: .* references 1, held 0$'
   run "a bad setting" LIBOMPTARGET_INFO=all "$programs/counted"
-  expect 1 '^offload: LIBOMPTARGET_INFO: "all" is not a number'
+  expect 1 '^offload: LIBOMPTARGET_INFO: "all" is not a decimal number'
   run "programs and libraries from different compilers" "$programs/opens_library" \
     "$built/run-19/library" close
 }

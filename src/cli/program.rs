@@ -12,6 +12,7 @@ use object::read::elf::{FileHeader, Sym};
 use object::{Endianness, ReadCache};
 
 const SET_ID_BITS: u32 = 0o6000;
+const NEVER_STARTED: &str = "ended before it started, or was run with another environment";
 
 pub struct Program {
     path: PathBuf,
@@ -62,6 +63,10 @@ impl Program {
         names.find(|name| name.starts_with(prefix))
     }
 
+    fn has_our_runtime(&self) -> bool {
+        self.needed("liboffload_omp.").is_some()
+    }
+
     /// Why it cannot get the runtime in `folder`, if its file shows a reason.
     fn obstacle(&self, folder: &Path) -> Option<String> {
         let obstacle = match self.needed("libomptarget.") {
@@ -69,7 +74,8 @@ impl Program {
                 format!("needs {name}, and we stand in only for those of clang 19, 22 and 23")
             }
             Some(_) if self.is_set_id => "is set-uid or set-gid".into(),
-            Some(_) => "ended before it started, or was run with another environment".into(),
+            Some(_) => NEVER_STARTED.into(),
+            None if self.has_our_runtime() => NEVER_STARTED.into(),
             None if self.needs.is_empty() => "is linked statically".into(),
             None => self.why_no_libomptarget()?.into(),
         };
@@ -90,6 +96,9 @@ impl Program {
             _ if self.is_set_id => "is set-uid or set-gid",
             Some(_) if self.has_own_ompt_tool => "has an OMPT tool of its own compiled in",
             Some(_) => return None,
+            None if self.has_our_runtime() => {
+                "is linked to our runtime, which `offload run --trace` records"
+            }
             None => self.why_no_libomptarget()?,
         };
         Some(format!("{} {obstacle}", self.path.display()))

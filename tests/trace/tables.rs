@@ -186,6 +186,11 @@ fn a_name_stays_text_in_a_spreadsheet() {
 }
 
 #[test]
+fn a_table_named_without_its_equals_sign_gets_a_hint() {
+    crate::Folder::new().assert_refuses(&["--csv", "lines", "run.json"], "write --csv=lines");
+}
+
+#[test]
 fn a_comparison_follows_a_region_whose_line_has_moved() {
     let run = |steps, line| {
         let name = format!("main, line {line} (__omp_offloading_1_2_main_l{line})");

@@ -23,7 +23,7 @@ static TOPICS: AtomicU32 = AtomicU32::new(0);
 pub fn read_setting() {
     let parse = |text: &str| text.parse::<i64>().ok();
     // -1 is the usual way to ask for all.
-    if let Some(bits) = settings::parsed(c"LIBOMPTARGET_INFO", "a number", parse) {
+    if let Some(bits) = settings::parsed(c"LIBOMPTARGET_INFO", "a decimal number", parse) {
         set_topics(bits as u32);
     }
 }

@@ -1,15 +1,17 @@
 //! One table as CSV, with the keys of `--json` as its columns.
 
 use std::io::Write;
+use std::path::PathBuf;
 
+use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::summary::Summary;
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::terminal::Escaped;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 pub enum TableName {
     Kernels,
     Transfers,
@@ -18,6 +20,20 @@ pub enum TableName {
     Lines,
     Streams,
     Ranks,
+}
+
+/// In `--csv lines`, the table's name is taken for a trace's.
+pub fn refuse_table_as_file(files: &[PathBuf]) -> Outcome<()> {
+    let mut absent = files
+        .iter()
+        .filter(|file| !file.exists())
+        .filter_map(|file| file.to_str());
+    match absent.find(|name| TableName::from_str(name, false).is_ok()) {
+        Some(name) => Err(Failure::new(format_args!(
+            "there is no file {name}; for that table, write --csv={name}"
+        ))),
+        None => Ok(()),
+    }
 }
 
 impl Summary {

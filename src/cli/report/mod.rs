@@ -96,6 +96,9 @@ impl Args {
     }
 
     fn print_summary(&self, out: &mut impl Write) -> Outcome<()> {
+        if self.csv.is_some() {
+            csv::refuse_table_as_file(&self.files)?;
+        }
         if let Some(merged) = &self.merge {
             merge::check(&self.files, merged)?;
             if !self.force {

@@ -125,7 +125,7 @@ impl Mapping {
     }
 
     /// Its part of `data`, and the attached pointers that a copy of that may overwrite.
-    #[inline]
+    #[inline(always)]
     fn part_of(&self, mut data: Rows) -> (Rows, Option<Range<'_, usize, usize>>) {
         data.first = data.first.intersection(self.host);
         let pointers = self.attached.as_ref().map(|attached| {
