@@ -15,7 +15,11 @@ pub fn walk(magic: &[u8], input: &[u8]) {
         }
         for unit in binary.units() {
             let candidates = unit.candidates(&Target::new("", arch));
-            assert!(candidates.iter().all(|index| unit.indices().contains(index)));
+            assert!(
+                candidates
+                    .iter()
+                    .all(|index| unit.indices().contains(index))
+            );
         }
     }
     for image in binary.images() {

@@ -8,7 +8,7 @@ static grid_t grid;
 static double halo[50];
 
 __attribute__((noinline)) void relax(grid_t *own, double *edge, int is_red) {
-  if (is_red) {
+  if (is_red) { /* NOLINT(bugprone-branch-clone): it does not look inside regions. */
 #pragma omp target map(own->cells) map(to : edge[0 : 50])
     own->cells[0] += edge[0];
   } else {
