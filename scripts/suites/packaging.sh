@@ -41,8 +41,8 @@ PROJECT
     -DCMAKE_C_FLAGS="-fopenmp -fopenmp-targets=x86_64-pc-linux-gnu"
   quietly cmake --build openmp/build
   prints "offload: device 0: launching" sh -c 'LIBOMPTARGET_INFO=16 openmp/build/pi 2>&1'
-  prints "is linked to our runtime" sh -c 'moved/bin/offload trace -o pi.json -- openmp/build/pi 2>&1 || true'
-  prints "Kernels" sh -c 'moved/bin/offload run --trace pi.json -- openmp/build/pi 2>&1'
+  prints "target enter data" sh -c 'moved/bin/offload trace -o traced.json -- openmp/build/pi 2>&1'
+  prints "target enter data" sh -c 'moved/bin/offload run --trace run.json -- openmp/build/pi 2>&1'
 else
   skip "Offload::omptarget: no clang-22"
 fi

@@ -96,9 +96,7 @@ impl Program {
             _ if self.is_set_id => "is set-uid or set-gid",
             Some(_) if self.has_own_ompt_tool => "has an OMPT tool of its own compiled in",
             Some(_) => return None,
-            None if self.has_our_runtime() => {
-                "is linked to our runtime, which `offload run --trace` records"
-            }
+            None if self.has_our_runtime() => return None,
             None => self.why_no_libomptarget()?,
         };
         Some(format!("{} {obstacle}", self.path.display()))
