@@ -21,8 +21,8 @@ set_target_properties(offload_preload PROPERTIES INSTALL_RPATH "$ORIGIN/../..")
 
 # Only its name is wanted, so that no driver is needed to build the shim.
 add_library(offload_empty_driver SHARED "${PROJECT_BINARY_DIR}/rust/nothing.c")
-set_target_properties(offload_empty_driver PROPERTIES NO_SONAME ON)
-target_link_options(offload_empty_driver PRIVATE LINKER:-soname,libcuda.so.1)
+set_target_properties(offload_empty_driver PROPERTIES
+  OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/empty-driver")
 
 add_library(offload_cuda_shim MODULE cuda_shim.c)
 add_dependencies(offload_cuda_shim offload_empty_driver)
