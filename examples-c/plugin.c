@@ -52,7 +52,11 @@ typedef struct {
 /* The start of what 16 knows about a launch. */
 typedef struct {
   uint32_t version, argument_count;
+  void *mappings[6];
+  uint64_t trip_count, flags;
 } kernel_arguments_t;
+
+enum { NOWAIT = 1 };
 
 static int32_t check(offload_status_t status) {
   if (status == OFFLOAD_OK)
@@ -102,7 +106,15 @@ int32_t __tgt_rtl_init_device(int32_t device) {
 
 /* === Queues: a stream from the device's pool, held from the first queued work to the wait ===== */
 
-/* The work of one construct goes on one stream, so that a GPU needs only one wait. */
+/* On the host, short work is quicker done on the spot. A queue pays where libomptarget may do
+ * something else meanwhile, and for a profiler, for which each operation would borrow a stream.
+ * A GPU plugin queues all its work. */
+static bool should_queue(const queue_t *queue, bool may_overlap) {
+  return queue->stream || may_overlap ||
+         profiler_wanted(OFFLOAD_KIND_KERNEL | OFFLOAD_KIND_TRANSFER);
+}
+
+/* The work of one construct goes on one stream, so that it needs only one wait. */
 static int32_t open_queue(int32_t device, queue_t *queue) {
   return queue->stream ? SUCCEEDED
                        : check(pool_acquire(devices[device].streams, (void **)&queue->stream));
@@ -128,8 +140,12 @@ int32_t __tgt_rtl_query_async(int32_t device, queue_t *queue) {
 
 /* === Events: libomptarget orders one thread's use of a mapping behind another's copy into it == */
 
+/* libomptarget asks for an event right after each copy to a mapping that has none. */
+static _Thread_local bool was_last_copy_queued;
+
 int32_t __tgt_rtl_create_event(int32_t device, void **event) {
-  return check(pool_acquire(devices[device].events, event));
+  *event = NULL;
+  return was_last_copy_queued ? check(pool_acquire(devices[device].events, event)) : SUCCEEDED;
 }
 
 int32_t __tgt_rtl_destroy_event(int32_t device, void *event) {
@@ -137,6 +153,8 @@ int32_t __tgt_rtl_destroy_event(int32_t device, void *event) {
 }
 
 int32_t __tgt_rtl_record_event(int32_t device, offload_event_t event, queue_t *queue) {
+  if (!event)
+    return SUCCEEDED;
   return open_queue(device, queue) ?: check(offload_event_record(event, queue->stream));
 }
 
@@ -254,28 +272,39 @@ int32_t __tgt_rtl_data_delete(int32_t device, void *block) {
   return check(offload_memory_free(devices[device].handle, block, NULL));
 }
 
+enum { LONG_COPY = 4 << 20 };
+
+static int32_t copy_now(int32_t device, void *to, const void *from, int64_t size,
+                        uint32_t direction) {
+  return check(
+      offload_memory_copy_now(devices[device].handle, to, from, (size_t)size, direction, 0));
+}
+
+static int32_t copy(int32_t device, void *to, const void *from, int64_t size, uint32_t direction,
+                    queue_t *queue) {
+  was_last_copy_queued = should_queue(queue, size >= LONG_COPY);
+  if (!was_last_copy_queued)
+    return copy_now(device, to, from, size, direction);
+  return open_queue(device, queue)
+             ?: check(offload_memory_copy(queue->stream, to, from, (size_t)size, direction, 0));
+}
+
 int32_t __tgt_rtl_data_submit_async(int32_t device, void *to, const void *from, int64_t size,
                                     queue_t *queue) {
-  return open_queue(device, queue)
-             ?: check(offload_memory_copy(queue->stream, to, from, (size_t)size,
-                                          OFFLOAD_COPY_TO_DEVICE, 0));
+  return copy(device, to, from, size, OFFLOAD_COPY_TO_DEVICE, queue);
 }
 
 int32_t __tgt_rtl_data_retrieve_async(int32_t device, void *to, const void *from, int64_t size,
                                       queue_t *queue) {
-  return open_queue(device, queue)
-             ?: check(offload_memory_copy(queue->stream, to, from, (size_t)size,
-                                          OFFLOAD_COPY_TO_HOST, 0));
+  return copy(device, to, from, size, OFFLOAD_COPY_TO_HOST, queue);
 }
 
 int32_t __tgt_rtl_data_submit(int32_t device, void *to, const void *from, int64_t size) {
-  return check(offload_memory_copy_now(devices[device].handle, to, from, (size_t)size,
-                                       OFFLOAD_COPY_TO_DEVICE, 0));
+  return copy_now(device, to, from, size, OFFLOAD_COPY_TO_DEVICE);
 }
 
 int32_t __tgt_rtl_data_retrieve(int32_t device, void *to, const void *from, int64_t size) {
-  return check(offload_memory_copy_now(devices[device].handle, to, from, (size_t)size,
-                                       OFFLOAD_COPY_TO_HOST, 0));
+  return copy_now(device, to, from, size, OFFLOAD_COPY_TO_HOST);
 }
 
 /* === Kernels ================================================================================== */
@@ -301,15 +330,17 @@ static int32_t launch(offload_stream_t stream, offload_kernel_t kernel, void *co
 /* libomptarget 16. */
 int32_t __tgt_rtl_launch_kernel(int32_t device, void *kernel, void **bases, ptrdiff_t *offsets,
                                 const kernel_arguments_t *arguments, queue_t *queue) {
-  return open_queue(device, queue)
-             ?: launch(queue->stream, kernel, bases, offsets, arguments->argument_count);
+  if (should_queue(queue, arguments->flags & NOWAIT) && open_queue(device, queue) == FAILED)
+    return FAILED;
+  return launch(queue->stream, kernel, bases, offsets, arguments->argument_count);
 }
 
 /* libomptarget 15. Of a plugin with queues, it calls the first without looking if it is there. */
 int32_t __tgt_rtl_run_target_region_async(int32_t device, void *kernel, void **bases,
                                           ptrdiff_t *offsets, int32_t count, queue_t *queue) {
-  return open_queue(device, queue)
-             ?: launch(queue->stream, kernel, bases, offsets, (uint32_t)count);
+  if (should_queue(queue, false) && open_queue(device, queue) == FAILED)
+    return FAILED;
+  return launch(queue->stream, kernel, bases, offsets, (uint32_t)count);
 }
 
 int32_t __tgt_rtl_run_target_region(int32_t device, void *kernel, void **bases, ptrdiff_t *offsets,

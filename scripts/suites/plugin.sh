@@ -17,9 +17,11 @@ for version in 15 16; do
   build_programs "$version"
   programs=$built/$version
   try_conformance "$version" LD_LIBRARY_PATH="$plugin:$libraries"
-  for sort in small long nowait; do
-    try_queues "$version" $sort 1 LD_LIBRARY_PATH="$plugin:$libraries"
-  done
+  try_queues "$version" small 0 LD_LIBRARY_PATH="$plugin:$libraries"
+  try_queues "$version" small 1 LD_LIBRARY_PATH="$plugin:$libraries" ALSO_KERNELS=1
+  try_queues "$version" long 1 LD_LIBRARY_PATH="$plugin:$libraries"
+  # 15 does not tell a plugin of `nowait`.
+  try_queues "$version" nowait $((version > 15)) LD_LIBRARY_PATH="$plugin:$libraries"
 
   try "$version: without the plugin, the profiler hears nothing" LD_LIBRARY_PATH="$libraries" \
     "$programs/counted"
