@@ -193,27 +193,27 @@ impl<A: Allocator> Pool<A> {
     fn find_loan(&self, resource: usize) -> Result<Loan> {
         match self.slots.find_loan(resource) {
             Some(loan) => Ok(loan),
-            None => self.find_loan_under_lock(resource),
+            None => (self.slots.loan_at(self.slot_of(resource)?, resource))
+                .ok_or_else(|| self.why_not_out(resource)),
         }
     }
 
     #[cold]
-    fn find_loan_under_lock(&self, resource: usize) -> Result<Loan> {
-        let state = self.lock_state()?;
-        let Some(&index) = state.slot_of.get(&resource) else {
-            bail!(NotHeld, "resource {resource:#x} is not from this pool");
-        };
-        let loan = self.slots.loan_at(index, resource);
-        loan.ok_or_else(|| released_twice(resource))
+    fn slot_of(&self, resource: usize) -> Result<u32> {
+        let index = self.lock_state()?.slot_of.get(&resource).copied();
+        index.ok_or_else(|| error!(NotHeld, "resource {resource:#x} is not from this pool"))
+    }
+
+    #[cold]
+    fn why_not_out(&self, resource: usize) -> crate::Error {
+        let released = || error!(NotHeld, "resource {resource:#x} has been released already");
+        self.lock_state().err().unwrap_or_else(released)
     }
 
     #[inline(always)]
     fn end_loan(&self, loan: Loan, resource: usize) -> Result<()> {
         if !self.slots.end_loan(loan) {
-            return Err(self
-                .lock_state()
-                .err()
-                .unwrap_or_else(|| released_twice(resource)));
+            return Err(self.why_not_out(resource));
         }
         between_seq_cst();
         self.wake_any_waiters();
@@ -240,11 +240,6 @@ impl<A: Allocator> Pool<A> {
             create_failures: state.create_failures,
         })
     }
-}
-
-#[cold]
-fn released_twice(resource: usize) -> crate::Error {
-    error!(NotHeld, "resource {resource:#x} has been released already")
 }
 
 impl<A: Allocator> Drop for Pool<A> {

@@ -170,7 +170,7 @@ impl Slots {
     #[inline(always)]
     pub fn find_loan(&self, resource: usize) -> Option<Loan> {
         let hinted = self.loan_at(self.last_used(), resource);
-        hinted.or_else(|| self.find_indexed(resource))
+        hinted.or_else(|| self.loan_at(self.find_indexed(resource)?, resource))
     }
 
     #[inline(always)]
@@ -180,14 +180,15 @@ impl Slots {
         Some(Loan { slot, index, state })
     }
 
+    /// It gives only the index, since a loan would come back through memory and stall its reader.
     #[inline(never)]
-    fn find_indexed(&self, resource: usize) -> Option<Loan> {
+    fn find_indexed(&self, resource: usize) -> Option<u32> {
         let table = self.index.segment(self.index_in_use.load(Acquire))?;
         let mut places = probe(table, resource).map_while(|cell| cell.load(Relaxed).checked_sub(1));
         let loan = places.find_map(|index| self.loan_at(index, resource))?;
         loan.slot.previous.store(self.last_used(), Relaxed);
         self.remember(loan.index, loan.slot);
-        Some(loan)
+        Some(loan.index)
     }
 
     /// Frees a loan's slot. False if another thread ended that loan first.
