@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ptr;
 
 use rustc_hash::FxHashMap;
+use slab::Slab;
 
 use super::class::{Class, Request};
 use crate::backend::Address;
@@ -47,17 +48,26 @@ impl Block {
     }
 }
 
+/// A block's place in its arena.
+type Slot = usize;
+
+struct Resident {
+    block: Block,
+    /// Which of the arena's free lists is its class's.
+    list: Option<usize>,
+}
+
 /// The freed blocks of one class. In each queue the oldest is first, so only that needs a look.
 #[derive(Default)]
 struct FreeList {
-    idle: VecDeque<Address>,
+    idle: VecDeque<Slot>,
     /// Those that wait for one stream, by the address of its progress; or at 0, for several.
-    waiting: Vec<(usize, VecDeque<Address>)>,
+    waiting: Vec<(usize, VecDeque<Slot>)>,
 }
 
 impl FreeList {
     #[inline(never)]
-    fn put_waiting(&mut self, block: &Block) {
+    fn put_waiting(&mut self, slot: Slot, block: &Block) {
         let stream = match &*block.fence {
             [only] => ptr::from_ref(&*only.progress).addr(),
             _ => 0,
@@ -70,15 +80,15 @@ impl FreeList {
             .waiting
             .iter_mut()
             .filter(|(other, _)| *other == stream);
-        own.for_each(|(_, blocks)| blocks.push_back(block.address));
+        own.for_each(|(_, blocks)| blocks.push_back(slot));
     }
 
     #[inline(never)]
     fn take_waiting(
         &mut self,
         stream: Option<&Progress>,
-        all: &mut FxHashMap<Address, Block>,
-    ) -> Option<Address> {
+        all: &mut Slab<Resident>,
+    ) -> Option<Slot> {
         let stream = stream.map(|stream| ptr::from_ref(stream).addr());
         let own = self
             .waiting
@@ -86,20 +96,21 @@ impl FreeList {
             .find(|(other, _)| Some(*other) == stream);
         own.and_then(|(_, blocks)| blocks.pop_back()).or_else(|| {
             self.waiting.iter_mut().find_map(|(_, blocks)| {
-                all.get_mut(blocks.front()?)
-                    .filter(|block| block.is_idle())?
-                    .fence
-                    .clear();
+                let oldest = &mut all[*blocks.front()?].block;
+                oldest.is_idle().then(|| oldest.fence.clear())?;
                 blocks.pop_front()
             })
         })
     }
 }
 
+/// Blocks and lists name each other by index, so an allocation or a free hashes only once.
 #[derive(Default)]
 pub struct Arena {
-    blocks: FxHashMap<Address, Block>,
-    free_lists: FxHashMap<Class, FreeList>,
+    blocks: Slab<Resident>,
+    slot_of: FxHashMap<Address, Slot>,
+    free_lists: Vec<FreeList>,
+    list_of: FxHashMap<Class, usize>,
     pub in_use_bytes: usize,
     pub cached_bytes: usize,
     cached_blocks: usize,
@@ -115,42 +126,46 @@ impl Arena {
     }
 
     pub fn request_of(&self, address: Address) -> Option<Request> {
-        let block = self
-            .blocks
-            .get(&address)
-            .filter(|block| block.freed_at == 0)?;
-        Some(block.request)
+        let block = &self.blocks[*self.slot_of.get(&address)?].block;
+        (block.freed_at == 0).then_some(block.request)
     }
 
     /// Adds a block that is in use.
     pub fn insert(&mut self, block: Block) {
         self.in_use_bytes += block.request.size;
-        self.blocks.insert(block.address, block);
+        let new_list = || {
+            self.free_lists.push(FreeList::default());
+            self.free_lists.len() - 1
+        };
+        let list = (block.class).map(|class| *self.list_of.entry(class).or_insert_with(new_list));
+        let address = block.address;
+        (self.slot_of).insert(address, self.blocks.insert(Resident { block, list }));
     }
 
     /// Takes out a block that is in use.
     pub fn remove(&mut self, address: Address) -> Option<Block> {
         self.in_use_bytes -= self.request_of(address)?.size;
-        self.blocks.remove(&address)
+        Some(self.blocks.remove(self.slot_of.remove(&address)?).block)
     }
 
     /// Caches a block that is in use. False if it is not here, has no class, or is beyond the
     /// allowance.
     #[inline(always)]
     pub fn keep(&mut self, address: Address, fence: &[Mark]) -> bool {
+        let Some(&slot) = self.slot_of.get(&address) else {
+            return false;
+        };
+        let Resident { block, list } = &mut self.blocks[slot];
         let room = self.allowance - self.cached_bytes;
-        let block = self.blocks.get_mut(&address);
-        let block = block.filter(|block| block.freed_at == 0 && block.capacity <= room);
-        let Some((class, block)) = block.and_then(|block| Some((block.class?, block))) else {
+        let Some(list) = list.filter(|_| block.freed_at == 0 && block.capacity <= room) else {
             return false;
         };
         if !(fence.is_empty() && block.fence.is_empty()) {
             block.add_fence(fence);
         }
-        let list = self.free_lists.entry(class).or_default();
         match block.fence.is_empty() {
-            true => list.idle.push_back(address),
-            false => list.put_waiting(block),
+            true => self.free_lists[list].idle.push_back(slot),
+            false => self.free_lists[list].put_waiting(slot, block),
         }
         self.in_use_bytes -= block.request.size;
         self.cached_bytes += block.capacity;
@@ -168,30 +183,27 @@ impl Arena {
         request: Request,
         stream: Option<&Progress>,
     ) -> Option<Address> {
-        let list = self.free_lists.get_mut(&class)?;
-        let address = list
+        let list = &mut self.free_lists[*self.list_of.get(&class)?];
+        let slot = list
             .idle
             .pop_back()
             .or_else(|| list.take_waiting(stream, &mut self.blocks))?;
-        let block = self.blocks.get_mut(&address)?;
+        let block = &mut self.blocks[slot].block;
         (block.request, block.freed_at) = (request, 0);
         self.in_use_bytes += request.size;
         self.cached_bytes -= block.capacity;
         self.cached_blocks -= 1;
         self.hits += 1;
-        Some(address)
+        Some(block.address)
     }
 
     /// The work that holds up the oldest blocks of a class.
     pub fn obstacles(&self, class: Class) -> Vec<Mark> {
-        let waiting = self
-            .free_lists
-            .get(&class)
-            .into_iter()
-            .flat_map(|list| &list.waiting);
-        let oldest = waiting.filter_map(|(_, blocks)| self.blocks.get(blocks.front()?));
+        let list = self.list_of.get(&class).map(|&list| &self.free_lists[list]);
+        let waiting = list.into_iter().flat_map(|list| &list.waiting);
+        let oldest = waiting.filter_map(|(_, slots)| slots.front());
         oldest
-            .flat_map(|block| block.fence.iter().cloned())
+            .flat_map(|&slot| self.blocks[slot].block.fence.iter().cloned())
             .collect()
     }
 
@@ -200,19 +212,17 @@ impl Arena {
     pub fn evict(&mut self, only_idle: bool) -> Option<Block> {
         let queues = self
             .free_lists
-            .values_mut()
+            .iter_mut()
             .flat_map(|FreeList { idle, waiting }| {
-                std::iter::once(idle).chain(waiting.iter_mut().map(|(_, blocks)| blocks))
+                std::iter::once(idle).chain(waiting.iter_mut().map(|(_, slots)| slots))
             });
         let aged = queues.filter_map(|queue| {
-            let oldest = self
-                .blocks
-                .get(queue.front()?)
-                .filter(|block| !only_idle || block.is_idle());
-            Some((oldest?.freed_at, queue))
+            let oldest = &self.blocks[*queue.front()?].block;
+            (!only_idle || oldest.is_idle()).then_some((oldest.freed_at, queue))
         });
-        let address = aged.min_by_key(|(age, _)| *age)?.1.pop_front()?;
-        let block = self.blocks.remove(&address)?;
+        let slot = aged.min_by_key(|(age, _)| *age)?.1.pop_front()?;
+        let block = self.blocks.remove(slot).block;
+        self.slot_of.remove(&block.address);
         self.cached_bytes -= block.capacity;
         self.cached_blocks -= 1;
         self.allowance -= block.capacity;
@@ -225,6 +235,6 @@ impl Arena {
     }
 
     pub fn into_blocks(self) -> impl Iterator<Item = Block> {
-        self.blocks.into_values()
+        self.blocks.into_iter().map(|(_, resident)| resident.block)
     }
 }
