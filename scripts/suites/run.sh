@@ -30,7 +30,7 @@ compile_programs() {
   mkdir -p "$programs"
   for source in "$sources"/programs/{arguments,counted,dependences,devices,exits,globals}.c \
     "$sources"/programs/{library,opens_library,teams}.c "$own_sources"/objects.cpp \
-    "$own_sources"/{generated,mapping,mistakes,routines,threads,tidy,unified}.c; do
+    "$own_sources"/{cancelled,generated,mapping,mistakes,routines,threads,tidy,unified}.c; do
     name=$(basename "${source%.*}")
     [[ $programs/$name -nt $source ]] && continue
     [[ $name == library ]] && options=(-shared -fPIC) || options=()
@@ -47,6 +47,9 @@ test_programs() {
   done
   run "$version: routines" "$programs/routines"
   expect 5 '^offload: omp_target_'
+  run "$version: a thread that is cancelled" LIBOMPTARGET_INFO=16 "$programs/cancelled"
+  expect 1 '^offload: device 0: launching '
+  expect 1 '^offload: omp_target_alloc'
   run "$version: threads, beside dlopen and dlclose" "$programs/threads" "$programs/library"
 }
 

@@ -13,7 +13,7 @@ use crate::backend::{EventTimes, RawEvent};
 use crate::error::bail;
 use crate::lockfree::{Handle, HandleKind, Table};
 use crate::profiler::{self, Kind, Record};
-use crate::sync::{Mutex, global};
+use crate::sync::{Mutex, SpinLock, global};
 
 global! { static EVENTS: Table<EventState> = Table::new(HandleKind::Event); }
 
@@ -22,7 +22,7 @@ global! { static EVENTS: Table<EventState> = Table::new(HandleKind::Event); }
 pub struct Event(pub(crate) Handle);
 
 pub(super) struct EventState {
-    latest: Mutex<Recording>,
+    latest: SpinLock<Recording>,
     /// Our own event, while one of the program's has its place.
     displaced: Mutex<Option<Arc<OwnedEvent>>>,
     pub context: Arc<Context>,
@@ -144,7 +144,7 @@ impl Event {
                 .retrying(|| OwnedEvent::new(&context.driver, false))?,
         );
         let state = EventState {
-            latest: Mutex::new(Recording::of(owned)),
+            latest: SpinLock::new(Recording::of(owned)),
             displaced: Mutex::default(),
             context,
         };

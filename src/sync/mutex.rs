@@ -109,6 +109,10 @@ pub struct SpinLock<T>(spin::mutex::SpinMutex<T, spin::Yield>);
 
 #[cfg(not(loom))]
 impl<T> SpinLock<T> {
+    pub fn new(value: T) -> Self {
+        Self(value.into())
+    }
+
     #[inline(always)]
     pub fn lock(&self) -> impl DerefMut<Target = T> {
         Ranked(self.0.lock(), Outer::of(rank::LEAF, cfg!(debug_assertions)))

@@ -7,6 +7,7 @@ use std::fmt;
 use anyhow::Result;
 
 use crate::annotation::Annotation;
+use crate::cancellation::Uncancellable;
 use crate::compiler::{Clauses, KernelArguments, Site};
 use crate::device::Device;
 use crate::diagnostics::terminate;
@@ -117,6 +118,8 @@ impl Construct {
     /// the program.
     #[inline]
     fn run(self, teams: u32, start: impl FnOnce(&mut Running) -> Result<()>) -> bool {
+        // The library does this for each driver call, which costs little once it is done here.
+        let _uncancellable = Uncancellable::begin();
         let device = runtime::device_of_construct(self.device);
         let Some(device) = device.unwrap_or_else(|error| self.fail(error)) else {
             return false;

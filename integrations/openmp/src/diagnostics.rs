@@ -3,9 +3,12 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use crate::cancellation::Uncancellable;
+
 /// Prints a message in one write, so that threads do not mix their lines.
 #[cold]
 pub fn say(message: impl Display) {
+    let _uncancellable = Uncancellable::begin();
     let _ = io::stderr().write_all(format!("offload: {message:#}\n").as_bytes());
 }
 

@@ -5,6 +5,7 @@
 //! vouch for it as OpenMP demands, or from the library.
 
 mod annotation;
+mod cancellation;
 mod compiler;
 mod construct;
 mod device;

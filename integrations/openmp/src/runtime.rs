@@ -6,6 +6,7 @@ use std::sync::{LazyLock, Once, OnceLock};
 
 use anyhow::{Context, Result, bail};
 
+use crate::cancellation::Uncancellable;
 use crate::compiler::Descriptor;
 use crate::device::Device;
 use crate::diagnostics::say;
@@ -61,6 +62,7 @@ pub unsafe fn register(descriptor: *const Descriptor) -> Result<()> {
 
 /// Shows `offload run` that its command got this runtime. On another machine the file is missing.
 fn sign_receipt() {
+    let _uncancellable = Uncancellable::begin();
     if let Some(path) = settings::variable(c"OFFLOAD_RUN_RECEIPT")
         && let Ok(mut receipt) = std::fs::File::options().append(true).open(path)
     {

@@ -18,6 +18,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::Mapping;
 use super::listings::{Listing, Listings};
+use crate::cancellation::Uncancellable;
 use crate::span::Span;
 
 const STRIPE_SIZE: usize = 4 << 20;
@@ -323,6 +324,7 @@ pub struct Backoff(u32);
 impl Backoff {
     #[cold]
     pub fn pause(&mut self) {
+        let _uncancellable = Uncancellable::begin();
         self.0 = self.0.saturating_add(1);
         match self.0 {
             round @ ..6 => (0..1 << round).for_each(|_| std::hint::spin_loop()),
