@@ -14,7 +14,7 @@ need_gpu_compilers() {
 
 # compile_for_gpu VERSION PROCESSOR ARGUMENT...   Several processors of one vendor have commas between.
 compile_for_gpu() {
-  local version=$1 libraries options=(-O2 -fopenmp -fopenmp-extensions -nogpulib -foffload-lto)
+  local version=$1 libraries options=(-O2 -fopenmp -fopenmp-extensions -nogpulib -foffload-lto -fuse-ld=lld)
   local runtimes=$cache/pyomp/numba/openmp/libs/openmp/lib
   libraries=$(openmp_libraries "$version")
   case $version-$2 in

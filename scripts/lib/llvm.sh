@@ -58,18 +58,20 @@ compile_openmp() {
 # build_libomptarget FOLDER OPTION...   Builds libomptarget 19 there, with its host and CUDA plugins.
 build_libomptarget() {
   local folder=$1 source libraries headers
-  install_packages llvm-19-dev llvm-19-tools libzstd-dev libffi-dev ninja-build || return
+  install_packages llvm-19-dev llvm-19-tools lld-19 libzstd-dev libffi-dev ninja-build || return
   libraries=$(openmp_libraries 19) && source=$(libomptarget_source) || return
   headers=$(openmp_headers 19)
   # LLVM leaves its JIT without targets when it is built against a shared libLLVM.
   local jit=-DLIBOMPTARGET_JIT_NVPTX
+  # GNU ld would read all of libLLVM again for each of its tests.
+  local linker=-DOPENMP_TEST_FLAGS=-fuse-ld=lld
   quietly cmake -G Ninja -S "$source/offload" -B "$folder" -DCMAKE_BUILD_TYPE=Release \
     -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
     -DLLVM_DIR="$(llvm-config-19 --cmakedir)" -DLIBOMPTARGET_BUILD_DEVICERTL_BCLIB=OFF \
     '-DLIBOMPTARGET_PLUGINS_TO_BUILD=host;cuda' -DLIBOMP_STANDALONE="$libraries/libomp.so" \
     -DLIBOMP_INCLUDE_DIR="$headers" -DLIBOMP_OMP_TOOLS_INCLUDE_DIR="$headers" \
     -DCMAKE_CXX_FLAGS="-I$headers $jit" -DOPENMP_LLVM_TOOLS_DIR="$(llvm-config-19 --bindir)" \
-    -DOPENMP_LLVM_LIT_EXECUTABLE="$(llvm-config-19 --prefix)/build/utils/lit/lit.py" "${@:2}" &&
+    -DOPENMP_LLVM_LIT_EXECUTABLE="$(llvm-config-19 --prefix)/build/utils/lit/lit.py" "$linker" "${@:2}" &&
     quietly ninja -C "$folder" omptarget
 }
 

@@ -16,8 +16,9 @@ git cat-file -e "$release^{commit}" 2>/dev/null ||
   { skip "the Rust API's history: this is not a clone that has commit $release" && exit; }
 if [[ ! -x $tool/bin/cargo-semver-checks ]]; then
   say "building cargo-semver-checks $version"
-  # Unoptimised, since that saves far more in the build than it costs in a run.
-  quietly cargo install --locked --debug --config 'profile.dev.package."*".opt-level=0' \
+  # Unoptimised and unchecked, since that saves far more in the build than it costs in a run.
+  options=(opt-level=0 debug-assertions=false overflow-checks=false)
+  quietly cargo install --locked --debug "${options[@]/#/--config=profile.dev.package.\"*\".}" \
     --root "$tool" "cargo-semver-checks@$version" ||
     { skip "the Rust API's history: no cargo-semver-checks" && exit; }
 fi
