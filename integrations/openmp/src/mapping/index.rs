@@ -324,12 +324,14 @@ pub struct Backoff(u32);
 impl Backoff {
     #[cold]
     pub fn pause(&mut self) {
-        let _uncancellable = Uncancellable::begin();
         self.0 = self.0.saturating_add(1);
         match self.0 {
             round @ ..6 => (0..1 << round).for_each(|_| std::hint::spin_loop()),
             6..40 => std::thread::yield_now(),
-            _ => std::thread::sleep(Duration::from_micros(50)),
+            _ => {
+                let _uncancellable = Uncancellable::begin();
+                std::thread::sleep(Duration::from_micros(50));
+            }
         }
     }
 }
