@@ -7,10 +7,8 @@ use crate::Result;
 use crate::error::error;
 use crate::sync::{AtomicPtr, Ordering::*, array_of, const_fn};
 
-/// The first segment holds this many items, and each later one twice as many as the last.
-const FIRST_LENGTH: usize = if cfg!(loom) { 2 } else { 32 };
-/// Enough for any `u32` index.
-const COUNT: usize = 33 - FIRST_LENGTH.ilog2() as usize;
+/// Enough for any `u32` index, even if the first segment has two items.
+const COUNT: usize = 32;
 
 pub struct Segments<T> {
     starts: [AtomicPtr<T>; COUNT],
@@ -18,6 +16,14 @@ pub struct Segments<T> {
 }
 
 impl<T> Segments<T> {
+    /// The first segment holds this many items, and each later one twice as many as the last. With
+    /// large items it is short, since each page of it costs a process a fault.
+    const FIRST_LENGTH: usize = match size_of::<T>() {
+        _ if cfg!(loom) => 2,
+        ..=512 => 32,
+        _ => 8,
+    };
+
     const_fn! {
         pub fn new() -> Self {
             let starts = array_of![AtomicPtr::new(ptr::null_mut()); COUNT];
@@ -28,14 +34,20 @@ impl<T> Segments<T> {
     /// The segment and the place within it of an index.
     #[inline(always)]
     fn locate(index: u32) -> (usize, usize) {
-        let shifted = index as usize + FIRST_LENGTH;
+        let shifted = index as usize + Self::FIRST_LENGTH;
         let top = shifted.ilog2();
-        ((top - FIRST_LENGTH.ilog2()) as usize, shifted ^ (1 << top))
+        (
+            (top - Self::FIRST_LENGTH.ilog2()) as usize,
+            shifted ^ (1 << top),
+        )
     }
 
     /// The number of the first segment with at least `length` items.
     pub fn number_for(length: usize) -> usize {
-        length.div_ceil(FIRST_LENGTH).next_power_of_two().ilog2() as usize
+        length
+            .div_ceil(Self::FIRST_LENGTH)
+            .next_power_of_two()
+            .ilog2() as usize
     }
 
     /// One whole segment, if it has been made. Its length is a power of two.
@@ -59,7 +71,7 @@ impl<T> Segments<T> {
 
     #[inline(always)]
     fn slice(start: *mut T, number: usize) -> *mut [T] {
-        ptr::slice_from_raw_parts_mut(start, FIRST_LENGTH << number)
+        ptr::slice_from_raw_parts_mut(start, Self::FIRST_LENGTH << number)
     }
 }
 
@@ -75,7 +87,7 @@ impl<T: Default> Segments<T> {
             if let Some(segment) = self.segment(number) {
                 return Ok(segment);
             }
-            let length = FIRST_LENGTH << number;
+            let length = Self::FIRST_LENGTH << number;
             let mut items = Vec::new();
             let reserved = items.try_reserve_exact(length);
             reserved.map_err(|_| error!(OutOfMemory, "no host memory for {length} more slots"))?;

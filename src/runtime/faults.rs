@@ -44,9 +44,14 @@ impl Faults {
     /// The present holder's error, once.
     #[inline]
     pub fn take(&self) -> Result<()> {
-        if !self.has_error.load(Acquire) {
-            return Ok(());
+        match self.has_error.load(Acquire) {
+            true => self.take_kept(),
+            false => Ok(()),
         }
+    }
+
+    #[cold]
+    fn take_kept(&self) -> Result<()> {
         let mut kept = self.error.lock();
         self.has_error.store(false, Relaxed);
         let own = kept

@@ -46,12 +46,13 @@ impl Device {
     /// Allocates a block, from the cache if it can. A size of 0 gives address 0.
     #[inline(always)]
     pub fn alloc(self, size: usize, options: &AllocOptions) -> Result<Address> {
-        let is_plain = size != 0 && is_plain(Kind::Alloc, options.stream, options.is_implicit);
-        let cached =
-            is_plain.then(|| fast_path::alloc(self.0, options.request(size), options.alignment));
-        cached
-            .flatten()
-            .map_or_else(|| self.alloc_in_full(size, *options), Ok)
+        if size != 0
+            && is_plain(Kind::Alloc, options.stream, options.is_implicit)
+            && let Some(block) = fast_path::alloc(self.0, options.request(size), options.alignment)
+        {
+            return Ok(block);
+        }
+        self.alloc_in_full(size, *options)
     }
 
     #[inline(never)]

@@ -42,12 +42,17 @@ pub fn set_default_count(count: usize) -> Result<()> {
 pub fn devices() -> Result<Devices> {
     let default = DEFAULT_COUNT.load(Relaxed);
     let ordinals = 0..settings().host_devices.unwrap_or(default) as u32;
+    let shared = properties();
+    let device = |ordinal| Properties {
+        ordinal,
+        ..shared.clone()
+    };
     Ok(ordinals
-        .map(|ordinal| Box::new(Host(properties(ordinal))) as _)
+        .map(|ordinal| Box::new(Host(device(ordinal))) as _)
         .collect())
 }
 
-fn properties(ordinal: u32) -> Properties {
+fn properties() -> Properties {
     // SAFETY: the calls take no pointers but to the set, which is plain data.
     let (pages, page_size, cores) = unsafe {
         let mut allowed = std::mem::zeroed();
@@ -65,7 +70,7 @@ fn properties(ordinal: u32) -> Properties {
     };
     Properties {
         backend: "host".into(),
-        ordinal,
+        ordinal: 0,
         name: format!("{arch} host"),
         triple: format!("{arch}-unknown-linux-gnu"),
         arch: String::new(),

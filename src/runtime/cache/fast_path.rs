@@ -40,6 +40,13 @@ pub struct Owner {
     pub classes: Classes,
 }
 
+impl Owner {
+    #[inline(always)]
+    fn serves(&self, device: Handle) -> bool {
+        self.device == device && !self.driver.is_lost()
+    }
+}
+
 /// Empty shards.
 pub fn take_spare() -> Shards {
     // The fast path does not check for a fork, so a child must not find its parent's shards.
@@ -61,33 +68,28 @@ pub fn remember(device: Handle, shard: &'static Shard) {
     LAST.with(|all| all[device.0 as usize % HINTS].set(Some(shard)));
 }
 
+/// The shard that this thread last used for the device. It may serve another by now.
 #[inline(always)]
-fn with_arena<T>(device: Handle, work: impl FnOnce(&mut Arena, &Owner) -> Option<T>) -> Option<T> {
-    let (arena, owner) = &mut *LAST
-        .with(|all| all[device.0 as usize % HINTS].get())?
-        .0
-        .lock();
-    work(
-        arena,
-        owner
-            .as_ref()
-            .filter(|owner| owner.device == device && !owner.driver.is_lost())?,
-    )
+fn remembered(device: Handle) -> Option<&'static Shard> {
+    LAST.with(|all| all[device.0 as usize % HINTS].get())
 }
 
 /// Takes a block from this thread's arena. `None` leaves it all to the full call.
 #[inline(always)]
 pub fn alloc(device: Handle, request: Request, alignment: usize) -> Option<Address> {
-    with_arena(device, |arena, owner| {
-        arena.reuse(owner.classes.of(&request, alignment)?, request, None)
-    })
+    let (arena, owner) = &mut *remembered(device)?.0.lock();
+    let owner = owner.as_ref().filter(|owner| owner.serves(device))?;
+    arena.reuse(owner.classes.of(&request, alignment)?, request, None)
 }
 
 /// Frees a block of this thread's arena, if no work is queued on the device. False leaves it all
 /// to the full call.
 #[inline(always)]
 pub fn free(device: Handle, address: Address) -> bool {
-    with_arena(device, |arena, owner| {
-        Some(owner.busy.is_empty() && arena.keep(address, &[]))
-    }) == Some(true)
+    let Some(shard) = remembered(device) else {
+        return false;
+    };
+    let (arena, owner) = &mut *shard.0.lock();
+    (owner.as_ref()).is_some_and(|owner| owner.serves(device) && owner.busy.is_empty())
+        && arena.keep(address, &[])
 }

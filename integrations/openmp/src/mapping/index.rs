@@ -10,6 +10,7 @@
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::time::Duration;
@@ -96,7 +97,8 @@ impl Drop for Taken {
 
 /// It lasts as long as the process, and so has no need to free its mappings.
 pub(super) struct Index {
-    shards: [Shard; SHARDS],
+    /// Made at first use, since most programs use one of their devices.
+    shards: LazyLock<Box<[Shard; SHARDS]>>,
 }
 
 /// Padded, so that two never share a cache line.
@@ -109,11 +111,12 @@ struct Shard {
 
 impl Default for Index {
     fn default() -> Self {
-        let shard = |_| Shard {
-            listings: Mutex::new(Listings::new()),
-            is_empty: AtomicBool::new(true),
-        };
-        let shards = std::array::from_fn(shard);
+        let shards: LazyLock<_> = LazyLock::new(|| {
+            Box::new(std::array::from_fn(|_| Shard {
+                listings: Mutex::new(Listings::new()),
+                is_empty: AtomicBool::new(true),
+            }))
+        });
         Self { shards }
     }
 }
@@ -122,7 +125,7 @@ impl Index {
     #[inline]
     pub fn search(&self, holder: Holder) -> Search<'_> {
         Search {
-            index: self,
+            shards: &self.shards,
             holder,
             locked: None,
         }
@@ -160,7 +163,7 @@ impl Index {
     /// The first byte of each mapping, in ascending order.
     pub fn starts(&self) -> Vec<usize> {
         let mut starts = Vec::new();
-        for shard in &self.shards {
+        for shard in self.shards.iter() {
             starts.extend(shard.listings.lock().iter().map(|listing| listing.start));
         }
         starts.sort_unstable();
@@ -174,7 +177,7 @@ type Guard<'a> = MutexGuard<'a, Listings<Pointer>>;
 /// A run of operations on the index. The last shard that it used stays locked, since the next item
 /// mostly lies there too. So no other work may be done while it lasts.
 pub(super) struct Search<'a> {
-    index: &'a Index,
+    shards: &'a [Shard; SHARDS],
     holder: Holder,
     locked: Option<(usize, Guard<'a>)>,
 }
@@ -185,7 +188,7 @@ impl<'a> Search<'a> {
     #[inline(always)]
     pub fn find(&mut self, data: Span, slot: u32) -> Option<Found> {
         let (holder, shard) = (self.holder, shard_of(data.start));
-        if !self.index.shards[shard].is_empty.load(Acquire) {
+        if !self.shards[shard].is_empty.load(Acquire) {
             let listings = self.lock(shard);
             let next = listings.first_ending_after(data.start);
             let found = match data.is_empty() {
@@ -216,7 +219,7 @@ impl<'a> Search<'a> {
         slot: u32,
         make: impl FnOnce() -> Mapping,
     ) -> Found {
-        let (index, holder, range) = (self.index, self.holder, extended_range(data, base));
+        let (shards, holder, range) = (self.shards, self.holder, extended_range(data, base));
         let shard = shard_of(data.start);
         let next = self.lock(shard).first_ending_after(data.start);
         let reach = if is_in_one_stripe(range) {
@@ -247,7 +250,7 @@ impl<'a> Search<'a> {
                 base,
                 value: entry,
             });
-            index.shards[*shard].is_empty.store(false, Release);
+            shards[*shard].is_empty.store(false, Release);
         }
         Found::Taken(Taken {
             entry,
@@ -258,12 +261,12 @@ impl<'a> Search<'a> {
     /// Unlists a mapping, which is then freed when it is dropped.
     #[inline]
     pub fn remove(&mut self, mapping: &mut Taken) {
-        let index = self.index;
+        let shards = self.shards;
         if std::mem::take(&mut mapping.is_listed) {
             for shard in ShardSet::of(extended_range(mapping.host, mapping.base)) {
                 let listings = self.lock(shard);
                 listings.remove(mapping.host.start);
-                (index.shards[shard].is_empty).store(listings.is_empty(), Release);
+                (shards[shard].is_empty).store(listings.is_empty(), Release);
             }
         }
     }
@@ -277,13 +280,13 @@ impl<'a> Search<'a> {
         {
             self.locked = None;
         }
-        let lock = || (shard, self.index.shards[shard].listings.lock());
+        let lock = || (shard, self.shards[shard].listings.lock());
         &mut self.locked.get_or_insert_with(lock).1
     }
 
     fn lock_all(&mut self, range: Span) -> Vec<(usize, Guard<'a>)> {
         self.locked = None;
-        let lock = |shard: usize| (shard, self.index.shards[shard].listings.lock());
+        let lock = |shard: usize| (shard, self.shards[shard].listings.lock());
         ShardSet::of(range).map(lock).collect()
     }
 }
