@@ -30,7 +30,7 @@ compile_programs() {
   mkdir -p "$programs"
   for source in "$sources"/programs/{arguments,counted,dependences,devices,exits,globals}.c \
     "$sources"/programs/{library,opens_library,teams}.c "$own_sources"/objects.cpp \
-    "$own_sources"/{cancelled,generated,mapping,mistakes,routines,threads,tidy,unified}.c; do
+    "$own_sources"/{cancelled,forks,generated,mapping,mistakes,routines,threads,tidy,unified}.c; do
     name=$(basename "${source%.*}")
     [[ $programs/$name -nt $source ]] && continue
     [[ $name == library ]] && options=(-shared -fPIC) || options=()
@@ -50,6 +50,9 @@ test_programs() {
   run "$version: a thread that is cancelled" LIBOMPTARGET_INFO=16 "$programs/cancelled"
   expect 1 '^offload: device 0: launching '
   expect 1 '^offload: omp_target_alloc'
+  run "$version: forked children" "$programs/forks"
+  expect 1 '^offload: '
+  expect 1 'forks.c:[0-9]+: .*belongs to the parent of this process$'
   run "$version: threads, beside dlopen and dlclose" "$programs/threads" "$programs/library"
 }
 
