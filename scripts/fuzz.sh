@@ -7,7 +7,7 @@ source "$(dirname "$0")/lib/common.sh"
 cd "$root"
 
 export PATH=$cache/cargo-fuzz/bin:$PATH
-command -v cargo-fuzz >/dev/null || cargo install --root "$cache/cargo-fuzz" cargo-fuzz
+command -v cargo-fuzz >/dev/null || cargo install --locked --root "$cache/cargo-fuzz" cargo-fuzz
 
 seconds=${1:-160}
 targets=("${@:2}")
