@@ -223,9 +223,12 @@ fn warnings_come_first() {
         .replace("\"run\":\"", "\"run\":\"2")
         .replace("node1", "node2");
     folder.write("other.json", other);
-    let warnings = &folder.summary(&["one.json", "other.json"])["warnings"];
-    assert!(
-        warnings[0].as_str().unwrap().contains("2 different runs"),
-        "{warnings}"
-    );
+    for arguments in [
+        &["--merge", "both.json", "one.json", "other.json"][..],
+        &["--merge", "again.json", "both.json"],
+        &["again.json"],
+    ] {
+        let warnings = folder.summary(arguments)["warnings"].to_string();
+        assert!(warnings.contains("2 different runs"), "{arguments:?}");
+    }
 }

@@ -68,6 +68,7 @@ pub struct Arguments<'a> {
     pub host: Option<String>,
     pub pid: Option<u64>,
     pub rank: Option<u32>,
+    pub run: Option<String>,
     pub wall_clock_offset_us: Option<i64>,
 }
 

@@ -68,8 +68,9 @@ pub fn write(files: &[PathBuf], processes: &[Process], merged: &Path) -> Outcome
 
 /// How the events of one process change.
 #[derive(Clone, Copy)]
-struct Shift {
+struct Shift<'a> {
     pid: u64,
+    run: Option<&'a str>,
     ns: i128,
     /// Viewers match the ends of arrows across processes.
     arrows: u64,
@@ -77,7 +78,7 @@ struct Shift {
 
 struct Merger<'a> {
     /// By file and the `pid` in it.
-    shifts: HashMap<(usize, u64), Shift>,
+    shifts: HashMap<(usize, u64), Shift<'a>>,
     origin_us: i64,
     file_index: usize,
     separator: &'static str,
@@ -86,7 +87,7 @@ struct Merger<'a> {
 }
 
 impl<'a> Merger<'a> {
-    fn new(processes: &[Process], out: &'a mut dyn Write) -> Self {
+    fn new(processes: &'a [Process], out: &'a mut dyn Write) -> Self {
         let places = processes.iter().map(|process| &process.place);
         let earliest = places
             .clone()
@@ -101,7 +102,16 @@ impl<'a> Merger<'a> {
             }
             let ns = (i128::from(place.wall_clock_offset_us) - i128::from(origin_us)) * 1000;
             let key = (place.file_index, place.pid_in_file);
-            shifts.insert(key, Shift { pid, ns, arrows });
+            let run = place.run.as_deref();
+            shifts.insert(
+                key,
+                Shift {
+                    pid,
+                    run,
+                    ns,
+                    arrows,
+                },
+            );
             arrows.add_up(place.last_arrow);
         }
         Self {
@@ -148,6 +158,7 @@ impl<'a> Merger<'a> {
                 ("args", text) if names_process => {
                     let mut args: serde_json::Map<_, _> = serde_json::from_str(text)?;
                     args.insert("wall_clock_offset_us".into(), self.origin_us.into());
+                    args.insert("run".into(), shift.run.into());
                     serde_json::to_writer(&mut *line, &args)?;
                 }
                 (_, text) => line.extend(text.as_bytes()),

@@ -192,6 +192,8 @@ pub struct Place {
     pub first_ns: Option<u64>,
     pub wall_clock_offset_us: i64,
     pub last_arrow: u64,
+    /// A merged trace names it for each process, and any other once for the file.
+    pub run: Option<String>,
 }
 
 impl Place {

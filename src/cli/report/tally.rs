@@ -205,7 +205,7 @@ impl Tally {
         process.program = required(args.program, "program")?;
         process.host = required(args.host, "host")?;
         process.pid = required(args.pid, "pid")?;
-        process.rank = args.rank;
+        (process.rank, process.place.run) = (args.rank, args.run);
         process.place.wall_clock_offset_us =
             required(args.wall_clock_offset_us, "wall_clock_offset_us")?;
         Ok(())
@@ -231,7 +231,8 @@ impl Tally {
                 let problem = format_args!("its process is in {other} too; give only one of them");
                 return Err(Failure::about(path, problem));
             }
-            self.warnings.add_process(process.rank, &self.run);
+            let run = process.place.run.get_or_insert_with(|| self.run.clone());
+            self.warnings.add_process(process.rank, run);
             self.finished.push(process);
         }
         (self.files_read, self.analyses, self.block_sizes) = (self.files_read + 1, 0, 0);

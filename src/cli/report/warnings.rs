@@ -34,7 +34,7 @@ impl Warnings {
             .max()
             .filter(|&runs| runs > 1);
         let mixed = runs.map(|runs| {
-            format!("these files come from {runs} different runs, and are added up; --compare sets two runs side by side")
+            format!("these processes come from {runs} different runs, and are added up; --compare sets two runs side by side")
         });
         mixed.into_iter().chain(self.marked).collect()
     }
