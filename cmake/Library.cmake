@@ -41,7 +41,7 @@ endif()
 add_custom_target(offload_rust DEPENDS "${rust_archive}")
 
 set(command "${PROJECT_BINARY_DIR}/bin/offload")
-offload_cargo("${command}" offload --bin offload --features "cli${backends}")
+offload_cargo("${command}" offload --bin offload --features "cli${backends}" -- -C codegen-units=1)
 add_custom_target(offload_command_build ALL DEPENDS "${command}")
 add_executable(Offload::command IMPORTED GLOBAL)
 set_target_properties(Offload::command PROPERTIES IMPORTED_LOCATION "${command}")

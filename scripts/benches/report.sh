@@ -24,14 +24,17 @@ for size in 64K 1M 64M; do
     hashed ./hashing hash "$bytes" -- hashed ./hashing memcpy "$bytes"
 done
 
-# These have no peer. The trace of 10 million records takes 4 GB of the disk for a minute.
+# These have no peer. The trace of 10 million records takes 4 GB of the disk for two minutes.
 for millions in 1 10; do
   hashed ./solver ${millions}000000
-  command time -o cost -f '%e %M' "$build/prefix/bin/offload" report t.json >summary
-  grep -q 'sent again' summary
-  awk -v millions=$millions '{
-    rate = millions * 1e6 / $1; mib = $2 / 1024
-    printf "%-58s %10d records/s (target 500000), %d MiB (limit 160)%s\n",
-      "offload report, " millions " million records, one run", rate, mib,
-      rate < 5e5 || (mib > 160) ? "  SHORT" : "" }' cost
+  for _ in {1..5}; do
+    command time -a -o cost -f '%e %M' "$build/prefix/bin/offload" report t.json >summary
+    grep -q 'sent again' summary
+  done
+  sort -g cost | awk -v millions=$millions '
+    { rate[NR] = millions * 1e6 / $1; if ($2 / 1024 > mib) mib = $2 / 1024 }
+    END { printf "%-58s %d records/s (%d to %d; target 500000), %d MiB (limit 160)%s\n",
+      "offload report, " millions " million records, 5 runs", rate[3], rate[5], rate[1], mib,
+      rate[3] < 5e5 || (mib > 160) ? "  SHORT" : "" }'
+  rm cost
 done

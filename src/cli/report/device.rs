@@ -1,5 +1,6 @@
 //! The running sums for one device of one process.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -20,12 +21,17 @@ pub struct DeviceTally {
     pub overlap_ns: u64,
     pub streams: BTreeMap<u64, Stream>,
     pub stream_names: BTreeMap<u64, String>,
-    memory: BTreeMap<String, MemoryTally>,
+    memory: BTreeMap<Cow<'static, str>, MemoryTally>,
 }
 
 impl DeviceTally {
     pub fn memory(&mut self, kind: &str) -> &mut MemoryTally {
-        self.memory.entry(kind.into()).or_default()
+        // Nearly every block is of this kind, whose name then needs no copy.
+        let kind = match kind {
+            "device" => Cow::Borrowed("device"),
+            other => Cow::Owned(other.into()),
+        };
+        self.memory.entry(kind).or_default()
     }
 
     pub fn finish(mut self, device: i32, elapsed_ns: u64) -> Device {
@@ -47,7 +53,9 @@ impl DeviceTally {
             overlap_ns: self.overlap_ns,
             is_used: self.is_used,
             streams: self.streams.into_iter().map(stream).collect(),
-            memory: memory.map(|(kind, tally)| tally.finish(kind)).collect(),
+            memory: memory
+                .map(|(kind, tally)| tally.finish(kind.into()))
+                .collect(),
         }
     }
 }

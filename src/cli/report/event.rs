@@ -74,8 +74,8 @@ pub struct Arguments<'a> {
 
 impl<'a> Readable<'a> for Event<'a> {
     #[inline]
-    fn read_quickly(text: &'a [u8]) -> Option<(Self, usize)> {
-        compact::event(text)
+    fn read_quickly(&mut self, text: &'a [u8]) -> Option<usize> {
+        compact::read(text, self)
     }
 }
 
@@ -88,8 +88,7 @@ pub fn required<T>(field: Option<T>, name: &str) -> Result<T, String> {
 pub struct Hexadecimal(pub u64);
 
 impl Hexadecimal {
-    #[inline]
-    pub fn parse(text: &str) -> Option<Self> {
+    fn parse(text: &str) -> Option<Self> {
         u64::from_str_radix(text.strip_prefix("0x")?, 16)
             .ok()
             .map(Self)

@@ -172,13 +172,13 @@ impl<'a> Merger<'a> {
 impl Sink for Merger<'_> {
     type Event<'a> = Members<'a>;
 
-    fn add(&mut self, event: Members) -> Result<(), String> {
+    fn add(&mut self, event: &Members) -> Result<(), String> {
         let pid = event.get("pid").and_then(|pid| pid.parse().ok());
         let shift = pid.and_then(|pid| self.shifts.get(&(self.file_index, pid)));
         let shift = *shift.ok_or("the event belongs to no process of the trace")?;
         let mut line = std::mem::take(&mut self.line);
         line.clear();
-        (self.rewrite(&event, shift, &mut line)).map_err(|error| error.to_string())?;
+        (self.rewrite(event, shift, &mut line)).map_err(|error| error.to_string())?;
         self.write(&line);
         (self.line, self.separator) = (line, ",\n");
         Ok(())
@@ -186,6 +186,7 @@ impl Sink for Merger<'_> {
 }
 
 /// An object with its values unparsed, so that what this release does not know is kept.
+#[derive(Default)]
 struct Members<'a>(Vec<(Key<'a>, &'a RawValue)>);
 
 #[derive(Deserialize)]

@@ -18,7 +18,7 @@ pub trait Sink {
     type Event<'a>: Readable<'a>;
 
     /// The error says what is wrong with the event.
-    fn add(&mut self, event: Self::Event<'_>) -> Result<(), String>;
+    fn add(&mut self, event: &Self::Event<'_>) -> Result<(), String>;
 
     /// The file says which run it comes from.
     fn name_run(&mut self, _run: &str) {}
@@ -112,7 +112,7 @@ impl<S: Sink> Reader<'_, S> {
         if self.bad_event.is_some() {
             return scanner.value().map(|IgnoredAny| ());
         }
-        self.bad_event = match scanner.value().map(|event| self.sink.add(event)) {
+        self.bad_event = match scanner.with_value(|event| self.sink.add(event)) {
             Ok(Ok(())) => return Ok(()),
             Ok(Err(problem)) => Some(scanner.here(problem)),
             Err(Stop::WrongShape(problem)) => scanner.value().map(|IgnoredAny| Some(problem))?,

@@ -23,9 +23,9 @@ impl From<io::Error> for Stop {
     }
 }
 
-pub trait Readable<'a>: Deserialize<'a> {
-    /// The value that starts `text` and its length, if that is to be had without the parser.
-    fn read_quickly(_text: &'a [u8]) -> Option<(Self, usize)> {
+pub trait Readable<'a>: Deserialize<'a> + Default {
+    /// Becomes the value that starts `text`, and gives its length, if that needs no parser.
+    fn read_quickly(&mut self, _text: &'a [u8]) -> Option<usize> {
         None
     }
 }
@@ -56,6 +56,7 @@ impl<Source: Read> Scanner<Source> {
     }
 
     /// What comes after any white space: the rest of the file, or enough for any one value.
+    #[inline(always)]
     pub fn ahead(&mut self) -> Result<&[u8], Stop> {
         loop {
             self.at = self.window.len() - self.window[self.at..].trim_ascii_start().len();
@@ -67,6 +68,7 @@ impl<Source: Read> Scanner<Source> {
         }
     }
 
+    #[cold]
     fn refill(&mut self) -> io::Result<()> {
         self.lines_before += count_lines(&self.window[..self.at]);
         self.bytes_before += self.at;
@@ -84,12 +86,14 @@ impl<Source: Read> Scanner<Source> {
     }
 
     /// Steps over `text`, if that is next.
+    #[inline(always)]
     pub fn accept(&mut self, text: &str) -> Result<bool, Stop> {
         let is_next = self.ahead()?.starts_with(text.as_bytes());
         self.at += if is_next { text.len() } else { 0 };
         Ok(is_next)
     }
 
+    #[inline(always)]
     pub fn expect(&mut self, mark: &str) -> Result<(), Stop> {
         if self.accept(mark)? {
             Ok(())
@@ -118,23 +122,28 @@ impl<Source: Read> Scanner<Source> {
     }
 
     /// Parses the next value, and steps over it if it has the right shape.
-    #[inline]
     pub fn value<'s, T: Readable<'s>>(&'s mut self) -> Result<T, Stop> {
+        self.with_value(std::mem::take)
+    }
+
+    /// As [`Self::value`], but it is only lent, since an event is costly to move.
+    #[inline]
+    pub fn with_value<'s, T: Readable<'s>, R>(
+        &'s mut self,
+        take: impl FnOnce(&mut T) -> R,
+    ) -> Result<R, Stop> {
         let length = self.ahead()?.len();
-        let text = &self.window[self.at..][..length];
-        if let Some((value, length)) = T::read_quickly(text) {
-            self.at += length;
-            return Ok(value);
-        }
-        let mut values = serde_json::Deserializer::from_slice(text).into_iter();
-        match values.next() {
-            None => Err(Stop::EndOfFile),
-            Some(Ok(value)) => {
-                self.at += values.byte_offset();
-                Ok(value)
+        let (text, mut value) = (&self.window[self.at..][..length], T::default());
+        self.at += match value.read_quickly(text) {
+            Some(length) => length,
+            None => {
+                let mut values = serde_json::Deserializer::from_slice(text).into_iter();
+                let parsed = values.next().ok_or(Stop::EndOfFile)?;
+                value = parsed.map_err(|error| self.explain(&error, text))?;
+                values.byte_offset()
             }
-            Some(Err(error)) => Err(self.explain(&error, text)),
-        }
+        };
+        Ok(take(&mut value))
     }
 
     #[cold]

@@ -213,7 +213,7 @@ impl Survey<'_> {
 impl Sink for Survey<'_> {
     type Event<'a> = Event<'a>;
 
-    fn add(&mut self, event: Event) -> Result<(), String> {
+    fn add(&mut self, event: &Event) -> Result<(), String> {
         let process = self
             .processes
             .entry((self.file_index, event.pid))

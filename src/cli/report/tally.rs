@@ -48,11 +48,11 @@ impl Sink for Tally {
         self.run = run.into();
     }
 
-    fn add(&mut self, event: Event) -> Result<(), String> {
+    fn add(&mut self, event: &Event) -> Result<(), String> {
         if event.phase == "M" {
             match &*event.name {
-                "process_name" => self.name_process(event.pid, event.args)?,
-                "thread_name" => self.name_stream(event.pid, event.args),
+                "process_name" => self.name_process(event.pid, &event.args)?,
+                "thread_name" => self.name_stream(event.pid, &event.args),
                 _ => {}
             }
             return Ok(());
@@ -67,8 +67,8 @@ impl Sink for Tally {
         let (process, args) = (&mut tally.process, &event.args);
         match (&*event.phase, &*event.category) {
             ("X", _) => {
-                if let Some(kind) = Kind::of(&event) {
-                    self.add_span(kind, &event, start, end)?;
+                if let Some(kind) = Kind::of(event) {
+                    self.add_span(kind, event, start, end)?;
                 }
             }
             ("C", "memory") => {
@@ -175,8 +175,8 @@ impl Tally {
         Ok(())
     }
 
-    fn name_stream(&mut self, pid: u64, args: Arguments) {
-        if let (Some(device), Some(name)) = (args.device, args.stream_name) {
+    fn name_stream(&mut self, pid: u64, args: &Arguments) {
+        if let (Some(device), Some(name)) = (args.device, &args.stream_name) {
             let names = &mut self
                 .process(pid)
                 .devices
@@ -184,12 +184,12 @@ impl Tally {
                 .or_default()
                 .stream_names;
             if names.len() < MAX_STREAMS {
-                names.insert(args.stream, name);
+                names.insert(args.stream, name.clone());
             }
         }
     }
 
-    fn name_process(&mut self, pid: u64, args: Arguments) -> Result<(), String> {
+    fn name_process(&mut self, pid: u64, args: &Arguments) -> Result<(), String> {
         // A merged trace has one process after another, and there may be thousands.
         let previous = self
             .latest_named
@@ -202,10 +202,10 @@ impl Tally {
         let tally = self.process(pid);
         let process = &mut tally.process;
         tally.is_named = true;
-        process.program = required(args.program, "program")?;
-        process.host = required(args.host, "host")?;
+        process.program = required(args.program.clone(), "program")?;
+        process.host = required(args.host.clone(), "host")?;
         process.pid = required(args.pid, "pid")?;
-        (process.rank, process.place.run) = (args.rank, args.run);
+        (process.rank, process.place.run) = (args.rank, args.run.clone());
         process.place.wall_clock_offset_us =
             required(args.wall_clock_offset_us, "wall_clock_offset_us")?;
         Ok(())

@@ -81,7 +81,10 @@ impl Analysis {
     fn advance(&mut self, capacity: usize, shared: &mut Shared) {
         let mut run_due =
             |as_run: &mut Reorder, capacity, detectors: &mut Detectors, shared: &mut Shared| {
-                for operation in as_run.take_due(capacity) {
+                let Some(due) = as_run.take_due(capacity) else {
+                    return;
+                };
+                for operation in due {
                     detectors.as_run(&operation, shared);
                     let is_wait = matches!(operation.kind, Kind::Synchronize | Kind::Wait);
                     if operation.is_selected && (is_wait || operation.kind.is_device_work()) {
@@ -92,7 +95,7 @@ impl Analysis {
                     }
                 }
             };
-        for mut operation in self.as_issued.take_due(capacity) {
+        for mut operation in self.as_issued.take_due(capacity).into_iter().flatten() {
             let has_place = shared.sites.get(operation.origin.site).is_in_source();
             if operation.range != 0 && operation.kind != Kind::Range && !has_place {
                 operation.origin.range_site = self.ranges.site_of(operation.range, shared);

@@ -1,9 +1,13 @@
 //! Puts operations in order of time, given that they come roughly so.
 
+use slab::Slab;
+
 use crate::report::operation::Operation;
 
 pub struct Reorder {
-    waiting: Vec<Operation>,
+    waiting: Slab<Operation>,
+    /// Each one's key and index. These are sorted, since operations are costly to move.
+    order: Vec<(u64, usize)>,
     key: fn(&Operation) -> u64,
     /// The key of the last operation that has left.
     horizon: u64,
@@ -12,7 +16,8 @@ pub struct Reorder {
 impl Reorder {
     pub fn by(key: fn(&Operation) -> u64) -> Self {
         Self {
-            waiting: Vec::new(),
+            waiting: Slab::new(),
+            order: Vec::new(),
             key,
             horizon: 0,
         }
@@ -20,18 +25,21 @@ impl Reorder {
 
     /// False if it is too late to be put in its place.
     pub fn push(&mut self, operation: Operation) -> bool {
-        self.waiting.push(operation);
-        (self.key)(&operation) >= self.horizon
+        let key = (self.key)(&operation);
+        self.order.push((key, self.waiting.insert(operation)));
+        key >= self.horizon
     }
 
     /// The earlier half, once `capacity` operations are waiting. With a capacity of 0, all.
-    pub fn take_due(&mut self, capacity: usize) -> impl Iterator<Item = Operation> {
-        let mut count = 0;
-        if self.waiting.len() >= capacity.max(1) {
-            count = self.waiting.len() - capacity / 2;
-            self.waiting.sort_by_cached_key(self.key);
-            self.horizon = self.horizon.max((self.key)(&self.waiting[count - 1]));
+    #[inline]
+    pub fn take_due(&mut self, capacity: usize) -> Option<impl Iterator<Item = Operation>> {
+        if self.order.len() < capacity.max(1) {
+            return None;
         }
-        self.waiting.drain(..count)
+        let count = self.order.len() - capacity / 2;
+        self.order.sort_by_key(|&(key, _)| key);
+        self.horizon = self.horizon.max(self.order[count - 1].0);
+        let due = self.order.drain(..count);
+        Some(due.map(|(_, index)| self.waiting.remove(index)))
     }
 }
