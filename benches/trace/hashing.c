@@ -1,6 +1,7 @@
 /* What OFFLOAD_TRACE_HASH adds to a copy, beside a memcpy of its bytes, in nanoseconds.
  *
- * Usage: hashing hash|memcpy BYTES   Either way, the source was last touched by such a copy. */
+ * Usage: hashing hash|memcpy BYTES   Either way, the source was last touched by such a copy.
+ * Every other record is not hashed, which shows what a record costs in any case. */
 
 #include <offload.h>
 
@@ -25,10 +26,11 @@ int main(int argc, char **argv) {
   const bool hashes = strcmp(argv[1], "hash") == 0;
   const size_t count = TOTAL_BYTES / size;
   double total = 0;
-  for (size_t i = 0; i < count; i++) {
+  for (size_t i = 0; i < 2 * count; i++) {
+    const bool is_readable = i % 2 == 1;
     const offload_record_t record = {.struct_size = sizeof record,
                                      .kind = OFFLOAD_KIND_TRANSFER,
-                                     .flags = OFFLOAD_RECORD_READABLE,
+                                     .flags = is_readable ? OFFLOAD_RECORD_READABLE : 0,
                                      .device = device,
                                      .address = from + size,
                                      .source = from,
@@ -38,7 +40,11 @@ int main(int argc, char **argv) {
     memcpy(from + size, from, size);
     const uint64_t copied = profiler_now();
     profiler_report(&record);
-    total += (double)(hashes ? profiler_now() - copied : copied - start);
+    const double reporting = (double)(profiler_now() - copied);
+    if (hashes)
+      total += is_readable ? reporting : -reporting;
+    else if (is_readable)
+      total += (double)(copied - start);
   }
   printf("%.1f\n", total / (double)count);
   free(from);
