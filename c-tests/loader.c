@@ -85,6 +85,34 @@ TEST(each_call_works_beside_a_constructor_that_makes_them_all) {
   traced_and_not(meet_a_constructor_at_each_step);
 }
 
+static offload_pool_t pool;
+static atomic_bool is_creating;
+
+static int create_with_the_loader(void *user, void **resource) {
+  (void)user;
+  is_creating = true;
+  *resource = open_guest(1);
+  return 0;
+}
+
+static void acquire(void) { OK(pool_acquire(pool, &(void *){NULL})); }
+
+static void give_up_on_the_bystander(void) {
+  on_opening = do_nothing;
+  start_task(&bystander, acquire);
+  AWAIT(is_creating);
+  FAILS(TIMEOUT, pool_acquire_wait(pool, 1000000, &(void *){NULL}));
+}
+
+TEST(a_timeout_frees_a_constructor_from_a_create_that_needs_the_loader) {
+  OK(pool_create(&SIZED(offload_pool_config_t, .create = create_with_the_loader), &pool));
+  on_opening = give_up_on_the_bystander;
+  open_and_close(0);
+  finish_task(&bystander);
+  EQUAL(openings, 2);
+  OK(pool_destroy(pool));
+}
+
 static void come_and_go(int number) {
   for (int i = 0; i < (is_instrumented() ? 2 : 15); i++)
     number < (int)LENGTH(guests) ? open_and_close(number) : take_tour();

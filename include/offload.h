@@ -95,7 +95,9 @@ uint32_t offload_version(void);
 #define OFFLOAD_WAIT_FOREVER UINT64_MAX
 
 // What a pool holds. Both callbacks run on a thread that called the pool, with no lock held, and
-// may call this library. Only one `create` of a pool runs at a time.
+// may call this library. Only one `create` of a pool runs at a time, and those who find the pool
+// empty wait for it. So if constructors use the pool, `create` must not call `dlopen` or `dlsym`,
+// or they must call `pool_acquire_wait` with a timeout.
 typedef struct offload_pool_config_t {
   // `sizeof` this struct.
   size_t struct_size;
@@ -145,7 +147,8 @@ offload_status_t pool_create(const offload_pool_config_t *config, offload_pool_t
 offload_status_t pool_acquire(offload_pool_t pool, void **resource);
 
 // As `pool_acquire`, but if `max_size` are out it waits for a release: up to `timeout_ns`, or
-// with `OFFLOAD_WAIT_FOREVER` until the pool is destroyed.
+// with `OFFLOAD_WAIT_FOREVER` until the pool is destroyed. The timeout also ends a wait for
+// another thread's `create`.
 //
 // Errors: TIMEOUT, CALLBACK, DUPLICATE.
 offload_status_t pool_acquire_wait(offload_pool_t pool, uint64_t timeout_ns, void **resource);
@@ -1167,6 +1170,7 @@ typedef struct offload_backend_t {
   // alignment defaults to 16.
   offload_status_t (*device_info)(void *user, uint32_t ordinal, offload_device_info_t *info);
   // Readies a device at its first use. The other functions get what it puts in `device`.
+  // Other users wait for it, constructors too, so it should not call `dlopen` or `dlsym`.
   offload_status_t (*device_open)(void *user, uint32_t ordinal, void **device);
   // Undoes `device_open`, after all that was made on the device is gone.
   offload_status_t (*device_close)(void *device);

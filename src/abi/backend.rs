@@ -48,6 +48,7 @@ pub struct offload_backend_t {
         ) -> offload_status_t,
     >,
     /// Readies a device at its first use. The other functions get what it puts in `device`.
+    /// Other users wait for it, constructors too, so it should not call `dlopen` or `dlsym`.
     pub device_open: Option<
         unsafe extern "C" fn(
             user: *mut c_void,

@@ -8,7 +8,9 @@ pub type offload_pool_t = *mut offload_pool_s;
 pub const OFFLOAD_WAIT_FOREVER: u64 = u64::MAX;
 
 /// What a pool holds. Both callbacks run on a thread that called the pool, with no lock held, and
-/// may call this library. Only one `create` of a pool runs at a time.
+/// may call this library. Only one `create` of a pool runs at a time, and those who find the pool
+/// empty wait for it. So if constructors use the pool, `create` must not call `dlopen` or `dlsym`,
+/// or they must call `pool_acquire_wait` with a timeout.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct offload_pool_config_t {

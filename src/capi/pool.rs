@@ -81,7 +81,8 @@ pub unsafe extern "C" fn pool_acquire(
 }
 
 /// As `pool_acquire`, but if `max_size` are out it waits for a release: up to `timeout_ns`, or
-/// with `OFFLOAD_WAIT_FOREVER` until the pool is destroyed.
+/// with `OFFLOAD_WAIT_FOREVER` until the pool is destroyed. The timeout also ends a wait for
+/// another thread's `create`.
 ///
 /// Errors: TIMEOUT, CALLBACK, DUPLICATE.
 #[unsafe(no_mangle)]
