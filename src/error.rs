@@ -123,10 +123,18 @@ macro_rules! error {
     };
 }
 
-/// Returns an [`Error`] made as by `error!`.
+/// Runs `make` out of line.
+#[cold]
+#[inline(never)]
+pub(crate) fn rarely(make: impl FnOnce() -> Error) -> Error {
+    make()
+}
+
+/// Returns an [`Error`] made as by `error!`. The arguments are moved, since to borrow them would
+/// keep them out of registers on the way that succeeds.
 macro_rules! bail {
     ($($arguments:tt)+) => {
-        return Err($crate::error::error!($($arguments)+))
+        return Err($crate::error::rarely(move || $crate::error::error!($($arguments)+)))
     };
 }
 

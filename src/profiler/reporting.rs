@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::*};
 
 use super::registry::{self, IMPLICIT_SHIFT, OPEN_RANGE, SUMMARY, UNRESOLVED};
 use super::{Kind, Kinds, Location, Record, Timing, contents, default, now, subscriber};
-use crate::Result;
 use crate::error::bail;
 use crate::process::thread_id;
+use crate::{Error, Result};
 
 /// How many correlation ids a thread takes at a time.
 pub const CORRELATION_RUN: u64 = 4096;
@@ -121,15 +121,13 @@ fn range_for(record: &Record) -> u64 {
 }
 
 /// Runs an operation that is over when it returns, between [`begin`] and [`end`].
-#[inline(never)]
 pub fn observe<T>(
     mut record: Record,
     operation: impl FnOnce(&mut Record) -> Result<T>,
 ) -> Result<T> {
-    begin(&mut record);
+    begin_observed(&mut record);
     let result = operation(&mut record);
-    record.failure = result.as_ref().err().map(crate::Error::status);
-    end(&mut record);
+    end_observed(&mut record, result.as_ref().err());
     result
 }
 
@@ -141,10 +139,26 @@ pub fn observe_if_wanted<'a, T>(
     record: impl FnOnce() -> Record<'a>,
     operation: impl FnOnce(Option<&mut Record>) -> Result<T>,
 ) -> Result<T> {
-    match wanted_implicit(kind, is_implicit) {
-        true => observe(record(), |record| operation(Some(record))),
-        false => operation(None),
+    let mut observed = None;
+    if wanted_implicit(kind, is_implicit) {
+        begin_observed(observed.insert(record()));
     }
+    let result = operation(observed.as_mut());
+    if let Some(record) = &mut observed {
+        end_observed(record, result.as_ref().err());
+    }
+    result
+}
+
+#[inline(never)]
+fn begin_observed(record: &mut Record) {
+    begin(record);
+}
+
+#[inline(never)]
+fn end_observed(record: &mut Record, error: Option<&Error>) {
+    record.failure = error.map(Error::status);
+    end(record);
 }
 
 /// Whether any profiler is to hear the end of an operation that was given to [`begin`].

@@ -92,7 +92,10 @@ impl Context {
     /// Calls the backend for a caller, and again with the cache emptied if memory runs out.
     #[inline(always)]
     pub fn call<T>(&self, call: impl Fn(&dyn Backend) -> Result<T>) -> Result<T> {
-        self.cache.retrying(|| self.driver.call(&call))
+        self.cache.retrying(
+            #[inline(always)]
+            || self.driver.call(&call),
+        )
     }
 
     pub fn has_same_backend(&self, other: &Self) -> bool {

@@ -233,7 +233,9 @@ impl Device {
                     let load = || unsafe { OwnedModule::load(&driver, image, kind) };
                     let loaded = match load() {
                         Err(error) if error.status() == Status::OutOfMemory => {
-                            self.enter(|context| context.cache.retry(error, &load))
+                            let mut failed = Some(Err(error));
+                            let again = || failed.take().unwrap_or_else(load);
+                            self.enter(|context| context.cache.retrying(again))
                         }
                         loaded => loaded,
                     };

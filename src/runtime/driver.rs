@@ -43,23 +43,29 @@ impl Driver {
     #[inline(always)]
     pub fn call<T>(&self, call: impl FnOnce(&dyn Backend) -> Result<T>) -> Result<T> {
         self.check()?;
-        call_out(|| call(&*self.backend)).inspect_err(|error| self.note(error))
+        let backend = &*self.backend;
+        call_out(
+            #[inline(always)]
+            move || call(backend),
+        )
+        .map_err(|error| self.noted(error))
     }
 
     #[cold]
-    fn note(&self, error: &Error) {
+    fn noted(&self, error: Error) -> Error {
         if error.status() == Status::DeviceLost {
             let _ = self
                 .fault
                 .set(error.clone().context("the device was lost earlier"));
         }
+        error
     }
 
     /// Destroys something, on a lost device too. Nobody is left to hear of a failure, so it gets
     /// one more try.
     pub fn dispose(&self, destroy: impl Fn(&dyn Backend) -> Result<()>) {
         call_out(|| match destroy(&*self.backend) {
-            Err(error) if error.status() == Status::DeviceLost => self.note(&error),
+            Err(error) if error.status() == Status::DeviceLost => drop(self.noted(error)),
             Err(_) => drop(destroy(&*self.backend)),
             Ok(()) => {}
         });
@@ -122,7 +128,10 @@ mod calls {
         ) -> Result<T> {
             let adopted = self.has_adopted().then(|| self.adopted()).flatten();
             let raw = adopted.as_deref().copied().unwrap_or(self.own);
-            self.driver.call(|backend| call(backend, raw))
+            self.driver.call(
+                #[inline(always)]
+                move |backend| call(backend, raw),
+            )
         }
 
         #[cold]

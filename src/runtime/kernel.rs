@@ -141,21 +141,19 @@ impl Kernel {
                         || stream.is_none()
                         || context.info.is_synchronous,
                 };
-                // SAFETY: both handles are pinned and of one device; the rest is the caller's word.
-                let queue = |backend: &dyn Backend, stream: Option<RawStream>| unsafe {
-                    let launched = kernel.check(&launch).and_then(|()| match stream {
-                        Some(stream) => backend.launch(stream, &kernel.description, &launch),
-                        None => backend.launch_in_place(&kernel.description, &launch),
-                    });
-                    launched.map_err(|error| kernel.blame(error))
-                };
                 let describe = |record: &mut _| kernel.describe(record, &launch);
+                // SAFETY: both handles are pinned and of one device; the rest is the caller's word.
                 submit(
                     context,
                     stream,
                     (Kind::Kernel, options.flags),
                     describe,
-                    queue,
+                    #[inline(always)]
+                    |backend, stream| unsafe {
+                        kernel
+                            .queue(backend, stream, &launch)
+                            .map_err(|error| kernel.blame(error))
+                    },
                 )
             },
         )
@@ -163,6 +161,23 @@ impl Kernel {
 }
 
 impl KernelState {
+    #[inline(always)]
+    unsafe fn queue(
+        &self,
+        backend: &dyn Backend,
+        stream: Option<RawStream>,
+        launch: &Launch,
+    ) -> Result<()> {
+        self.check(launch)?;
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match stream {
+                Some(stream) => backend.launch(stream, &self.description, launch),
+                None => backend.launch_in_place(&self.description, launch),
+            }
+        }
+    }
+
     #[cold]
     fn blame(&self, error: Error) -> Error {
         error.context(format_args!("launching {:?}", self.name))
@@ -174,11 +189,11 @@ impl KernelState {
         record.size = launch.shared_memory as u64;
     }
 
-    #[inline]
+    #[inline(always)]
     fn check(&self, launch: &Launch) -> Result<()> {
         let (device, kernel) = (&self.context.info.properties, &self.description);
-        let exceeds = |sides: [u32; 3], most: [u32; 3]| (0..3).any(|at| sides[at] > most[at]);
-        let Launch { grid, block, .. } = *launch;
+        let exceeds = |sides: &[u32; 3], most: [u32; 3]| (0..3).any(|at| sides[at] > most[at]);
+        let Launch { grid, block, .. } = launch;
         if exceeds(grid, device.max_grid) {
             bail!(
                 InvalidArgument,
@@ -215,7 +230,7 @@ impl KernelState {
         self.check_arguments(launch)
     }
 
-    #[inline]
+    #[inline(always)]
     fn check_arguments(&self, launch: &Launch) -> Result<()> {
         let count = launch.arguments.len();
         if let Some(index) = launch.arguments.iter().position(|value| value.is_null()) {
@@ -239,19 +254,13 @@ impl KernelState {
                 parameters.len()
             );
         }
-        let given = launch.argument_sizes.unwrap_or_default();
-        match given
-            .iter()
-            .zip(parameters)
-            .enumerate()
-            .find(|(_, (is, takes))| is != takes)
-        {
-            Some((index, (is, takes))) => {
-                bail!(
-                    InvalidArgument,
-                    "argument {index} has {is} bytes, and the kernel takes {takes}"
-                )
-            }
+        let given = launch.argument_sizes.filter(|given| given != parameters);
+        let mut pairs = given.into_iter().flatten().zip(parameters).enumerate();
+        match pairs.find(|(_, (is, takes))| is != takes) {
+            Some((index, (is, takes))) => bail!(
+                InvalidArgument,
+                "argument {index} has {is} bytes, and the kernel takes {takes}"
+            ),
             None => Ok(()),
         }
     }

@@ -229,7 +229,7 @@ fn block_record(
     record
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn check_range(what: &str, start: Address, size: usize) -> Result<()> {
     if start == 0 {
         bail!(InvalidArgument, "the {what} is null");

@@ -212,7 +212,7 @@ impl StreamState {
         record
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take_ticket(&self) -> u64 {
         self.progress.take_ticket(&self.context.busy)
     }
@@ -252,7 +252,10 @@ impl StreamState {
 
     #[inline(always)]
     fn queue(&self, operation: &impl Fn(&dyn Backend, RawStream) -> Result<()>) -> Result<()> {
-        let queued = self.context.cache.retrying(|| self.owned().call(operation));
+        let queued = self.context.cache.retrying(
+            #[inline(always)]
+            || self.owned().call(operation),
+        );
         // Part of a compound operation may be queued all the same.
         queued.inspect_err(|_| _ = self.take_ticket())
     }
@@ -268,7 +271,10 @@ impl StreamState {
     /// Waits for the stream on its holder's behalf, and delivers its records.
     #[inline(always)]
     pub fn finish(&self, waits_for_callbacks: bool) -> Result<()> {
-        let waited = self.retrying(|| self.progress.wait(self.owned()));
+        let waited = self.retrying(
+            #[inline(always)]
+            || self.progress.wait(self.owned()),
+        );
         self.collect(waits_for_callbacks);
         match waited {
             // The work was abandoned, and its errors reach nobody.

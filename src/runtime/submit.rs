@@ -35,7 +35,12 @@ pub fn submit<'name>(
                 describe(&mut record);
                 record
             };
-            let run = |_: Option<&mut Record>| context.call(|backend| operation(backend, None));
+            let run = |_: Option<&mut Record>| {
+                context.call(
+                    #[inline(always)]
+                    |backend| operation(backend, None),
+                )
+            };
             return profiler::observe_if_wanted(kind, flags.is_implicit, record, run);
         }
         None => {
@@ -53,7 +58,11 @@ pub fn submit<'name>(
         record.is_streamless = is_streamless;
         describe(record);
     };
-    stream.submit(kind, flags, describe, |backend, raw| {
-        operation(backend, Some(raw))
-    })
+    stream.submit(
+        kind,
+        flags,
+        describe,
+        #[inline(always)]
+        |backend, raw| operation(backend, Some(raw)),
+    )
 }

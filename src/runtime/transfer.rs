@@ -236,6 +236,7 @@ unsafe fn copy(
         stream,
         (Kind::Transfer, flags),
         describe,
+        #[inline(always)]
         |backend, stream| unsafe {
             check_span(span)?;
             match stream {
@@ -252,7 +253,7 @@ fn describe_copy(record: &mut Record, span: CopySpan, direction: Direction) {
     record.is_readable = profiler::contents::is_wanted();
 }
 
-#[inline]
+#[inline(always)]
 fn check_span(span: CopySpan) -> Result<()> {
     check_range("destination", span.to, span.size)?;
     check_range("source", span.from, span.size)

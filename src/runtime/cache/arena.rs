@@ -184,10 +184,10 @@ impl Arena {
         stream: Option<&Progress>,
     ) -> Option<Address> {
         let list = &mut self.free_lists[*self.list_of.get(&class)?];
-        let slot = list
-            .idle
-            .pop_back()
-            .or_else(|| list.take_waiting(stream, &mut self.blocks))?;
+        let slot = match list.idle.pop_back() {
+            Some(slot) => slot,
+            None => list.take_waiting(stream, &mut self.blocks)?,
+        };
         let block = &mut self.blocks[slot].block;
         (block.request, block.freed_at) = (request, 0);
         self.in_use_bytes += request.size;

@@ -153,29 +153,31 @@ impl Cache {
 
     /// Makes a driver call, and again with the cache emptied if memory runs out.
     #[inline(always)]
-    pub fn retrying<T>(&self, call: impl Fn() -> Result<T>) -> Result<T> {
-        call().or_else(|error| self.retry(error, &call))
-    }
-
-    /// The rest of [`Self::retrying`], for a call that has failed with `error`.
-    #[cold]
-    pub fn retry<T>(&self, mut error: Error, call: &dyn Fn() -> Result<T>) -> Result<T> {
-        for round in 0..MAX_RETRIES {
-            let is_empty =
-                || self.stats().bytes_cached == 0 && self.budget.lock().evictors.is_empty();
-            if error.status() != Status::OutOfMemory || round > 0 && is_empty() {
-                break;
-            }
-            self.trim(0);
-            let (turn, me) = (self.budget.lock().turns, thread_id());
-            let is_ahead = |&(thread, theirs): &(u32, u64)| thread != me && theirs <= turn;
-            poll_until(|| !self.budget.lock().evictors.iter().any(is_ahead));
+    pub fn retrying<T>(&self, mut call: impl FnMut() -> Result<T>) -> Result<T> {
+        let mut retries = 0;
+        loop {
             match call() {
-                Err(again) => error = again,
-                done => return done,
+                Err(error) if self.make_room(&error, retries) => retries += 1,
+                outcome => return outcome,
             }
         }
-        Err(error)
+    }
+
+    /// Empties the cache for a call that has failed. False if another try is of no use.
+    #[cold]
+    fn make_room(&self, error: &Error, retries: usize) -> bool {
+        let is_empty = || self.stats().bytes_cached == 0 && self.budget.lock().evictors.is_empty();
+        if error.status() != Status::OutOfMemory
+            || retries == MAX_RETRIES
+            || retries > 0 && is_empty()
+        {
+            return false;
+        }
+        self.trim(0);
+        let (turn, me) = (self.budget.lock().turns, thread_id());
+        let is_ahead = |&(thread, theirs): &(u32, u64)| thread != me && theirs <= turn;
+        poll_until(|| !self.budget.lock().evictors.iter().any(is_ahead));
+        true
     }
 
     #[inline(always)]
@@ -213,14 +215,13 @@ impl Cache {
         &self,
         request: Request,
         alignment: usize,
-        class: Option<Class>,
+        mut class: Option<Class>,
         stream: Option<&Progress>,
     ) -> Result<Address> {
         let block = match class.and_then(|class| self.steal(class, request, stream)) {
             Some(block) => block,
-            // Rounding up may be all that keeps it from fitting.
-            None => (self.new_block(request, alignment, class))
-                .or_else(|error| self.retry(error, &|| self.new_block(request, alignment, None)))?,
+            // Rounding up may be all that keeps it from fitting, so only the first try does that.
+            None => self.retrying(|| self.new_block(request, alignment, class.take()))?,
         };
         let address = block.address;
         self.shards_used.fetch_max(own_shard() + 1, Release);
