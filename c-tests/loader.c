@@ -2,6 +2,7 @@
  * while the library still needs it. */
 
 #include "guest.h"
+#include "kernels.h"
 #include "settings.h"
 #include "spy.h"
 #include "task.h"
@@ -113,6 +114,54 @@ TEST(a_timeout_frees_a_constructor_from_a_create_that_needs_the_loader) {
   OK(pool_destroy(pool));
 }
 
+static rig_t rig;
+static offload_module_t modules[2];
+static atomic_bool has_destroyed;
+
+static void destroy_a_stream_and_a_module(void *user, const offload_record_t *record, void **data) {
+  (void)user, (void)record, (void)data;
+  if (!has_destroyed) {
+    OK(pool_trim(rig.streams, 0));
+    OK(offload_module_unload(modules[1]));
+    has_destroyed = true;
+  }
+}
+
+static void load_too_late(void) {
+  FAILS(INVALID_HANDLE, offload_module_load(rig.device, kernels, kernels_size, &modules[0]));
+}
+
+static void unload(void) { OK(offload_module_unload(modules[0])); }
+
+static void (*bystanders_call)(void);
+
+static void stop_beside_the_bystander(void) {
+  on_opening = do_nothing;
+  start_task(&bystander, bystanders_call);
+  AWAIT(has_destroyed);
+  await_stuck(&bystander);
+  OK(offload_runtime_stop());
+}
+
+/* What a callback destroys is torn down later, and the last stop waits for that. */
+static void owe_a_teardown_in(void (*call)(void)) {
+  rig = open_device(0);
+  for (size_t i = 0; i < LENGTH(modules); i++)
+    modules[i] = load_kernels(&rig);
+  OK(pool_release(rig.streams, take_stream(&rig)));
+  OK(profiler_attach(&SIZED(offload_profiler_config_t, .on_begin = destroy_a_stream_and_a_module),
+                     NULL));
+  bystanders_call = call;
+  on_opening = stop_beside_the_bystander;
+  open_and_close(0);
+  finish_task(&bystander);
+}
+
+TEST(a_constructor_can_stop_beside_a_load_that_owes_a_teardown) {
+  owe_a_teardown_in(load_too_late);
+}
+TEST(a_constructor_can_stop_beside_an_unload_that_owes_a_teardown) { owe_a_teardown_in(unload); }
+
 static void come_and_go(int number) {
   for (int i = 0; i < (is_instrumented() ? 2 : 15); i++)
     number < (int)LENGTH(guests) ? open_and_close(number) : take_tour();
@@ -133,7 +182,7 @@ static void load_guest_as_image(void) {
   const unsigned char *image = read_file(guests[0], &size);
   offload_module_t module;
   on_opening = on_closing = tour_borrowed_runtime;
-  const rig_t rig = open_device(0);
+  rig = open_device(0);
   OK(offload_module_load(rig.device, image, size, &module));
   OK(offload_module_unload(module));
   CHECK(openings == 1 && closings == 1);
@@ -146,6 +195,25 @@ static void load_guest_as_image(void) {
 
 TEST(a_host_images_constructor_and_destructor_may_call_the_library) {
   traced_and_not(load_guest_as_image);
+}
+
+static void trim_and_see_it_done(void) {
+  OK(pool_release(rig.streams, take_stream(&rig)));
+  CHECK(spy_streams > 0);
+  OK(pool_trim(rig.streams, 0));
+  EQUAL(spy_streams, 0);
+}
+
+TEST(a_host_images_constructor_and_destructor_leave_no_teardown_for_later) {
+  size_t size;
+  const unsigned char *image = read_file(guests[0], &size);
+  start_with_spy(NULL);
+  unsetenv("TEST_BACKEND");
+  rig = open_device(0);
+  on_opening = on_closing = trim_and_see_it_done;
+  OK(offload_module_load(open_device(1).device, image, size, &modules[0]));
+  OK(offload_module_unload(modules[0]));
+  CHECK(openings == 1 && closings == 1);
 }
 
 static int records;

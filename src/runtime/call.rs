@@ -14,12 +14,27 @@ use crate::error::bail;
 use crate::process::{self, Origin};
 use crate::sync::Finally;
 
-type Teardowns = VecDeque<(Origin, Box<dyn FnOnce() + Send>)>;
+/// The order of a thread's teardown. Another thread's last stop waits for the first stage alone, so
+/// that never queues behind a wait for the loader's lock, or for the other thread.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Stage {
+    /// Streams, events and modules.
+    Objects,
+    /// The images that the system's loader holds.
+    Loader,
+    Devices,
+}
+
+struct Teardown {
+    stage: Stage,
+    origin: Origin,
+    run: Box<dyn FnOnce() + Send>,
+}
 
 thread_local! {
     static DEPTH: Cell<u32> = const { Cell::new(0) };
     static HAS_DEFERRED: Cell<bool> = const { Cell::new(false) };
-    static DEFERRED: ManuallyDrop<RefCell<Teardowns>> = const { ManuallyDrop::new(RefCell::new(VecDeque::new())) };
+    static DEFERRED: ManuallyDrop<RefCell<VecDeque<Teardown>>> = const { ManuallyDrop::new(RefCell::new(VecDeque::new())) };
     static IN_HOST_FUNCTION: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -30,38 +45,77 @@ pub fn enter<T>(body: impl FnOnce() -> T) -> T {
     let _leave = Finally(|| DEPTH.set(depth));
     let result = body();
     if HAS_DEFERRED.get() && depth == 0 {
-        tear_down();
+        tear_down(Stage::Devices);
     }
     result
 }
 
-/// Has `teardown` run at the end of the outermost [`enter`], after all that is deferred already.
-pub fn defer(teardown: impl FnOnce() + Send + 'static) {
+/// Has `teardown` run at the end of the outermost [`enter`], after all that is deferred to the same
+/// stage or an earlier one.
+pub fn defer(stage: Stage, teardown: impl FnOnce() + Send + 'static) {
+    push(Teardown {
+        stage,
+        origin: Origin::here(),
+        run: Box::new(teardown),
+    });
+}
+
+/// Runs work that takes the loader's lock, for a caller with no pin. That lock's holder may be in a
+/// last stop, waiting for objects that this thread has yet to tear down. So those go first, and
+/// calls from the constructors and destructors that `work` runs count as outermost.
+pub fn enter_loader<T>(work: impl FnOnce() -> T) -> T {
+    if DEPTH.get() != 1 {
+        return work();
+    }
+    tear_down(Stage::Objects);
+    let mut later = take_all();
+    DEPTH.set(0);
+    let _return = Finally(|| {
+        DEPTH.set(1);
+        later.drain(..).for_each(push);
+    });
+    work()
+}
+
+fn push(teardown: Teardown) {
     DEFERRED.with(|deferred| {
-        deferred
-            .borrow_mut()
-            .push_back((Origin::here(), Box::new(teardown)))
+        let mut deferred = deferred.borrow_mut();
+        let place = deferred.partition_point(|other| other.stage <= teardown.stage);
+        deferred.insert(place, teardown);
     });
     HAS_DEFERRED.set(true);
 }
 
+fn pop(last: Stage) -> Option<Teardown> {
+    let mut all = take_all();
+    let is_due = all.front().is_some_and(|first| first.stage <= last);
+    let first = is_due.then(|| all.pop_front()).flatten();
+    if !all.is_empty() {
+        HAS_DEFERRED.set(true);
+        DEFERRED.with(|deferred| deferred.replace(all));
+    }
+    first
+}
+
+fn take_all() -> VecDeque<Teardown> {
+    HAS_DEFERRED.set(false);
+    DEFERRED.with(|deferred| deferred.take())
+}
+
+/// Runs what is deferred to the stages up to `last`.
 #[cold]
-fn tear_down() {
-    while HAS_DEFERRED.replace(false) {
-        let teardowns = ManuallyDrop::new(DEFERRED.with(|deferred| deferred.take()));
-        let run = move || {
-            for (origin, teardown) in ManuallyDrop::into_inner(teardowns) {
-                match origin.is_here() {
-                    true => teardown(),
-                    false => std::mem::forget(teardown),
-                }
-            }
-        };
-        // This thread may be running a stream's work, which teardown waits for. If no other thread
-        // is to be had, the objects are leaked.
-        match in_host_function() || host::is_worker() {
-            true => _ = process::spawn(c"offload cleanup", || enter(run)),
-            false => run(),
+fn tear_down(last: Stage) {
+    // This thread may be running a stream's work, which teardown waits for. If no other thread is to
+    // be had, the objects are leaked.
+    if HAS_DEFERRED.get() && (in_host_function() || host::is_worker()) {
+        let all = ManuallyDrop::new(take_all());
+        let take_over = move || ManuallyDrop::into_inner(all).into_iter().for_each(push);
+        process::spawn(c"offload cleanup", || enter(take_over));
+    }
+    while let Some(Teardown { origin, run, .. }) = pop(last) {
+        match origin.is_here() {
+            true => run(),
+            false => std::mem::forget(run),
         }
     }
 }

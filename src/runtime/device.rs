@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::*};
 
 use once_cell::sync::OnceCell;
 
-use super::call;
+use super::call::{self, Stage};
 use super::context::{Context, DeviceInfo, c_string};
 use super::driver::OwnedModule;
 use super::event::Event;
@@ -14,6 +14,7 @@ use super::module::Module;
 use super::pools::Pools;
 use super::progress::Mark;
 use super::stream::Stream;
+use crate::Result;
 use crate::backend::{Backend, Properties, Property};
 use crate::binary::{Target, load_units};
 use crate::error::bail;
@@ -22,7 +23,6 @@ use crate::pool::PoolHandle;
 use crate::profiler::{self, Flush, Kind, Record};
 use crate::settings::settings;
 use crate::sync::{global, poll_until, poll_within_grace};
-use crate::{Result, Status};
 
 global! { static DEVICES: Table<DeviceState> = Table::new(HandleKind::Device); }
 
@@ -82,7 +82,7 @@ impl Device {
             .iter()
             .filter_map(|device| device.get().opened.get());
         opened.for_each(|opened| opened.context.cache.disable_fast_path());
-        call::defer(|| {
+        call::defer(Stage::Objects, || {
             let opened = removed
                 .into_iter()
                 .filter_map(|device| device.take().opened.into_inner());
@@ -99,7 +99,7 @@ impl Device {
             modules
                 .rev()
                 .for_each(|module| _ = Module(module).destroy());
-            call::defer(|| {
+            call::defer(Stage::Devices, || {
                 // Other threads may still be destroying streams or modules.
                 poll_until(|| {
                     opened
@@ -228,25 +228,38 @@ impl Device {
             record.location = unsafe { profiler::location::current() };
             profiler::observe(record, |record| {
                 let mut loaded_bytes = 0;
-                let owned = load_units(bytes, &target, &mut |image, kind| {
+                let mut load_unit = |image: &[u8], kind| {
                     // SAFETY: passed on to the caller; the headers have just been checked.
                     let load = || unsafe { OwnedModule::load(&driver, image, kind) };
-                    let loaded = match load() {
-                        Err(error) if error.status() == Status::OutOfMemory => {
-                            let mut failed = Some(Err(error));
-                            let again = || failed.take().unwrap_or_else(load);
-                            self.enter(|context| context.cache.retrying(again))
-                        }
-                        loaded => loaded,
-                    };
-                    loaded.inspect(|_| loaded_bytes += image.len() as u64)
-                })?;
+                    self.retrying_unpinned(load)
+                        .inspect(|_| loaded_bytes += image.len() as u64)
+                };
+                let mut load = || Ok((load_units(bytes, &target, &mut load_unit)?, self.pin()?));
+                let (owned, pinned) = match driver.backend.uses_system_loader() {
+                    true => call::enter_loader::<Result<_>>(load),
+                    false => load(),
+                }?;
                 record.size = loaded_bytes;
-                let context = &device.insert(self.pin()?).open()?.context;
+                let context = &device.insert(pinned).open()?.context;
                 Module::create(context, owned)
                     .inspect(|module| record.address = module.0.0 as usize)
             })
         })
+    }
+
+    /// As the cache's `retrying`, but the device is pinned only between the tries.
+    fn retrying_unpinned<T>(self, call: impl Fn() -> Result<T>) -> Result<T> {
+        let mut retries = 0;
+        loop {
+            match call() {
+                Err(error)
+                    if self.enter(|context| Ok(context.cache.make_room(&error, retries)))? =>
+                {
+                    retries += 1
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Waits for all its streams, and returns the first error of their work.

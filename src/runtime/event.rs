@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::call;
+use super::call::{self, Stage};
 use super::context::Context;
 use super::driver::OwnedEvent;
 use super::flags::Flags;
@@ -154,7 +154,7 @@ impl Event {
     pub(super) fn destroy(self) -> Result<()> {
         EVENTS
             .remove(self.0)
-            .map(|removed| call::defer(|| drop(removed.take())))
+            .map(|removed| call::defer(Stage::Objects, || drop(removed.take())))
     }
 
     /// Runs the body of a call on the event.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::call;
+use super::call::{self, Stage};
 use super::context::Context;
 use super::driver::OwnedModule;
 use super::kernel::Kernel;
@@ -52,13 +52,13 @@ impl Module {
     pub(super) fn destroy(self) -> Result<()> {
         let removed = MODULES.remove(self.0)?;
         removed.get().context.modules.remove(self.0);
-        call::defer(move || {
+        call::defer(Stage::Objects, move || {
             let ModuleState {
                 owned,
                 kernels,
                 context,
             } = removed.take();
-            let (mut record, _driver) = (context.record(Kind::Unload), context.driver.clone());
+            let (mut record, driver) = (context.record(Kind::Unload), context.driver.clone());
             record.address = self.0.0 as usize;
             profiler::begin(&mut record);
             let kernels = std::mem::take(&mut *kernels.lock());
@@ -66,8 +66,16 @@ impl Module {
             context.busy.fence().iter().for_each(Mark::wait);
             // The last stop must not wait for the loader, whose lock it may hold.
             drop(context);
-            drop(owned);
-            profiler::end(&mut record);
+            match driver.backend.uses_system_loader() {
+                true => call::defer(Stage::Loader, move || {
+                    call::enter_loader(|| drop(owned));
+                    profiler::end(&mut record);
+                }),
+                false => {
+                    drop(owned);
+                    profiler::end(&mut record);
+                }
+            }
         });
         Ok(())
     }

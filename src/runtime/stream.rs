@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use super::call;
+use super::call::{self, Stage};
 use super::context::Context;
 use super::driver::OwnedStream;
 use super::flags::Flags;
@@ -63,7 +63,7 @@ impl Stream {
 
     pub(super) fn destroy(self) -> Result<()> {
         let removed = STREAMS.remove(self.0)?;
-        call::defer(move || {
+        call::defer(Stage::Objects, move || {
             let stream = removed.take();
             stream.drain();
             stream.timings.deliver(stream.timed(), true);

@@ -165,7 +165,7 @@ impl Cache {
 
     /// Empties the cache for a call that has failed. False if another try is of no use.
     #[cold]
-    fn make_room(&self, error: &Error, retries: usize) -> bool {
+    pub fn make_room(&self, error: &Error, retries: usize) -> bool {
         let is_empty = || self.stats().bytes_cached == 0 && self.budget.lock().evictors.is_empty();
         if error.status() != Status::OutOfMemory
             || retries == MAX_RETRIES
