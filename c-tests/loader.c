@@ -116,14 +116,14 @@ TEST(a_timeout_frees_a_constructor_from_a_create_that_needs_the_loader) {
 
 static rig_t rig;
 static offload_module_t modules[2];
-static atomic_bool has_destroyed;
+static atomic_bool was_called_back;
 
 static void destroy_a_stream_and_a_module(void *user, const offload_record_t *record, void **data) {
   (void)user, (void)record, (void)data;
-  if (!has_destroyed) {
+  if (!was_called_back) {
     OK(pool_trim(rig.streams, 0));
     OK(offload_module_unload(modules[1]));
-    has_destroyed = true;
+    was_called_back = true;
   }
 }
 
@@ -138,9 +138,16 @@ static void (*bystanders_call)(void);
 static void stop_beside_the_bystander(void) {
   on_opening = do_nothing;
   start_task(&bystander, bystanders_call);
-  AWAIT(has_destroyed);
+  AWAIT(was_called_back);
   await_stuck(&bystander);
   OK(offload_runtime_stop());
+}
+
+static void stop_beside(void (*call)(void)) {
+  bystanders_call = call;
+  on_opening = stop_beside_the_bystander;
+  open_and_close(0);
+  finish_task(&bystander);
 }
 
 /* What a callback destroys is torn down later, and the last stop waits for that. */
@@ -151,16 +158,52 @@ static void owe_a_teardown_in(void (*call)(void)) {
   OK(pool_release(rig.streams, take_stream(&rig)));
   OK(profiler_attach(&SIZED(offload_profiler_config_t, .on_begin = destroy_a_stream_and_a_module),
                      NULL));
-  bystanders_call = call;
-  on_opening = stop_beside_the_bystander;
-  open_and_close(0);
-  finish_task(&bystander);
+  stop_beside(call);
 }
 
 TEST(a_constructor_can_stop_beside_a_load_that_owes_a_teardown) {
   owe_a_teardown_in(load_too_late);
 }
 TEST(a_constructor_can_stop_beside_an_unload_that_owes_a_teardown) { owe_a_teardown_in(unload); }
+
+static void unload_at_a_lost_name(void *user, const offload_record_t *record, void *data) {
+  (void)user, (void)data;
+  if (record->kind == OFFLOAD_KIND_STREAM_NAME && !(record->name && record->name[0])) {
+    unload();
+    was_called_back = true;
+  }
+}
+
+static void trim(void) { OK(pool_trim(rig.streams, 0)); }
+
+TEST(a_constructor_can_stop_beside_a_trim_that_owes_an_unload) {
+  rig = open_device(0);
+  modules[0] = load_kernels(&rig);
+  offload_stream_t stream = take_stream(&rig);
+  OK(offload_stream_set_name(stream, "named"));
+  OK(pool_release(rig.streams, stream));
+  OK(profiler_attach(&SIZED(offload_profiler_config_t, .kinds = OFFLOAD_KIND_STREAM_NAME,
+                            .on_record = unload_at_a_lost_name),
+                     NULL));
+  stop_beside(trim);
+}
+
+static int make_default_profiler(offload_profiler_config_t *config) {
+  config->on_record = unload_at_a_lost_name;
+  was_called_back = true;
+  return 0;
+}
+
+static void use_device_too_late(void) {
+  FAILS(INVALID_HANDLE, offload_device_pools(rig.device, &rig.streams, NULL));
+}
+
+TEST(a_constructor_can_stop_beside_the_making_of_the_default_profiler) {
+  OK(profiler_set_default(make_default_profiler));
+  OK(offload_runtime_start());
+  OK(offload_device_list(&rig.device, 1, &(size_t){0}));
+  stop_beside(use_device_too_late);
+}
 
 static void come_and_go(int number) {
   for (int i = 0; i < (is_instrumented() ? 2 : 15); i++)
@@ -204,7 +247,7 @@ static void trim_and_see_it_done(void) {
   EQUAL(spy_streams, 0);
 }
 
-TEST(a_host_images_constructor_and_destructor_leave_no_teardown_for_later) {
+TEST(a_host_images_constructor_and_destructor_leave_no_stream_for_later) {
   size_t size;
   const unsigned char *image = read_file(guests[0], &size);
   start_with_spy(NULL);
@@ -214,6 +257,31 @@ TEST(a_host_images_constructor_and_destructor_leave_no_teardown_for_later) {
   OK(offload_module_load(open_device(1).device, image, size, &modules[0]));
   OK(offload_module_unload(modules[0]));
   CHECK(openings == 1 && closings == 1);
+}
+
+static int lowest_free_descriptor(void) {
+  const int descriptor = dup(STDERR_FILENO);
+  EQUAL(close(descriptor), 0);
+  return descriptor;
+}
+
+static void unload_once(void) {
+  on_closing = do_nothing;
+  unload();
+}
+
+TEST(an_unload_from_a_host_images_destructor_leaks_no_descriptor) {
+  rig = open_device(0);
+  const int lowest = lowest_free_descriptor();
+  for (size_t i = 0; i < LENGTH(modules); i++) {
+    size_t size;
+    const unsigned char *image = read_file(guests[i], &size);
+    OK(offload_module_load(rig.device, image, size, &modules[i]));
+  }
+  on_closing = unload_once;
+  OK(offload_module_unload(modules[1]));
+  EQUAL(closings, 2);
+  EQUAL(lowest_free_descriptor(), lowest);
 }
 
 static int records;

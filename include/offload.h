@@ -677,8 +677,9 @@ offload_status_t offload_runtime_set_host_devices(size_t count);
 // devices with all their streams, events, modules and memory. No backend is called after that. A
 // process may exit without it.
 //
-// From a callback, kernel or host function it cannot wait for the call that it is in. It makes
-// the handles stale, and the rest follows when that call returns.
+// From a callback, kernel, host function, or a host image's constructor or destructor, it cannot
+// wait for the call that it is in. It makes the handles stale, and the rest follows when that call
+// returns.
 //
 // Errors: NOT_STARTED.
 offload_status_t offload_runtime_stop(void);

@@ -185,26 +185,32 @@ impl<A: Allocator> Pool<A> {
         let surplus = self
             .stats()
             .map(|stats| (stats.size - stats.in_use).saturating_sub(keep))?;
-        let (mut result, mut next_slot, me) = (Ok(()), 0, thread_id());
+        let (mut result, mut next_slot) = (Ok(()), 0);
         for _ in 0..surplus {
-            let mut state = self.state.lock();
-            let Some((slot, resource)) = self.slots.empty(next_slot, false).next() else {
-                break;
-            };
-            next_slot = slot + 1;
-            state.slot_of.remove(&resource);
-            state.empty_slots.push(slot);
-            state.trimmers.push(me);
-            drop(state);
-            let _trimming = Finally(|| {
-                let trimmers = &mut self.state.lock().trimmers;
-                let place = trimmers.iter().position(|&other| other == me);
-                place.map(|place| trimmers.swap_remove(place));
-                self.changed.notify_all();
-            });
-            result = result.and(call_out(|| self.allocator.destroy(resource)));
+            let mut trimmed = None;
+            (self.allocator).around_trim(&mut || trimmed = self.trim_one(&mut next_slot));
+            let Some(outcome) = trimmed else { break };
+            result = result.and(outcome);
         }
         result
+    }
+
+    /// `None` if no resource is free from `next_slot` on.
+    fn trim_one(&self, next_slot: &mut u32) -> Option<Result<()>> {
+        let (mut state, me) = (self.state.lock(), thread_id());
+        let (slot, resource) = self.slots.empty(*next_slot, false).next()?;
+        *next_slot = slot + 1;
+        state.slot_of.remove(&resource);
+        state.empty_slots.push(slot);
+        state.trimmers.push(me);
+        drop(state);
+        let _trimming = Finally(|| {
+            let trimmers = &mut self.state.lock().trimmers;
+            let place = trimmers.iter().position(|&other| other == me);
+            place.map(|place| trimmers.swap_remove(place));
+            self.changed.notify_all();
+        });
+        Some(call_out(|| self.allocator.destroy(resource)))
     }
 
     /// Destroys every resource, those still out included, and refuses all later calls.

@@ -51,6 +51,12 @@ pub trait Allocator: Send + Sync {
     /// Destroys a resource. It is called once for each that `create` made.
     fn destroy(&self, resource: usize) -> Result<()>;
 
+    /// Calls `trim`, which destroys one resource. The pool's own destruction waits for that, and not
+    /// for what this does afterwards.
+    fn around_trim(&self, trim: &mut dyn FnMut()) {
+        trim();
+    }
+
     /// Whether to call `cost`, `lend` and `take_back`. Asked once.
     fn follows_loans(&self) -> bool {
         false

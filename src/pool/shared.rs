@@ -134,6 +134,10 @@ impl Allocator for Box<dyn Allocator> {
         (**self).destroy(resource)
     }
 
+    fn around_trim(&self, trim: &mut dyn FnMut()) {
+        (**self).around_trim(trim);
+    }
+
     fn follows_loans(&self) -> bool {
         (**self).follows_loans()
     }

@@ -39,6 +39,7 @@ pub mod trace;
 
 use once_cell::race::OnceRef;
 
+pub(crate) use default::resolve as resolve_default;
 pub use default::set_default;
 #[cfg(feature = "capi")]
 pub(crate) use default::{Factory, set_default_factory};

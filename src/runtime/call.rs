@@ -33,6 +33,8 @@ struct Teardown {
 
 thread_local! {
     static DEPTH: Cell<u32> = const { Cell::new(0) };
+    /// How far an outermost call tears down. The loader cannot close one image within another's close.
+    static LAST_STAGE: Cell<Stage> = const { Cell::new(Stage::Devices) };
     static HAS_DEFERRED: Cell<bool> = const { Cell::new(false) };
     static DEFERRED: ManuallyDrop<RefCell<VecDeque<Teardown>>> = const { ManuallyDrop::new(RefCell::new(VecDeque::new())) };
     static IN_HOST_FUNCTION: Cell<bool> = const { Cell::new(false) };
@@ -45,7 +47,7 @@ pub fn enter<T>(body: impl FnOnce() -> T) -> T {
     let _leave = Finally(|| DEPTH.set(depth));
     let result = body();
     if HAS_DEFERRED.get() && depth == 0 {
-        tear_down(Stage::Devices);
+        tear_down(LAST_STAGE.get());
     }
     result
 }
@@ -62,17 +64,17 @@ pub fn defer(stage: Stage, teardown: impl FnOnce() + Send + 'static) {
 
 /// Runs work that takes the loader's lock, for a caller with no pin. That lock's holder may be in a
 /// last stop, waiting for objects that this thread has yet to tear down. So those go first, and
-/// calls from the constructors and destructors that `work` runs count as outermost.
+/// those that the images' constructors and destructors destroy go as their own calls return.
 pub fn enter_loader<T>(work: impl FnOnce() -> T) -> T {
     if DEPTH.get() != 1 {
         return work();
     }
     tear_down(Stage::Objects);
-    let mut later = take_all();
     DEPTH.set(0);
+    let last = LAST_STAGE.replace(Stage::Objects);
     let _return = Finally(|| {
         DEPTH.set(1);
-        later.drain(..).for_each(push);
+        LAST_STAGE.set(last);
     });
     work()
 }

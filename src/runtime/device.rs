@@ -119,7 +119,21 @@ impl Device {
     /// Runs the body of a call on the device, which is opened first if need be.
     #[inline(always)]
     pub(super) fn enter<T>(self, body: impl FnOnce(&Arc<Context>) -> Result<T>) -> Result<T> {
-        call::enter(|| body(&self.pin()?.open()?.context))
+        self.enter_opened(|opened| body(&opened.context))
+    }
+
+    #[inline(always)]
+    fn enter_opened<T>(self, body: impl FnOnce(&Opened) -> Result<T>) -> Result<T> {
+        call::enter(|| {
+            let mut device = self.pin()?;
+            if !device.is_announced.load(Relaxed) {
+                // Making the default profiler may take the loader, so it is done with no pin.
+                drop(device);
+                profiler::resolve_default();
+                device = self.pin()?;
+            }
+            body(device.open()?)
+        })
     }
 
     /// What it is. This does not open it.
@@ -129,11 +143,7 @@ impl Device {
 
     /// Its pool of streams and its pool of events, whose resources are their handles.
     pub fn pools(self) -> Result<(PoolHandle, PoolHandle)> {
-        call::enter(|| {
-            self.pin()?
-                .open()
-                .map(|Opened { pools, .. }| (pools.streams, pools.events))
-        })
+        self.enter_opened(|Opened { pools, .. }| Ok((pools.streams, pools.events)))
     }
 
     /// The driver's own handle: a `CUcontext`, HIP's device number, or else 0.

@@ -15,7 +15,7 @@ use crate::backend::Address;
 use crate::binary::Loaded;
 use crate::error::bail;
 use crate::lockfree::{Handle, HandleKind, Table};
-use crate::profiler::{self, Kind};
+use crate::profiler::{self, KeptRecord, Kind};
 use crate::sync::{Mutex, global};
 
 global! { static MODULES: Table<ModuleState, false> = Table::new(HandleKind::Module); }
@@ -67,10 +67,13 @@ impl Module {
             // The last stop must not wait for the loader, whose lock it may hold.
             drop(context);
             match driver.backend.uses_system_loader() {
-                true => call::defer(Stage::Loader, move || {
-                    call::enter_loader(|| drop(owned));
-                    profiler::end(&mut record);
-                }),
+                true => {
+                    let record = KeptRecord::new(&record);
+                    call::defer(Stage::Loader, move || {
+                        call::enter_loader(|| drop(owned));
+                        profiler::end(&mut record.get());
+                    });
+                }
                 false => {
                     drop(owned);
                     profiler::end(&mut record);

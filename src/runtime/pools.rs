@@ -121,6 +121,11 @@ impl Allocator for DeviceAllocator {
         })
     }
 
+    /// Teardown may wait for the loader, and the last stop must not wait for that.
+    fn around_trim(&self, trim: &mut dyn FnMut()) {
+        call::enter(trim);
+    }
+
     fn follows_loans(&self) -> bool {
         true
     }
