@@ -193,5 +193,5 @@ test_kit
 test_refusals
 test_the_simulators_rules
 use_driver 22 cuda
-test_failing_calls 16 SIM_DELAY_US=0 "$programs/tidy-22-cuda"
+test_failing_calls 16 SIM_DELAY_US=2000 "$programs/tidy-22-cuda"
 finish

@@ -4,6 +4,7 @@
 //! not depend on when the work is done. On the host that is at once, on the caller's thread. On a
 //! GPU it is queued on one stream from the device's pool.
 
+use std::mem;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -226,10 +227,9 @@ impl Queue {
         let Some(streamed) = self.streamed.as_mut().filter(|own| own.is_busy) else {
             return Ok(true);
         };
-        let answer = streamed.stream.is_idle();
-        match answer {
-            Ok(false) => answer,
-            _ => streamed.settle().and(answer),
+        match streamed.stream.is_idle() {
+            Ok(false) => Ok(false),
+            answer => streamed.settle(answer.map(drop)).map(|()| true),
         }
     }
 
@@ -278,13 +278,16 @@ impl Queue {
 
 impl Streamed {
     fn wait(&mut self) -> Result<()> {
-        let waited = self.stream.synchronize();
-        waited.and(self.settle())
+        self.settle(self.stream.synchronize())
     }
 
-    /// The work is over.
-    fn settle(&mut self) -> Result<()> {
+    /// The work is over, or waiting for it has failed.
+    fn settle(&mut self, waited: Result<()>) -> Result<()> {
         self.is_busy = false;
+        if waited.is_err() {
+            // Copies may still be queued, and nothing will say when they have read their sources.
+            mem::forget(mem::take(&mut self.staged));
+        }
         self.staged.clear();
         restore(&mut self.kept);
         if let Some(fence) = self.fence.take() {
@@ -292,7 +295,8 @@ impl Streamed {
             drop(event);
         }
         let mut blocks = self.scratch.drain(..);
-        blocks.try_for_each(|block| block.free(Users::Stream(&self.stream)))
+        let freed = blocks.try_for_each(|block| block.free(Users::Stream(&self.stream)));
+        waited.and(freed)
     }
 }
 

@@ -3,6 +3,7 @@
  * functions: -DCALLS='WRAP(pool_acquire) ...'. All take at most six words. */
 
 #include <dlfcn.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -11,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { DRIVER_ERROR = 13, ABORTED = 134 };
+enum { DRIVER_ERROR = 13, ABORTED = 134, LINGER_MS = 50 };
 
 typedef int32_t function_t(intptr_t, intptr_t, intptr_t, intptr_t, intptr_t, intptr_t);
 
@@ -62,6 +63,9 @@ __attribute__((destructor)) static void report(void) {
 
 static void on_abort(int number) {
   (void)number;
+  /* A wait that failed has left its work running, which must still find all that it reads. */
+  if (strcmp(failed, "offload_stream_synchronize") == 0)
+    poll(NULL, 0, LINGER_MS);
   report();
   _exit(ABORTED);
 }
