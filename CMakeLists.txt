@@ -24,7 +24,8 @@ add_compile_options(-Wall -Wextra)
 
 include(cmake/Library.cmake)
 include(cmake/OffloadImages.cmake)
-add_subdirectory(integrations)
+add_subdirectory(crates)
+add_subdirectory(plugins)
 include(cmake/Install.cmake)
 
 if(OFFLOAD_TESTS)

@@ -11,7 +11,7 @@ source "$root/scripts/lib/llvm.sh"
 install_project -DOFFLOAD_EXAMPLES=ON
 built=$build/openmp
 mkdir -p "$built"
-cc -shared -fPIC -I"$root/include" "$root/integrations/tests/log_profiler.c" \
+cc -shared -fPIC -I"$root/include" "$root/tests/openmp/log_profiler.c" \
   -o "$built/log_profiler.so"
 export OMP_TARGET_OFFLOAD=mandatory
 # Most of a region is libomptarget's own work, so the two sides are a few per cent apart.
@@ -20,7 +20,7 @@ OFFLOAD_BENCH_ROUNDS=$((5 * OFFLOAD_BENCH_ROUNDS))
 # compare_regions TITLE VERSION OUR_LIBRARY_PATH STOCK_LIBRARY_PATH
 compare_regions() {
   local program=$built/regions-$2
-  compile_openmp "$2" "$root/integrations/benches/regions.c" -o "$program"
+  compile_openmp "$2" "$root/benches/openmp/regions.c" -o "$program"
   # The stock plugin would take over without a word.
   grep -q '^profiler kernel' <(LD_LIBRARY_PATH=$3 OFFLOAD_PROFILER=$built/log_profiler.so "$program")
   compare "empty region, $1" 0.95 env LD_LIBRARY_PATH="$3" "$program" empty \

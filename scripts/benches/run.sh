@@ -11,7 +11,7 @@ source "$root/scripts/lib/gpu_programs.sh"
 stock='' with_ours=$build/lib/offload/omptarget built=$build/openmp
 program=$built/runtime
 mkdir -p "$built"
-compile_openmp 22 "$root/integrations/benches/runtime.c" -o "$program"
+compile_openmp 22 "$root/benches/openmp/runtime.c" -o "$program"
 export OMP_TARGET_OFFLOAD=mandatory
 
 # row TITLE TARGET WORK [time|memory]   With the last, it is of the whole process.
@@ -34,5 +34,5 @@ row "run: a region that copies 64 MiB" 1 large
 
 need_gpu_compilers || { skip "regions on the no-op driver: no compilers for GPUs" && exit; }
 program=$built/runtime-sm_80 with_ours=$PWD/noop:$with_ours stock=$PWD/noop
-compile_for_gpu 22 sm_80 "$root/integrations/benches/runtime.c" -o "$program"
+compile_for_gpu 22 sm_80 "$root/benches/openmp/runtime.c" -o "$program"
 NOOP_DRIVER=1 row "run, no-op driver: three arrays of 1 MiB" 3 mebibyte

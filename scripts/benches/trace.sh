@@ -47,6 +47,6 @@ compare "trace: a span, sustained into the file / the same" 1 \
 compare "trace: an OpenMP region, to its thread / the same" 3 \
   added $regions with_ours ./regions -- added $regions with_llvms ./regions
 
-compile_openmp 22 "$root/integrations/benches/runtime.c" -o runtime
+compile_openmp 22 "$root/benches/openmp/runtime.c" -o runtime
 compare "trace: a solver with 20,000 regions, whole run / untraced" 0.91 \
   wall_time with_ours ./runtime solver -- wall_time ./runtime solver

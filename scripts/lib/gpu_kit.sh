@@ -14,11 +14,11 @@ gpu_processors() {
 
 # The source and clang's version for each program of the kit.
 kit_programs() {
-  local tests=$root/integrations/openmp/tests name
+  local tests=$root/tests/openmp name
   for name in {19,22}:{kernels,mapping} 22:{generated,routines,threads}; do
     echo "${name%:*} $tests/${name#*:}.c"
   done
-  echo "22 $root/integrations/benches/runtime.c"
+  echo "22 $root/benches/openmp/runtime.c"
 }
 
 # prepare_kit FOLDER PROCESSOR...

@@ -5,7 +5,7 @@
 # shellcheck source=scripts/lib/llvm.sh
 source "$root/scripts/lib/llvm.sh"
 
-sources=$root/integrations/tests
+sources=$root/tests/openmp
 built=$build/openmp
 # Without this, a region that no device takes runs on the host and gives the right answer.
 export OMP_TARGET_OFFLOAD=mandatory
@@ -24,11 +24,10 @@ build_programs() {
   local version=$1 folder=$built/$1 source program job jobs=()
   mkdir -p "$folder"
   build_profilers
-  for source in "$sources"/programs/*.c; do
+  for source in "$sources"/{arguments,branches,counted,dependences,devices,endings,exits,globals,library,opens_library,queues,teams}.c; do
     program=$folder/$(basename "$source" .c)
     [[ $program -nt $source ]] && continue
     case $source in
-    */gpu.c) continue ;;
     */branches.c) compile_openmp "$version" -g -fopenmp-offload-mandatory "$source" -o "$program" & ;;
     */library.c) compile_openmp "$version" -shared -fPIC "$source" -o "$program" & ;;
     *) compile_openmp "$version" "$source" -o "$program" & ;;

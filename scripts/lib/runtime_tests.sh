@@ -8,7 +8,7 @@ source "$root/scripts/lib/parallel.sh"
 # shellcheck source=scripts/lib/vendors.sh
 source "$root/scripts/lib/vendors.sh"
 
-own_sources=$root/integrations/openmp/tests
+own_sources=$root/tests/openmp
 offload=$build/prefix/bin/offload
 runtime=$build/prefix/lib/offload/omptarget
 ulimit -c 0

@@ -30,7 +30,7 @@ test_with_clang_tidy() {
   install_packages clang-tidy-22 || { skip "clang-tidy on the plugin" && return; }
   flags=$(plugin_command | cut -d' ' -f2- | sed 's/ -I/ -isystem /g')
   try "clang-tidy" bash -c "clang-tidy-22 --quiet \"\$0\" -- $flags" \
-    "$root/integrations/libomptarget/llvm19.cpp"
+    "$root/plugins/libomptarget/llvm19.cpp"
 }
 
 test_header_order() {
@@ -95,7 +95,7 @@ compare_with_stock() {
 test_cuda() {
   local nvptx=(clang-19 -O2 -fopenmp -fopenmp-targets=nvptx64-nvidia-cuda -Xopenmp-target
     -march=sm_80 -foffload-lto -nogpulib -isystem "$(openmp_headers 19)"
-    -L"$libraries" "$sources/programs/gpu.c" -lomptarget.devicertl)
+    -L"$libraries" "$sources/gpu.c" -lomptarget.devicertl)
   PATH=$PATH:$cache/nvcc12/bin
   quietly "${nvptx[@]}" -o "$programs/gpu"
   quietly "${nvptx[@]}" -fopenmp-target-jit -o "$programs/gpu-jit"
@@ -105,7 +105,7 @@ test_cuda() {
     LIBOMPTARGET_STACK_SIZE=4096 "$programs/gpu"
   compare_with_stock "bitcode, compiled as it runs" "$programs/gpu-jit"
 
-  quietly "${nvptx[@]/programs\/gpu.c/../openmp/tests/driver_use.c}" -o "$programs/driver_use"
+  quietly "${nvptx[@]/gpu.c/driver_use.c}" -o "$programs/driver_use"
   run_on_simulator "beside the program's own use of the driver" "$ours" "$programs/driver_use" plugin
 
   run_on_simulator "OMPT records carry the device's times" "$ours" "$with_tools" "$programs/gpu"

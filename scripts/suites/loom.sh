@@ -7,8 +7,8 @@ source "$(dirname "$0")/../lib/common.sh"
 copy=$build/loom
 mkdir -p "$copy"
 cd "$copy"
-rm -rf src benches tools integrations
-cp -rp "$root"/{Cargo.toml,Cargo.lock,build.rs,README.md,src,benches,tools,integrations} .
+rm -rf src benches tools crates
+cp -rp "$root"/{Cargo.toml,Cargo.lock,build.rs,README.md,src,benches,tools,crates} .
 touch src/lib.rs
 export RUSTFLAGS="--cfg loom" CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false
 models() {

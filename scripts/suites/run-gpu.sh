@@ -36,7 +36,7 @@ compile_programs() {
     kit_programs | while read -r version source; do command_line compile "$version" host "$source"; done
     for backend in host cuda hip; do command_line compile 22 "$backend" "$own_sources/driver_use.c"; done
     for backend in host cuda; do command_line compile 22 "$backend" "$own_sources/tidy.c"; done
-    for version in 19 22; do command_line compile "$version" cuda "$sources/programs/gpu.c"; done
+    for version in 19 22; do command_line compile "$version" cuda "$sources/gpu.c"; done
     command_line compile 19 cuda "$own_sources/tidy.c" bitcode -fopenmp-target-jit
     command_line compile 22 hip "$own_sources/tidy.c" version4 -mcode-object-version=4
     command_line compile 22 hip "$own_sources/libc_user.c"

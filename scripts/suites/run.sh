@@ -28,8 +28,8 @@ compile() {
 compile_programs() {
   local source name options
   mkdir -p "$programs"
-  for source in "$sources"/programs/{arguments,counted,dependences,devices,exits,globals}.c \
-    "$sources"/programs/{library,opens_library,teams}.c "$own_sources"/objects.cpp \
+  for source in "$sources"/{arguments,counted,dependences,devices,exits,globals}.c \
+    "$sources"/{library,opens_library,teams}.c "$own_sources"/objects.cpp \
     "$own_sources"/{cancelled,forks,generated,mapping,mistakes,routines,threads,tidy,unified}.c; do
     name=$(basename "${source%.*}")
     [[ $programs/$name -nt $source ]] && continue
@@ -129,7 +129,7 @@ test_tools() {
   run "$version: preloaded, with EMI callbacks" TOOL_EMI=1 LD_PRELOAD="$tool" "$programs/counted"
   expect_tool_saw_all 2
   cc -c -fPIC -D_GNU_SOURCE -idirafter "$(openmp_headers "$version")" "$sources/tracing_tool.c" -o "$tool.o"
-  compile "$version" "$sources/programs/counted.c" "$programs/with_tool" "$tool.o"
+  compile "$version" "$sources/counted.c" "$programs/with_tool" "$tool.o"
   run "$version: compiled into the program" "$programs/with_tool"
   expect_tool_saw_all 1
   run "$version: a flush from a callback" TOOL_CONTROL=flush TOOL_BUFFER=100000 "$programs/with_tool"
@@ -183,7 +183,7 @@ expect_unserved() {
 
 test_wrapper() {
   local plain=$built/plain.c moved="$built/moved elsewhere"
-  compile 22 "$sources/programs/counted.c" "$programs/rpath" -Wl,--disable-new-dtags,-rpath,"$libraries"
+  compile 22 "$sources/counted.c" "$programs/rpath" -Wl,--disable-new-dtags,-rpath,"$libraries"
   try "an RPATH is overridden" LD_DEBUG=files "$offload" run -- env "$programs/rpath"
   expect_counted_work profiler
   expect 0 'libLLVM'

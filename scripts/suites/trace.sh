@@ -40,7 +40,7 @@ run_cases() {
 
 # build_programs_with_tools VERSION   An OMPT tool as a library that is linked, and compiled in.
 build_programs_with_tools() {
-  local folder=$built/$1 program=$sources/programs/endings.c
+  local folder=$built/$1 program=$sources/endings.c
   compile_openmp "$1" "$program" -Wl,--no-as-needed "$folder/tracing_tool.so" -o "$folder/with_linked_tool"
   compile_openmp "$1" -D_GNU_SOURCE "$program" "$sources/tracing_tool.c" -o "$folder/with_own_tool"
   cc "$cases/reopens.c" -o "$folder/reopens" -ldl
@@ -79,7 +79,7 @@ for version in 19 22; do
     OPENMP_PROGRAMS=$built/$version LD_LIBRARY_PATH=$libraries MANUAL=$root/docs/tracing.md \
       run_cases walkthrough "the manual's example, OpenMP $version"
     need_gpu_compilers || { skip "device times under LLVM $version: no compiler for GPUs" && continue; }
-    compile_for_gpu $version sm_80 -gline-tables-only "$sources/programs/gpu.c" -o "$built/$version/gpu"
+    compile_for_gpu $version sm_80 -gline-tables-only "$sources/gpu.c" -o "$built/$version/gpu"
     OPENMP_PROGRAMS=$built/$version LD_LIBRARY_PATH=$libraries:$build/c-tests/simulator/cuda13 \
       SIM_LENIENT=1 SIM_KERNELS=$build/c-tests/simulator/libstand_ins.so run_cases gpu "simulated CUDA under LLVM $version"
   else
