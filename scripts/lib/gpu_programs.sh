@@ -8,7 +8,7 @@ source "$root/scripts/lib/vendors.sh"
 
 # Debian's clang 22 has no runtime for GPUs. PyOMP's package carries LLVM 22's.
 need_gpu_compilers() {
-  install_packages lld-19 lld-22 && openmp_libraries 19 >/dev/null && openmp_libraries 22 >/dev/null &&
+  install_packages lld-19 lld-22 llvm-22 && openmp_libraries 19 >/dev/null && openmp_libraries 22 >/dev/null &&
     fetch_conda nvcc12 cuda-nvcc-tools=12.4 && fetch_wheel pyomp pyomp==0.6.0
 }
 
