@@ -3,6 +3,8 @@
 use std::ffi::CStr;
 use std::fmt::Display;
 
+use crate::process::Origin;
+
 /// What every fallible call returns.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -139,3 +141,18 @@ macro_rules! bail {
 }
 
 pub(crate) use {bail, error};
+
+impl Origin {
+    /// Refuses an object that a forked child has inherited.
+    #[inline]
+    pub fn check(self, what: &str) -> Result<()> {
+        #[cold]
+        fn refuse(what: &str) -> Error {
+            error!(Forked, "the {what} belongs to the parent of this process")
+        }
+        match self.is_here() {
+            true => Ok(()),
+            false => Err(refuse(what)),
+        }
+    }
+}

@@ -15,6 +15,7 @@ mod clock;
 mod error;
 mod kinds;
 mod lockfree;
+mod plugin;
 pub mod pool;
 mod process;
 pub mod profiler;

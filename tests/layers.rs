@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The library's modules, from the top. Each may import only those after it.
-const LAYERS: [&str; 14] = [
+const LAYERS: [&str; 15] = [
     "capi", "runtime", "backend", "pool", "profiler", "binary", "abi", "lockfree", "clock",
-    "settings", "process", "sync", "kinds", "error",
+    "plugin", "settings", "kinds", "error", "process", "sync",
 ];
 
 fn sources(path: &Path) -> Vec<PathBuf> {

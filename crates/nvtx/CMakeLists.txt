@@ -1,6 +1,5 @@
 # The library that NVTX opens, when NVTX_INJECTION64_PATH names it.
 
-file(GLOB rust_sources CONFIGURE_DEPENDS src/* "${PROJECT_SOURCE_DIR}/src/abi/profiler.rs")
 set(archive "${CMAKE_CURRENT_BINARY_DIR}/liboffload_nvtx.a")
 offload_cargo("${archive}" liboffload_nvtx.a --package offload-nvtx --lib --crate-type staticlib)
 offload_rust_module(offload_nvtx "${archive}" InitializeInjectionNvtx2)

@@ -9,8 +9,6 @@ set(nothing "${PROJECT_BINARY_DIR}/rust/nothing.c")
 set(OFFLOAD_OPENMP_ARCHIVE "" CACHE FILEPATH "The runtime's static library, if it was built elsewhere")
 set(archive "${OFFLOAD_OPENMP_ARCHIVE}")
 if(NOT archive)
-  file(GLOB_RECURSE rust_sources CONFIGURE_DEPENDS src/*)
-  list(APPEND rust_sources Cargo.toml "${PROJECT_SOURCE_DIR}/Cargo.lock")
   set(archive "${CMAKE_CURRENT_BINARY_DIR}/liboffload_openmp.a")
   # A panic could only end the program, and code that need not unwind is quicker.
   offload_cargo("${archive}" liboffload_openmp.a

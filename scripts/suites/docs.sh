@@ -52,5 +52,5 @@ for page in "${pages[@]}"; do
   done < <(grep -oP '\]\(\K[^):]+(?=\))' "$page")
 done
 
-diff <(grep -rhoP 'c"\K(OFFLOAD|LIBOMPTARGET|OMP)_\w+' src crates/openmp/src | sort -u) \
+diff <(grep -rhoP 'c"\K(OFFLOAD|LIBOMPTARGET|OMP)_\w+' src crates | sort -u) \
   <(grep -oP '^\| .\K[A-Z_]+' docs/settings.md | sort) || fail "docs/settings.md is out of step"

@@ -6,7 +6,7 @@ source "$(dirname "$0")/../lib/common.sh"
 cd "$root"
 export CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false
 
-cargo test --locked --all-features --quiet --package offload --package offload-openmp
+cargo test --locked --all-features --quiet --workspace --exclude offload-header
 scripts/header.sh --check
 
 if cargo fmt --version >/dev/null && cargo clippy --version >/dev/null ||

@@ -4,9 +4,7 @@ use std::marker::PhantomData;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
 
-use crate::error::error;
 use crate::sync::{AtomicPtr, const_fn};
-use crate::{Error, Result};
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
@@ -64,18 +62,6 @@ impl Origin {
     #[inline]
     pub fn is_here(self) -> bool {
         self.0 == FORKS.load(Relaxed)
-    }
-
-    #[inline]
-    pub fn check(self, what: &str) -> Result<()> {
-        #[cold]
-        fn refuse(what: &str) -> Error {
-            error!(Forked, "the {what} belongs to the parent of this process")
-        }
-        match self.is_here() {
-            true => Ok(()),
-            false => Err(refuse(what)),
-        }
     }
 }
 

@@ -120,7 +120,7 @@ impl ThreadKey {
         made.ok().map(|key| (key.get() - 1) as libc::pthread_key_t)
     }
 
-    #[cfg(feature = "capi")]
+    #[allow(dead_code, reason = "only the C API and the other crates read one")]
     pub fn get(&self) -> *mut c_void {
         // SAFETY: the key was made and is never deleted.
         let read = |key| unsafe { libc::pthread_getspecific(key) };

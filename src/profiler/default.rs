@@ -10,7 +10,8 @@ use super::foreign::{self, ForeignFactory};
 use super::registry::{self, SUMMARY, UNRESOLVED};
 use super::{Profiler, ProfilerHandle};
 use crate::error::bail;
-use crate::process::{self, PerProcess, keep_mapped, plugin_entry};
+use crate::plugin::plugin_entry;
+use crate::process::{self, PerProcess, keep_mapped};
 use crate::sync::{Mutex, global, holds_lock, per_thread, poll_within_grace};
 use crate::{Result, settings};
 

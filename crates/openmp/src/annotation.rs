@@ -110,7 +110,8 @@ impl Annotation {
 
     pub fn mark(&self, name: &'static CStr, host: Span, device: usize) {
         let mut record = self.record(profiler::MARK, name);
-        (record.source, record.size, record.address) = (host.start, host.size as u64, device);
+        (record.source, record.size, record.address) =
+            (host.start as _, host.size as u64, device as _);
         profiler::report_implicit(record);
     }
 

@@ -20,12 +20,13 @@ mod library;
 mod mapping;
 mod memory;
 mod module;
-mod offload;
 mod ompt;
 mod queue;
 mod runtime;
 mod settings;
-mod span;
+
+use offload_support::span;
+use offload_sys as offload;
 
 #[cfg(test)]
 use c_api as _;

@@ -7,7 +7,8 @@ use super::Foreign;
 use crate::abi::{self, *};
 use crate::backend::{EventTimes, Offer, Properties, Quirks};
 use crate::error::{bail, error};
-use crate::process::{call_out, keep_mapped, plugin_entry};
+use crate::plugin::plugin_entry;
+use crate::process::{call_out, keep_mapped};
 use crate::{Error, Result, Status};
 
 const DEFAULT_ALIGNMENT: usize = 16;

@@ -155,8 +155,8 @@ impl Operation {
             _ => (DataOpType::Disassociate, host, own),
         };
         let (from, to) = match op_type {
-            DataOpType::Delete => (record.address, 0),
-            _ => (record.source, record.address),
+            DataOpType::Delete => (record.address as usize, 0),
+            _ => (record.source as usize, record.address as usize),
         };
         DataOpRecord {
             id: self.id.load(Relaxed),
@@ -189,8 +189,8 @@ fn tell_map(tool: &Functions, record: &Record, index: usize) {
     const IMPLICIT: u32 = 0x20;
     let flags = FLAGS[index % FLAGS.len()] | if index < FLAGS.len() { 0 } else { IMPLICIT };
     let (host, device, size, code) = (
-        record.source,
-        record.address,
+        record.source as usize,
+        record.address as usize,
         record.size as usize,
         record.code(),
     );

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
-use super::call_loader;
 use crate::error::{cause, error};
+use crate::process::call_loader;
 use crate::{Error, Result};
 
 /// The function `name` of the library at `path`, which stays loaded for good.

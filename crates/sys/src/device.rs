@@ -6,11 +6,15 @@ use std::ptr;
 
 use anyhow::Result;
 
-use super::{Stream, check, fetch, ffi, find, text};
-use crate::span::Span;
+use crate::status::{check, checked, fetch, find, text};
+use crate::{Stream, ffi};
+use offload_support::span::Span;
+
+/// `OFFLOAD_ANY_STREAM`, a cast that bindgen leaves out.
+const ANY_STREAM: usize = 1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Device(pub(super) ffi::handle_t);
+pub struct Device(pub(crate) usize);
 
 pub struct DeviceInfo {
     pub backend: String,
@@ -27,14 +31,14 @@ pub struct DeviceInfo {
     pub max_threads_per_block: u32,
 }
 
-/// `OFFLOAD_PROPERTY_*`.
 #[derive(Clone, Copy)]
+#[repr(u32)]
 pub enum Property {
-    TimerRate = 4,
-    ThreadsPerUnit = 5,
-    StackLimit = 6,
-    HeapLimit = 7,
-    IsCurrent = 8,
+    TimerRate = ffi::OFFLOAD_PROPERTY_TIMER_RATE,
+    ThreadsPerUnit = ffi::OFFLOAD_PROPERTY_THREADS_PER_UNIT,
+    StackLimit = ffi::OFFLOAD_PROPERTY_STACK_LIMIT,
+    HeapLimit = ffi::OFFLOAD_PROPERTY_HEAP_LIMIT,
+    IsCurrent = ffi::OFFLOAD_PROPERTY_IS_CURRENT,
 }
 
 /// Whose queued work may still touch a block that is freed.
@@ -46,25 +50,25 @@ pub enum Users<'a> {
     AnyStream,
 }
 
-/// `OFFLOAD_MEMORY_*`.
 #[derive(Clone, Copy)]
+#[repr(u32)]
 pub enum MemoryKind {
-    Device = 0,
-    Pinned = 1,
-    Managed = 2,
+    Device = ffi::OFFLOAD_MEMORY_DEVICE,
+    Pinned = ffi::OFFLOAD_MEMORY_PINNED,
+    Managed = ffi::OFFLOAD_MEMORY_MANAGED,
 }
 
-/// `OFFLOAD_COPY_*`.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
 pub enum Direction {
-    ToDevice = 1,
-    ToHost = 2,
-    OnDevice = 3,
+    ToDevice = ffi::OFFLOAD_COPY_TO_DEVICE,
+    ToHost = ffi::OFFLOAD_COPY_TO_HOST,
+    OnDevice = ffi::OFFLOAD_COPY_ON_DEVICE,
 }
 
 /// Unless the user or an earlier start chooses otherwise.
 pub fn set_host_devices(count: usize) -> Result<()> {
-    check(ffi::offload_runtime_set_host_devices(count))
+    check(checked!(offload_runtime_set_host_devices(count)))
 }
 
 /// Starts it for good. One that this build of the library lacks simply has no device.
@@ -83,7 +87,8 @@ pub fn describe_backend(name: &str) -> String {
     if !processors.is_empty() {
         return format!("{name} has {}", processors.join(" and "));
     }
-    let backends = (0..).map_while(|index| fetch(|out| ffi::offload_backend_info(index, out)).ok());
+    let backends =
+        (0..).map_while(|index| fetch(|out| checked!(offload_backend_info(index, out))).ok());
     // SAFETY: the strings last until the last stop, which never comes.
     let mut reasons = backends.map(|info| unsafe { [text(info.name), text(info.reason)] });
     let reason = reasons
@@ -99,7 +104,7 @@ pub fn describe_backend(name: &str) -> String {
 
 /// Whether an address lies in pinned or managed memory.
 pub fn is_reached_by_devices(address: usize) -> bool {
-    let info = fetch(|out| ffi::offload_memory_find(address, out));
+    let info = fetch(|out| checked!(offload_memory_find(address as _, out)));
     info.is_ok_and(|info| info.kind != MemoryKind::Device as u32)
 }
 
@@ -107,11 +112,11 @@ pub fn is_reached_by_devices(address: usize) -> bool {
 pub fn devices() -> Result<Vec<(Device, DeviceInfo)>> {
     // SAFETY: with no capacity, no device is written.
     let count = fetch(|out| unsafe { ffi::offload_device_list(ptr::null_mut(), 0, out) })?;
-    let mut handles = vec![0; count];
+    let mut handles = vec![ptr::null_mut(); count];
     // SAFETY: the vector has that many places.
     fetch(|out| unsafe { ffi::offload_device_list(handles.as_mut_ptr(), count, out) })?;
-    let described = (handles.into_iter().map(Device)).map(|device| Ok((device, device.info()?)));
-    described.collect()
+    let described = handles.into_iter().map(|handle| Device(handle as usize));
+    (described.map(|device| Ok((device, device.info()?)))).collect()
 }
 
 impl Device {
@@ -121,7 +126,7 @@ impl Device {
     }
 
     fn info(self) -> Result<DeviceInfo> {
-        let info = fetch(|out| ffi::offload_device_info(self.0, out))?;
+        let info = fetch(|out| checked!(offload_device_info(self.0 as _, out)))?;
         // SAFETY: the strings last as long as the device.
         let [backend, name, triple, arch] =
             [info.backend, info.name, info.triple, info.arch].map(|string| unsafe { text(string) });
@@ -146,13 +151,14 @@ impl Device {
         let options = ffi::offload_alloc_options_t {
             kind: kind as u32,
             alignment,
-            host_pointer: host.start,
+            host_pointer: host.start as _,
             ..Default::default()
         };
-        let address = fetch(|out| ffi::offload_memory_alloc(self.0, host.size, &options, out))?;
+        let address =
+            fetch(|out| checked!(offload_memory_alloc(self.0 as _, host.size, &options, out)))?;
         Ok(Block {
             device: self,
-            address,
+            address: address as usize,
         })
     }
 
@@ -164,10 +170,10 @@ impl Device {
         let stream = match users {
             Users::Stream(stream) => stream.handle(),
             Users::OurStreams => 0,
-            Users::AnyStream => ffi::OFFLOAD_ANY_STREAM,
+            Users::AnyStream => ANY_STREAM,
         };
         // SAFETY: passed on to the caller.
-        check(unsafe { ffi::offload_memory_free(self.0, block, stream) })
+        check(unsafe { ffi::offload_memory_free(self.0 as _, block as _, stream as _) })
     }
 
     /// Copies, and waits for that.
@@ -180,13 +186,20 @@ impl Device {
         let direction = direction as u32;
         // SAFETY: passed on to the caller.
         check(unsafe {
-            ffi::offload_memory_copy_now(self.0, to, from.start, from.size, direction, 0)
+            ffi::offload_memory_copy_now(
+                self.0 as _,
+                to as _,
+                from.start as _,
+                from.size,
+                direction,
+                0,
+            )
         })
     }
 
     /// Gives all cached memory back to the driver.
     pub fn trim_memory(self) -> Result<()> {
-        check(ffi::offload_memory_trim(self.0, 0))
+        check(checked!(offload_memory_trim(self.0 as _, 0)))
     }
 
     /// # Safety
@@ -194,28 +207,28 @@ impl Device {
     /// The memory stays until it is unpinned.
     pub unsafe fn pin(self, host: Span) -> Result<()> {
         // SAFETY: passed on to the caller.
-        check(unsafe { ffi::offload_memory_pin(self.0, host.start, host.size) })
+        check(unsafe { ffi::offload_memory_pin(self.0 as _, host.start as _, host.size) })
     }
 
     pub fn unpin(self, start: usize) -> Result<()> {
-        check(ffi::offload_memory_unpin(self.0, start))
+        check(checked!(offload_memory_unpin(self.0 as _, start as _)))
     }
 
     /// The driver's own handle.
     pub fn native(self) -> Result<usize> {
-        fetch(|out| ffi::offload_device_native(self.0, out))
+        fetch(|out| checked!(offload_device_native(self.0 as _, out))).map(|native| native as usize)
     }
 
     pub fn property(self, property: Property) -> Result<u64> {
-        fetch(|out| ffi::offload_device_property(self.0, property as u32, out))
+        fetch(|out| checked!(offload_device_property(self.0 as _, property as u32, out)))
     }
 
     pub fn set_property(self, property: Property, value: u64) -> Result<()> {
-        check(ffi::offload_device_set_property(
-            self.0,
+        check(checked!(offload_device_set_property(
+            self.0 as _,
             property as u32,
-            value,
-        ))
+            value
+        )))
     }
 }
 

@@ -1,25 +1,31 @@
 //! Streams and events, each of which goes back to its device's pool when it is dropped.
 
+use std::ptr;
+
 use anyhow::Result;
 
-use super::{Device, Direction, check, fetch, ffi};
-use crate::span::{Rows, Span};
+use crate::status::{check, checked, fetch};
+use crate::{Device, Direction, ffi};
+use offload_support::span::{Rows, Span};
 
 struct Pooled {
-    pool: ffi::handle_t,
-    handle: ffi::handle_t,
+    pool: usize,
+    handle: usize,
 }
 
 impl Pooled {
-    fn acquire(pool: ffi::handle_t) -> Result<Self> {
-        let handle = fetch(|out| ffi::pool_acquire(pool, out))?;
-        Ok(Self { pool, handle })
+    fn acquire(pool: ffi::offload_pool_t) -> Result<Self> {
+        let handle = fetch(|out| checked!(pool_acquire(pool, out)))?;
+        Ok(Self {
+            pool: pool as usize,
+            handle: handle as usize,
+        })
     }
 }
 
 impl Drop for Pooled {
     fn drop(&mut self) {
-        ffi::pool_release(self.pool, self.handle);
+        checked!(pool_release(self.pool as _, self.handle as _));
     }
 }
 
@@ -28,7 +34,7 @@ pub struct Event(Pooled);
 
 impl Device {
     pub fn stream(self) -> Result<Stream> {
-        let pool = fetch(|out| ffi::offload_device_pools(self.0, Some(out), None))?;
+        let pool = fetch(|out| checked!(offload_device_pools(self.0 as _, out, ptr::null_mut())))?;
         Pooled::acquire(pool).map(Stream)
     }
 }
@@ -41,7 +47,8 @@ impl Stream {
 
     /// The driver's own handle.
     pub fn native(&self) -> Result<usize> {
-        fetch(|out| ffi::offload_stream_native(self.handle(), out))
+        fetch(|out| checked!(offload_stream_native(self.handle() as _, out)))
+            .map(|native| native as usize)
     }
 
     /// # Safety
@@ -53,9 +60,9 @@ impl Stream {
             // SAFETY: passed on to the caller.
             return check(unsafe {
                 ffi::offload_memory_copy(
-                    stream,
-                    to.first.start,
-                    from.first.start,
+                    stream as _,
+                    to.first.start as _,
+                    from.first.start as _,
                     width,
                     direction,
                     0,
@@ -63,8 +70,8 @@ impl Stream {
             });
         }
         let copy = ffi::offload_strided_copy_t {
-            to: to.first.start,
-            from: from.first.start,
+            to: to.first.start as _,
+            from: from.first.start as _,
             width,
             height: from.count,
             to_row_pitch: to.pitch,
@@ -73,7 +80,7 @@ impl Stream {
             ..Default::default()
         };
         // SAFETY: passed on to the caller.
-        check(unsafe { ffi::offload_memory_copy_strided(stream, &copy) })
+        check(unsafe { ffi::offload_memory_copy_strided(stream as _, &copy) })
     }
 
     /// # Safety
@@ -82,7 +89,13 @@ impl Stream {
     pub unsafe fn copy_peer(&self, to: usize, source: Device, from: Span) -> Result<()> {
         // SAFETY: passed on to the caller.
         check(unsafe {
-            ffi::offload_memory_copy_peer(self.handle(), to, source.0, from.start, from.size)
+            ffi::offload_memory_copy_peer(
+                self.handle() as _,
+                to as _,
+                source.0 as _,
+                from.start as _,
+                from.size,
+            )
         })
     }
 
@@ -91,26 +104,41 @@ impl Stream {
     /// `to` is on this stream's device, until the fill is over.
     pub unsafe fn fill(&self, to: Span, byte: u8) -> Result<()> {
         // SAFETY: passed on to the caller.
-        check(unsafe { ffi::offload_memory_fill(self.handle(), to.start, to.size, &byte, 1) })
+        check(unsafe {
+            ffi::offload_memory_fill(
+                self.handle() as _,
+                to.start as _,
+                to.size,
+                (&raw const byte).cast(),
+                1,
+            )
+        })
     }
 
     /// Marks the end of its work so far. `device` is its own.
     pub fn record(&self, device: Device) -> Result<Event> {
-        let pool = fetch(|out| ffi::offload_device_pools(device.0, None, Some(out)))?;
+        let pool =
+            fetch(|out| checked!(offload_device_pools(device.0 as _, ptr::null_mut(), out)))?;
         let event = Pooled::acquire(pool)?;
-        check(ffi::offload_event_record(event.handle, self.handle()))?;
+        check(checked!(offload_event_record(
+            event.handle as _,
+            self.handle() as _
+        )))?;
         Ok(Event(event))
     }
 
     pub fn wait_for(&self, event: &Event) -> Result<()> {
-        check(ffi::offload_stream_wait(self.handle(), event.0.handle))
+        check(checked!(offload_stream_wait(
+            self.handle() as _,
+            event.0.handle as _
+        )))
     }
 
     pub fn is_idle(&self) -> Result<bool> {
-        fetch(|out| ffi::offload_stream_query(self.handle(), out))
+        fetch(|out| checked!(offload_stream_query(self.handle() as _, out)))
     }
 
     pub fn synchronize(&self) -> Result<()> {
-        check(ffi::offload_stream_synchronize(self.handle()))
+        check(checked!(offload_stream_synchronize(self.handle() as _)))
     }
 }

@@ -1,20 +1,40 @@
-//! The library's C API, with Rust's types and errors.
-
-pub mod binary;
-mod device;
-mod ffi;
-mod module;
-pub mod profiler;
-mod stream;
+//! The conventions of every call: a status, results through pointers, and structs with their size.
 
 use std::ffi::{CStr, c_char};
 use std::fmt;
 
 use anyhow::Result;
 
-pub use device::*;
-pub use module::{Geometry, Kernel, Module};
-pub use stream::{Event, Stream};
+use crate::ffi;
+
+/// Gives each struct a default with its size set and all else zero, as the header asks.
+macro_rules! blank_by_default {
+    ($($type:ident),+) => { $(
+        impl Default for ffi::$type {
+            #[inline]
+            fn default() -> Self {
+                // SAFETY: its fields are numbers, raw pointers and optional function pointers.
+                Self { struct_size: size_of::<Self>(), ..unsafe { std::mem::zeroed() } }
+            }
+        }
+    )+ };
+}
+
+blank_by_default!(
+    offload_alloc_options_t,
+    offload_backend_info_t,
+    offload_backend_t,
+    offload_device_info_t,
+    offload_entry_t,
+    offload_image_info_t,
+    offload_kernel_info_t,
+    offload_launch_t,
+    offload_location_t,
+    offload_memory_info_t,
+    offload_profiler_config_t,
+    offload_record_t,
+    offload_strided_copy_t
+);
 
 /// A call that the library refused.
 #[derive(Debug)]
@@ -45,7 +65,9 @@ fn has_status(error: &anyhow::Error, status: ffi::offload_status_t) -> bool {
 }
 
 /// As `fetch`, where it is no error that there is no such thing.
-fn find<T: Default>(call: impl FnOnce(&mut T) -> ffi::offload_status_t) -> Result<Option<T>> {
+pub(crate) fn find<T: Default>(
+    call: impl FnOnce(&mut T) -> ffi::offload_status_t,
+) -> Result<Option<T>> {
     let mut result = T::default();
     match call(&mut result) {
         ffi::OFFLOAD_ERROR_NOT_FOUND => Ok(None),
@@ -54,7 +76,7 @@ fn find<T: Default>(call: impl FnOnce(&mut T) -> ffi::offload_status_t) -> Resul
 }
 
 #[inline]
-fn check(status: ffi::offload_status_t) -> Result<()> {
+pub(crate) fn check(status: ffi::offload_status_t) -> Result<()> {
     match status {
         ffi::OFFLOAD_OK => Ok(()),
         _ => Err(last_error(status)),
@@ -70,7 +92,7 @@ fn last_error(status: ffi::offload_status_t) -> anyhow::Error {
 
 /// Makes a call that gives its result through a pointer.
 #[inline]
-fn fetch<T: Default>(call: impl FnOnce(&mut T) -> ffi::offload_status_t) -> Result<T> {
+pub(crate) fn fetch<T: Default>(call: impl FnOnce(&mut T) -> ffi::offload_status_t) -> Result<T> {
     let mut result = T::default();
     check(call(&mut result))?;
     Ok(result)
@@ -79,7 +101,16 @@ fn fetch<T: Default>(call: impl FnOnce(&mut T) -> ffi::offload_status_t) -> Resu
 /// # Safety
 ///
 /// `string` is a C string.
-unsafe fn text(string: *const c_char) -> String {
+pub(crate) unsafe fn text(string: *const c_char) -> String {
     // SAFETY: passed on to the caller.
     unsafe { CStr::from_ptr(string) }.to_string_lossy().into()
 }
+
+/// Makes a call whose arguments are handles, numbers, and pointers made of references or C strings.
+macro_rules! checked {
+    ($function:ident($($argument:expr),*)) => {
+        // SAFETY: the library checks handles and numbers, and each pointer is valid for the call.
+        unsafe { $crate::ffi::$function($($argument),*) }
+    };
+}
+pub(crate) use checked;

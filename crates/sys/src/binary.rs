@@ -5,7 +5,8 @@ use std::fmt;
 
 use anyhow::Result;
 
-use super::{DeviceInfo, fetch, ffi, find, text};
+use crate::status::{checked, fetch, find, text};
+use crate::{DeviceInfo, ffi};
 
 /// What an image was compiled for.
 pub struct Target {
@@ -42,17 +43,21 @@ impl fmt::Display for Target {
     }
 }
 
-fn with_binary<T>(image: &[u8], work: impl FnOnce(ffi::handle_t) -> Result<T>) -> Result<T> {
+fn with_binary<T>(
+    image: &[u8],
+    work: impl FnOnce(ffi::offload_binary_t) -> Result<T>,
+) -> Result<T> {
     // SAFETY: the bytes outlive the binary, which is destroyed below.
-    let binary = fetch(|out| unsafe { ffi::binary_parse(image.as_ptr(), image.len(), out) })?;
+    let binary =
+        fetch(|out| unsafe { ffi::binary_parse(image.as_ptr().cast(), image.len(), out) })?;
     let result = work(binary);
-    ffi::binary_destroy(binary);
+    checked!(binary_destroy(binary));
     result
 }
 
 pub fn target_of(image: &[u8]) -> Result<Target> {
     with_binary(image, |binary| {
-        let info = fetch(|out| ffi::binary_image_info(binary, 0, out))?;
+        let info = fetch(|out| checked!(binary_image_info(binary, 0, out)))?;
         // SAFETY: the strings last as long as the binary.
         let [triple, arch] = [info.triple, info.arch].map(|string| unsafe { text(string) });
         let is_bitcode = info.kind == ffi::OFFLOAD_IMAGE_BITCODE;
@@ -91,12 +96,13 @@ pub unsafe fn openmp_entries(mut table: &[u8]) -> Result<Vec<Entry<'_>>> {
     let mut entries = Vec::new();
     while !table.is_empty() {
         // SAFETY: the pointer and the size are those of a slice.
-        let entry =
-            fetch(|out| unsafe { ffi::binary_entry_read(table.as_ptr(), table.len(), out) })?;
+        let entry = fetch(|out| unsafe {
+            ffi::binary_entry_read(table.as_ptr().cast(), table.len(), out)
+        })?;
         table = &table[entry.stride..];
         if let ffi::OFFLOAD_PRODUCER_UNKNOWN | ffi::OFFLOAD_PRODUCER_OPENMP = entry.producer {
             entries.push(Entry {
-                address: entry.address,
+                address: entry.address as usize,
                 // SAFETY: the name lies in the same file as the table.
                 name: unsafe { CStr::from_ptr(entry.name) },
                 size: entry.size as usize,

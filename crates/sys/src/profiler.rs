@@ -5,30 +5,24 @@ use std::ptr;
 
 use anyhow::Result;
 
-pub use super::ffi::offload_record_t as Record;
-use super::{check, ffi};
+use crate::ffi;
+pub use crate::ffi::offload_record_t as Record;
+use crate::status::{check, checked};
 
-pub const DEVICE_INIT: u32 = 1 << 0;
-pub const LOAD: u32 = 1 << 2;
-pub const UNLOAD: u32 = 1 << 3;
-pub const ALLOC: u32 = 1 << 4;
-pub const FREE: u32 = 1 << 5;
-pub const KERNEL: u32 = 1 << 6;
-pub const TRANSFER: u32 = 1 << 7;
-const FILL: u32 = 1 << 8;
-const SYNCHRONIZE: u32 = 1 << 9;
-pub const RANGE: u32 = 1 << 12;
-pub const MARK: u32 = 1 << 13;
-
-pub const RECORD_IMPLICIT: u32 = 1 << 0;
-const RECORD_DETACHED: u32 = 1 << 2;
-const PROFILER_IMPLICIT: u32 = 1 << 0;
-
-pub const COPY_PEER: u32 = 4;
+pub use crate::ffi::{
+    OFFLOAD_COPY_PEER as COPY_PEER, OFFLOAD_KIND_ALLOC as ALLOC,
+    OFFLOAD_KIND_DEVICE_INIT as DEVICE_INIT, OFFLOAD_KIND_FILL as FILL, OFFLOAD_KIND_FREE as FREE,
+    OFFLOAD_KIND_KERNEL as KERNEL, OFFLOAD_KIND_LOAD as LOAD, OFFLOAD_KIND_MARK as MARK,
+    OFFLOAD_KIND_RANGE as RANGE, OFFLOAD_KIND_SYNCHRONIZE as SYNCHRONIZE,
+    OFFLOAD_KIND_TRANSFER as TRANSFER, OFFLOAD_KIND_UNLOAD as UNLOAD,
+    OFFLOAD_RECORD_IMPLICIT as RECORD_IMPLICIT,
+};
 
 #[inline]
 pub fn is_anybody_listening() -> bool {
-    ffi::profiler_wanted(ALLOC | FREE | KERNEL | TRANSFER | FILL | SYNCHRONIZE | RANGE | MARK)
+    checked!(profiler_wanted(
+        ALLOC | FREE | KERNEL | TRANSFER | FILL | SYNCHRONIZE | RANGE | MARK
+    ))
 }
 
 pub fn report_implicit(record: Record) {
@@ -46,7 +40,11 @@ pub struct Range(Record);
 
 impl Range {
     pub fn begin(mut record: Record, is_detached: bool) -> Self {
-        record.flags = if is_detached { RECORD_DETACHED } else { 0 };
+        record.flags = if is_detached {
+            ffi::OFFLOAD_RECORD_DETACHED
+        } else {
+            0
+        };
         // SAFETY: those who make ranges point them to data that outlasts them.
         unsafe { ffi::profiler_begin(&mut record) };
         Self(record)
@@ -81,7 +79,7 @@ impl Location {
             file: file.map_or(ptr::null(), CStr::as_ptr),
             function: function.map_or(ptr::null(), CStr::as_ptr),
             line,
-            code,
+            code: code as _,
             ..Default::default()
         };
         Self {
@@ -112,14 +110,14 @@ impl Location {
         self.own.variable = variable.map_or(ptr::null(), CStr::as_ptr);
         let mut previous = ptr::null();
         // SAFETY: passed on to the caller.
-        unsafe { ffi::profiler_set_location(&self.own, Some(&mut previous)) };
+        unsafe { ffi::profiler_set_location(&self.own, &mut previous) };
         self.previous.get_or_insert(previous);
     }
 
     pub fn withdraw(&mut self) {
         if let Some(previous) = self.previous.take() {
             // SAFETY: whoever set it has not withdrawn it yet, since locations nest.
-            unsafe { ffi::profiler_set_location(previous, None) };
+            unsafe { ffi::profiler_set_location(previous, ptr::null_mut()) };
         }
     }
 }
@@ -133,7 +131,7 @@ impl Record {
     /// The return address of the program's call, or 0.
     pub fn code(&self) -> usize {
         // SAFETY: the location lasts as long as the record.
-        unsafe { self.location.as_ref() }.map_or(0, |location| location.code)
+        unsafe { self.location.as_ref() }.map_or(0, |location| location.code as usize)
     }
 }
 
@@ -147,22 +145,33 @@ pub trait Profiler {
 
 /// Attaches a profiler for good. It also gets implicit records.
 pub fn attach<P: Profiler>(kinds: u32) -> Result<()> {
-    extern "C" fn on_begin<P: Profiler>(_: usize, record: &Record, data: &mut *mut c_void) {
+    unsafe extern "C" fn on_begin<P: Profiler>(
+        _: *mut c_void,
+        record: *const Record,
+        data: *mut *mut c_void,
+    ) {
+        // SAFETY: the library passes a record and a place for the data, which last for the call.
+        let (record, data) = unsafe { (&*record, &mut *data) };
         if let Some(open) = P::on_begin(record) {
             *data = Box::into_raw(Box::new(open)).cast();
         }
     }
-    unsafe extern "C" fn on_record<P: Profiler>(_: usize, record: &Record, data: *mut c_void) {
+    unsafe extern "C" fn on_record<P: Profiler>(
+        _: *mut c_void,
+        record: *const Record,
+        data: *mut c_void,
+    ) {
         // SAFETY: it is null or what `on_begin` left, which comes back once.
         let open = (!data.is_null()).then(|| *unsafe { Box::from_raw(data.cast()) });
-        P::on_record(record, open);
+        // SAFETY: the record lasts for the call.
+        P::on_record(unsafe { &*record }, open);
     }
     let config = ffi::offload_profiler_config_t {
         kinds,
-        flags: PROFILER_IMPLICIT,
+        flags: ffi::OFFLOAD_PROFILER_IMPLICIT,
         on_begin: Some(on_begin::<P>),
         on_record: Some(on_record::<P>),
         ..Default::default()
     };
-    check(ffi::profiler_attach(&config, None))
+    check(checked!(profiler_attach(&config, ptr::null_mut())))
 }

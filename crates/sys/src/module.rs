@@ -4,14 +4,15 @@ use std::ffi::CStr;
 
 use anyhow::Result;
 
-use super::{Device, Stream, check, fetch, ffi, find};
-use crate::span::Span;
+use crate::status::{check, checked, fetch, find};
+use crate::{Device, Stream, ffi};
+use offload_support::span::Span;
 
 #[derive(Clone, Copy)]
-pub struct Module(ffi::handle_t);
+pub struct Module(usize);
 
 #[derive(Clone, Copy)]
-pub struct Kernel(ffi::handle_t);
+pub struct Kernel(usize);
 
 /// A side of 0 counts as 1.
 pub struct Geometry {
@@ -26,18 +27,21 @@ impl Module {
     /// The image's constructors run.
     pub unsafe fn load(device: Device, image: &[u8]) -> Result<Self> {
         // SAFETY: passed on to the caller.
-        fetch(|out| unsafe { ffi::offload_module_load(device.0, image.as_ptr(), image.len(), out) })
-            .map(Self)
+        fetch(|out| unsafe {
+            ffi::offload_module_load(device.0 as _, image.as_ptr().cast(), image.len(), out)
+        })
+        .map(|module| Self(module as usize))
     }
 
     pub fn unload(self) -> Result<()> {
-        check(ffi::offload_module_unload(self.0))
+        check(checked!(offload_module_unload(self.0 as _)))
     }
 
     pub fn kernel(self, name: &CStr) -> Result<Option<Kernel>> {
         // SAFETY: the name is a C string.
-        let kernel = find(|out| unsafe { ffi::offload_module_kernel(self.0, name.as_ptr(), out) })?;
-        Ok(kernel.map(Kernel))
+        let kernel =
+            find(|out| unsafe { ffi::offload_module_kernel(self.0 as _, name.as_ptr(), out) })?;
+        Ok(kernel.map(|kernel| Kernel(kernel as usize)))
     }
 
     /// Where a variable lies on the device.
@@ -45,14 +49,14 @@ impl Module {
         let (name, mut size) = (name.as_ptr(), 0);
         // SAFETY: the name is a C string.
         let start =
-            find(|out| unsafe { ffi::offload_module_global(self.0, name, out, Some(&mut size)) })?;
-        Ok(start.map(|start| Span::new(start, size)))
+            find(|out| unsafe { ffi::offload_module_global(self.0 as _, name, out, &mut size) })?;
+        Ok(start.map(|start| Span::new(start as usize, size)))
     }
 }
 
 impl Kernel {
     pub fn max_threads(self) -> Result<u32> {
-        Ok(fetch(|out| ffi::offload_kernel_info(self.0, out))?.max_threads_per_block)
+        Ok(fetch(|out| checked!(offload_kernel_info(self.0 as _, out)))?.max_threads_per_block)
     }
 
     /// # Safety
@@ -68,12 +72,12 @@ impl Kernel {
             grid: geometry.grid,
             block: geometry.block,
             shared_memory: geometry.shared_memory as usize,
-            arguments: arguments.as_ptr(),
+            arguments: arguments.as_ptr().cast(),
             argument_count: arguments.len() as u32,
             ..Default::default()
         };
         // SAFETY: passed on to the caller.
-        check(unsafe { ffi::offload_kernel_launch(stream.handle(), self.0, &launch) })
+        check(unsafe { ffi::offload_kernel_launch(stream.handle() as _, self.0 as _, &launch) })
     }
 
     /// Runs it as one thread, and waits for it.
@@ -84,11 +88,11 @@ impl Kernel {
     #[inline]
     pub unsafe fn run(self, arguments: &[*const usize]) -> Result<()> {
         let launch = ffi::offload_launch_t {
-            arguments: arguments.as_ptr(),
+            arguments: arguments.as_ptr().cast(),
             argument_count: arguments.len() as u32,
             ..Default::default()
         };
         // SAFETY: passed on to the caller.
-        check(unsafe { ffi::offload_kernel_run(self.0, &launch) })
+        check(unsafe { ffi::offload_kernel_run(self.0 as _, &launch) })
     }
 }
