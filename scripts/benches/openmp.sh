@@ -11,7 +11,7 @@ source "$root/scripts/lib/llvm.sh"
 install_project -DOFFLOAD_EXAMPLES=ON
 built=$build/openmp
 mkdir -p "$built"
-cc -shared -fPIC -I"$root/include" "$root/tests/openmp/log_profiler.c" \
+cc -shared -fPIC -I"$root/include" "$root/tests/openmp/support/log_profiler.c" \
   -o "$built/log_profiler.so"
 export OMP_TARGET_OFFLOAD=mandatory
 # Most of a region is libomptarget's own work, so the two sides are a few per cent apart.

@@ -15,7 +15,7 @@ gpu_processors() {
 # The source and clang's version for each program of the kit.
 kit_programs() {
   local tests=$root/tests/openmp name
-  for name in {19,22}:{kernels,mapping} 22:{generated,routines,threads}; do
+  for name in {19,22}:{gpu/kernels,mapping/mapping} 22:{mapping/{generated,threads},routines/routines}; do
     echo "${name%:*} $tests/${name#*:}.c"
   done
   echo "22 $root/benches/openmp/runtime.c"

@@ -3,12 +3,10 @@
 
 # shellcheck source=scripts/lib/llvm.sh
 source "$root/scripts/lib/llvm.sh"
-# shellcheck source=scripts/lib/vendors.sh
-source "$root/scripts/lib/vendors.sh"
 
 # Debian's clang 22 has no runtime for GPUs. PyOMP's package carries LLVM 22's.
 need_gpu_compilers() {
-  install_packages lld-19 lld-22 llvm-22 && openmp_libraries 19 >/dev/null && openmp_libraries 22 >/dev/null &&
+  install_packages llvm-22 && need_compiler 19 && need_compiler 22 &&
     fetch_conda nvcc12 cuda-nvcc-tools=12.4 && fetch_wheel pyomp pyomp==0.6.0
 }
 

@@ -2,13 +2,24 @@
 # shellcheck disable=SC2154 # root, build and cache come from common.sh
 # Real OpenMP toolchains and LLVM's source, from Debian's packages. Source it after common.sh.
 
+# shellcheck source=scripts/lib/vendors.sh
+source "$root/scripts/lib/vendors.sh"
+
+# need_compiler VERSION   Fetches that release of clang, and the libraries that its programs need.
+need_compiler() {
+  openmp_libraries "$1" >/dev/null || return
+  (($1 < 23)) || fetch_conda "clang$1" "clang=$1"
+}
+
 # Prints the folder with libomp and libomptarget of an LLVM version, once it and clang are there.
 # The versions' packages conflict with each other, so they are unpacked instead of installed.
 openmp_libraries() {
-  local version=$1 folder=$cache/openmp-$1
+  local version=$(($1 < 23 ? $1 : 22))
+  local folder=$cache/openmp-$version
   local packages=("libomp-$version-dev" "libomp5-$version") tools=("clang-$version" "clang-tools-$version")
   # Debian pairs 22 with the libomp of 19.
   ((version < 22)) || packages=("libomp-$version-dev" libomp5-19 "liboffload-$version"{,-dev})
+  ((version < 19)) || tools+=("lld-$version")
   install_packages "${tools[@]}" || return
   if [[ ! -e $folder/unpacked ]]; then
     say "unpacking ${packages[*]}"
@@ -49,9 +60,13 @@ libomptarget_source() {
 
 # compile_openmp VERSION ARGUMENT...   Runs that version's clang, for the host as the device.
 compile_openmp() {
-  local version=$1 libraries
+  local version=$1 libraries clang=("clang-$1")
   libraries=$(openmp_libraries "$version") || return
-  "clang-$version" -O2 -Wall -Wextra -Werror -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu \
+  # conda-forge's clang 23 lacks the tools that package and link device code, so it borrows those of 22.
+  ((version < 23)) || clang=("$cache/clang23/bin/clang-23" --no-default-config --sysroot=/ -B/usr/lib/llvm-22/bin)
+  # GNU ld would read all of libLLVM for each program.
+  ((version < 19)) || clang+=(-fuse-ld=lld)
+  "${clang[@]}" -O2 -Wall -Wextra -Werror -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu \
     -isystem "$(openmp_headers "$version")" -L"$libraries" "${@:2}"
 }
 
@@ -75,12 +90,17 @@ build_libomptarget() {
     quietly ninja -C "$folder" omptarget
 }
 
-# Builds libomptarget 19 as it comes, then adds our plugins to that build as a user would. Sets
-# $our_libomptarget to the build's folder, and $stock_libomptarget to one with the first result.
-# The library must be in $build/prefix. The one argument is the level of optimisation, such as -O3.
-build_both_libomptargets() {
+# name_libomptargets LEVEL   Sets $our_libomptarget and $stock_libomptarget to the folders of the
+# two builds at that level of optimisation.
+name_libomptargets() {
   our_libomptarget=$cache/libomptarget-$(cksum <<<"$build" | cut -d' ' -f1)$1
   stock_libomptarget=$our_libomptarget/stock
+}
+
+# Builds libomptarget 19 as it comes, then adds our plugins to that build as a user would.
+# The library must be in $build/prefix. The one argument is the level of optimisation, such as -O3.
+build_both_libomptargets() {
+  name_libomptargets "$1"
   if [[ ! -d $stock_libomptarget ]]; then
     say "building libomptarget 19"
     build_libomptarget "$our_libomptarget" -UCMAKE_PROJECT_INCLUDE \

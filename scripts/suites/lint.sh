@@ -12,7 +12,7 @@ cd "$root"
 sources() { git ls-files --cached --others --exclude-standard -- "$@" ':!tests/corpus'; }
 
 if install_commands shellcheck:shellcheck; then
-  sources '*.sh' .ci/run | xargs shellcheck --external-sources
+  sources '*.sh' .ci/run tests/openmp/run | xargs shellcheck --external-sources
 else
   skip shellcheck
 fi

@@ -22,9 +22,9 @@ test_openmp_runtime() {
   local tests=$root/tests/openmp folder=$build/openmp-programs program sanitizer
   sanitizer=$(clang-22 -print-file-name="libclang_rt.${1:0:1}san-$(uname -m).so")
   mkdir -p "$folder"
-  compile_openmp 22 -shared -fPIC "$tests/library.c" -o "$folder/library"
+  compile_openmp 22 -shared -fPIC "$tests/support/library.c" -o "$folder/library"
   for program in threads mapping; do
-    compile_openmp 22 -g -fopenmp-extensions "$tests/$program.c" -o "$folder/$program"
+    compile_openmp 22 -g -fopenmp-extensions "$tests/mapping/$program.c" -o "$folder/$program"
     say "$program, on our OpenMP runtime"
     : >"$folder/receipt"
     LD_LIBRARY_PATH=$build/lib/offload/omptarget:$(openmp_libraries 22) OMP_TARGET_OFFLOAD=mandatory \

@@ -1,0 +1,83 @@
+# shellcheck shell=bash disable=SC2154 # the runner sets the configuration
+# libomptarget 19, built from Debian's source with our plugins in it.
+
+with_tools=OMP_TOOL_LIBRARIES=$observer:./tracing_tool.so
+
+# ON: stock 19
+test_another_version_is_refused_when_it_is_configured() {
+  mkdir -p offload cmake/Modules
+  echo 'set(LLVM_VERSION_MAJOR 21)' >cmake/Modules/LLVMVersion.cmake
+  printf 'cmake_minimum_required(VERSION 3.20)\nproject(offload NONE)\n' >offload/CMakeLists.txt
+  attempt cmake -S offload -B build \
+    -DCMAKE_PROJECT_INCLUDE="$prefix/lib/cmake/Offload/OffloadLibomptarget.cmake"
+  ((status != 0))
+  expect 1 'is for libomptarget 19, but this is LLVM 21'
+}
+
+# Prints the command with which LLVM's build compiles our plugin, without its files.
+plugin_command() {
+  ninja -C "$our_libomptarget" -t commands omptarget | sed -n 's/ -MD .*llvm19.cpp$//p' | grep .
+}
+
+# ON: plugin 19
+test_our_header_compiles_before_and_after_llvms() {
+  local compile header="-include offload.h" theirs="-include omptarget.h -include PluginInterface.h"
+  compile="$(plugin_command) -Werror -fsyntax-only -xc++ /dev/null"
+  bash -c "$compile $header $theirs"
+  bash -c "$compile $theirs $header"
+}
+
+test_clang_tidy() {
+  need clang-tidy install_packages clang-tidy-22
+  flags=$(plugin_command | cut -d' ' -f2- | sed 's/ -I/ -isystem /g')
+  bash -c "clang-tidy-22 --quiet \"\$0\" -- $flags" "$root/plugins/libomptarget/llvm19.cpp"
+}
+
+test_with_the_observer_each_operation_appears_once() {
+  build counted.c
+  build_tool tracing_tool.c
+  run_profiled "$with_tools" ./counted
+  expect_counted_work profiler
+  expect_counted_work record
+  expect 1 '^profiler device '
+  expect 1 '^profiler load '
+  expect_same "the backend's times and the records'" \
+    "$(spans 'profiler (kernel|to-)')" "$(spans 'record (kernel|to-)')"
+}
+
+# libomptarget's own copies of 8 and 16 bytes hold device addresses, which differ by run.
+driver_log() { sed -E 's/(size=(8|16)) hash=.*/\1/' driver.log; }
+
+# compare_with_stock [NAME=VALUE...] PROGRAM   Both plugins run on the simulated CUDA 12.
+compare_with_stock() {
+  local stock_log
+  LD_LIBRARY_PATH=$simulator/cuda12:$LD_LIBRARY_PATH
+  run_profiled LD_LIBRARY_PATH="$stock_libomptarget:$LD_LIBRARY_PATH" SIM_LENIENT=1 "$@"
+  expect 0 '^profiler '
+  stock_log=$(driver_log)
+  run_profiled "$@"
+  expect 7 '^profiler kernel .* timing=device .* name=__omp_offloading_'
+  expect_same "the launches and copies" "$stock_log" "$(driver_log)"
+  expect 4 '^launch nvptx.device.(init|fini) ' driver.log
+}
+
+# ON: plugin 19 cuda
+test_a_cubin_gets_the_launches_and_copies_of_llvms_plugin() {
+  twin=none build gpu.c
+  compare_with_stock ./gpu
+  compare_with_stock OMP_NUM_TEAMS=5 OMP_TEAMS_THREAD_LIMIT=64 LIBOMPTARGET_STACK_SIZE=4096 ./gpu
+}
+
+test_so_does_bitcode_that_is_compiled_as_it_runs() {
+  twin=none build gpu.c -fopenmp-target-jit
+  PATH=$PATH:$cache/nvcc12/bin compare_with_stock ./gpu
+}
+
+test_ompt_records_carry_the_devices_times() {
+  twin=none build gpu.c
+  build_tool tracing_tool.c
+  run_profiled "$with_tools" ./gpu
+  expect 7 '^record kernel '
+  expect 7 '^profiler kernel .* timing=device .* name=__omp_offloading_'
+  expect_same "the kernels' times" "$(spans 'profiler kernel .*=__omp')" "$(spans 'record kernel')"
+}
