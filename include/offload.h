@@ -213,6 +213,21 @@ offload_status_t pool_destroy(offload_pool_t pool);
 #define OFFLOAD_KIND_HOST_FUNCTION (1 << 16)
 // `stream` is now called `name`.
 #define OFFLOAD_KIND_STREAM_NAME (1 << 17)
+// `device` is OpenMP's device number `size`, and reports its own work, so `offload trace` does not
+// count that work again. A plugin reports this before OMPT's `device_initialize`, as it initialises
+// the device. A runtime that also reports each construct's range sets `construct`.
+#define OFFLOAD_KIND_OPENMP_DEVICE (1 << 18)
+
+// The range is an OpenMP `target` region.
+#define OFFLOAD_CONSTRUCT_TARGET 1
+// The range is `target enter data`, or the start of `target data`.
+#define OFFLOAD_CONSTRUCT_ENTER_DATA 2
+// The range is `target exit data`, or the end of `target data`.
+#define OFFLOAD_CONSTRUCT_EXIT_DATA 3
+// The range is `target update`.
+#define OFFLOAD_CONSTRUCT_UPDATE 4
+// Added to one of the above: the construct has a `nowait` clause.
+#define OFFLOAD_CONSTRUCT_NOWAIT 8
 
 // Record flag: a runtime did this for itself.
 #define OFFLOAD_RECORD_IMPLICIT (1 << 0)
@@ -321,6 +336,10 @@ typedef struct offload_record_t {
   // With `OFFLOAD_TIMING_DEVICE`, how far the span may be from its true place in host time. Its
   // length does not depend on that.
   uint64_t uncertainty_ns;
+  // Which of `OFFLOAD_CONSTRUCT_*` a range is, or 0 for a range of the program's own.
+  uint32_t construct;
+  // Zero.
+  uint32_t reserved2;
 } offload_record_t;
 
 // A profiler. Each callback may be null, but not both of the first two.

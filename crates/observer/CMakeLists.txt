@@ -4,15 +4,14 @@ add_compile_definitions(_GNU_SOURCE)
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
-# libomp closes its tool, while libomptarget and liboffload keep pointers to the callbacks.
-add_link_options(LINKER:-z,nodelete)
 
-add_library(offload_ompt MODULE blocks.c call_site.c client.c cuda_times.c devices.c kernel_names.c
-  object.c operations.c sources.c tool.c trace.c trace_times.c)
-target_link_libraries(offload_ompt PRIVATE Offload::offload Threads::Threads ${CMAKE_DL_LIBS})
-set_target_properties(offload_ompt PROPERTIES
-  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib" INSTALL_RPATH "$ORIGIN")
-install(TARGETS offload_ompt DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+set(archive "${CMAKE_CURRENT_BINARY_DIR}/liboffload_observer.a")
+offload_cargo("${archive}" liboffload_observer.a
+  --package offload-observer --lib --crate-type staticlib -- -C codegen-units=1 -C panic=abort)
+offload_rust_module(offload_ompt "${archive}" ompt_start_tool offload_ompt_start offload_ompt_prepare)
+
+# The tool keeps pointers into both.
+add_link_options(LINKER:-z,nodelete)
 
 add_library(offload_preload MODULE preload.c)
 target_compile_options(offload_preload PRIVATE -O2 -foptimize-sibling-calls -fno-sanitize=all)

@@ -1,5 +1,5 @@
 /* liboffload_preload.so, which `offload trace` puts into every process. It starts our tool ahead of
- * any that is preloaded or linked, and notes the names that OMPT leaves out.
+ * any other, and notes the names that OMPT leaves out.
  *
  * It needs only the C library, so that a process without OpenMP gains no other symbols. Each
  * wrapper ends in a tail call, since libomptarget gives tools its return address as the
@@ -10,7 +10,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -36,33 +35,34 @@ typedef struct {
 enum { LATEST_ARGUMENTS = 5 };
 
 static _Thread_local __attribute__((tls_model("initial-exec"))) construct_t last;
-static atomic_bool was_asked, has_met_construct;
 
-static const construct_t *last_construct(void) { return &last; }
+static construct_t last_construct(void) { return last; }
 
-static tool_t *start_tool(unsigned omp_version, const char *runtime_version) {
-  static preload_t preload = {.last_construct = last_construct};
-  was_asked = true;
-  preload.next_tool = (start_tool_t *)dlsym(RTLD_NEXT, "ompt_start_tool");
+static void *prepare_tool(void) {
   void *tool = dlopen("liboffload_ompt.so", RTLD_LAZY);
-  start_preloaded_t *start = tool ? (start_preloaded_t *)dlsym(tool, "offload_ompt_start") : NULL;
+  void *prepare = tool ? dlsym(tool, "offload_ompt_prepare") : NULL;
+  if (prepare)
+    ((offload_ompt_prepare_t *)prepare)(last_construct);
+  return prepare ? tool : NULL;
+}
+
+/* This is ahead of the constructors of a tool that a launcher has preloaded. */
+__attribute__((constructor)) static void prepare_if_openmp(void) {
+  if (dlsym(RTLD_DEFAULT, "ompt_libomp_connect"))
+    prepare_tool();
+}
+
+/* For a libomp that starts before either this library's constructor or any device code. */
+static void *start_tool(unsigned omp_version, const char *runtime_version) {
+  start_tool_t *next = (start_tool_t *)dlsym(RTLD_NEXT, "ompt_start_tool");
+  void *tool = prepare_tool();
+  void *start = tool ? dlsym(tool, "offload_ompt_start") : NULL;
   if (start)
-    return start(&preload, omp_version, runtime_version);
-  return preload.next_tool ? preload.next_tool(omp_version, runtime_version) : NULL;
+    return ((offload_ompt_start_t *)start)(next, omp_version, runtime_version);
+  return next ? next(omp_version, runtime_version) : NULL;
 }
 
 EXPORT __attribute__((alias("start_tool"))) start_tool_t ompt_start_tool;
-
-__attribute__((destructor)) static void explain_silence(void) {
-  Dl_info other;
-  void *first = has_met_construct && !was_asked ? dlsym(RTLD_DEFAULT, "ompt_start_tool") : NULL;
-  if (first && first != (void *)start_tool && dladdr(first, &other) &&
-      !dlopen("liboffload_ompt.so", RTLD_LAZY | RTLD_NOLOAD))
-    dprintf(STDERR_FILENO,
-            "offload: %s has OpenMP's one place for an OMPT tool, so ours saw nothing. Put ours "
-            "first in LD_PRELOAD, or use `offload run --trace`, which serves both\n",
-            *other.dli_fname ? other.dli_fname : program_invocation_name);
-}
 
 /* The runtime's own function. A library that was opened with RTLD_LOCAL has it in its own scope. */
 static __attribute__((noinline)) void *find_runtimes(const char *name, const void *call_site) {
@@ -81,7 +81,6 @@ static __attribute__((noinline)) void *find_runtimes(const char *name, const voi
   }
   /* We keep the address, so the runtime must stay where it is. */
   dlopen(about.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-  has_met_construct = true;
   return function;
 }
 
@@ -90,6 +89,13 @@ static __attribute__((noinline)) void *find_runtimes(const char *name, const voi
     static _Atomic(void *) known;                                                                  \
     (__typeof__(&(name)))(known ?: (known = find_runtimes(#name, last.call_site)));                \
   })
+
+/* libomptarget starts libomp in this call. */
+EXPORT void __tgt_register_lib(void *descriptor) {
+  prepare_tool();
+  last = (construct_t){.call_site = __builtin_return_address(0)};
+  RUNTIMES(__tgt_register_lib)(descriptor);
+}
 
 EXPORT int __tgt_target_kernel(const ident_t *ident, int64_t device, int32_t teams, int32_t threads,
                                const void *kernel, const kernel_arguments_t *arguments) {

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "ompt_abi.h"
+#include <stdint.h>
 
 /* What the compiler passed for one construct. */
 typedef struct {
@@ -19,12 +19,12 @@ typedef struct {
   const char *const *names;
 } construct_t;
 
-typedef struct {
-  /* The tool that the runtime would have started without us, if any. */
-  start_tool_t *next_tool;
-  /* The last construct that this thread met. Its arrays may be gone once it is over. */
-  const construct_t *(*last_construct)(void);
-} preload_t;
+typedef void *start_tool_t(unsigned omp_version, const char *runtime_version);
 
-typedef tool_t *start_preloaded_t(const preload_t *preload, unsigned omp_version,
-                                  const char *runtime_version);
+/* Starts our tool. `next` is the one that the runtime would have started without us, if any. */
+typedef void *offload_ompt_start_t(start_tool_t *next, unsigned omp_version,
+                                   const char *runtime_version);
+
+/* Puts our tool ahead of any other. `last` gives the last construct that the calling thread met,
+ * whose arrays may be gone once it is over. */
+typedef void offload_ompt_prepare_t(construct_t (*last)(void));

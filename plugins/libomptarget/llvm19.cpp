@@ -2,7 +2,6 @@
 // in this file.
 
 #include "images.h"
-#include "ompt_marker.h"
 #include "ptxas.h"
 
 #include "PluginInterface.h"
@@ -81,12 +80,20 @@ private:
 class LlvmDevice final : public GenericDeviceTy {
 public:
   LlvmDevice(GenericPluginTy &plugin, int32_t id, int32_t count, Device &device)
-      : GenericDeviceTy(plugin, id, count, grid_of(device)), device_(device) {
-    mark_for_tools();
-  }
+      : GenericDeviceTy(plugin, id, count, grid_of(device)), device_(device) {}
 
   // The library opens a device at its first use.
-  Error initImpl(GenericPluginTy &) override { return Error::success(); }
+  Error initImpl(GenericPluginTy &) override {
+#ifdef OMPT_SUPPORT
+    offload_record_t reports_itself{};
+    reports_itself.struct_size = sizeof reports_itself;
+    reports_itself.kind = OFFLOAD_KIND_OPENMP_DEVICE;
+    reports_itself.device = device_.info().number;
+    reports_itself.size = Plugin.getUserId(DeviceId);
+    profiler_report(&reports_itself);
+#endif
+    return Error::success();
+  }
   Error setContext() override { return check(device_.make_current()); }
 
   Error deinitImpl() override {
@@ -250,18 +257,6 @@ private:
     grid.GV_Max_Teams = device.info().max_grid[0];
     grid.GV_Max_WG_Size = device.info().max_block[0];
     return grid;
-  }
-
-  void mark_for_tools() {
-#ifdef OMPT_SUPPORT
-    static ompt_callback_device_initialize_t tool;
-    tool = ompt_callback_device_initialize_fn;
-    if (tool)
-      ompt_callback_device_initialize_fn = [](int number, const char *type, ompt_device_t *device,
-                                              ompt_function_lookup_t lookup, const char *) {
-        tool(number, type, device, lookup, OFFLOAD_OMPT_MARKER);
-      };
-#endif
   }
 
   bool shouldSetupDeviceEnvironment() const override { return !device_.is_host(); }

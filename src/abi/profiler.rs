@@ -43,6 +43,21 @@ pub const OFFLOAD_KIND_STREAM_WAIT: u32 = 1 << 15;
 pub const OFFLOAD_KIND_HOST_FUNCTION: u32 = 1 << 16;
 /// `stream` is now called `name`.
 pub const OFFLOAD_KIND_STREAM_NAME: u32 = 1 << 17;
+/// `device` is OpenMP's device number `size`, and reports its own work, so `offload trace` does not
+/// count that work again. A plugin reports this before OMPT's `device_initialize`, as it initialises
+/// the device. A runtime that also reports each construct's range sets `construct`.
+pub const OFFLOAD_KIND_OPENMP_DEVICE: u32 = 1 << 18;
+
+/// The range is an OpenMP `target` region.
+pub const OFFLOAD_CONSTRUCT_TARGET: u32 = 1;
+/// The range is `target enter data`, or the start of `target data`.
+pub const OFFLOAD_CONSTRUCT_ENTER_DATA: u32 = 2;
+/// The range is `target exit data`, or the end of `target data`.
+pub const OFFLOAD_CONSTRUCT_EXIT_DATA: u32 = 3;
+/// The range is `target update`.
+pub const OFFLOAD_CONSTRUCT_UPDATE: u32 = 4;
+/// Added to one of the above: the construct has a `nowait` clause.
+pub const OFFLOAD_CONSTRUCT_NOWAIT: u32 = 8;
 
 /// Record flag: a runtime did this for itself.
 pub const OFFLOAD_RECORD_IMPLICIT: u32 = 1 << 0;
@@ -154,6 +169,10 @@ pub struct offload_record_t {
     /// With `OFFLOAD_TIMING_DEVICE`, how far the span may be from its true place in host time. Its
     /// length does not depend on that.
     pub uncertainty_ns: u64,
+    /// Which of `OFFLOAD_CONSTRUCT_*` a range is, or 0 for a range of the program's own.
+    pub construct: u32,
+    /// Zero.
+    pub reserved2: u32,
 }
 
 /// A profiler. Each callback may be null, but not both of the first two.

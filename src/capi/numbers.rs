@@ -5,7 +5,7 @@ use crate::abi::*;
 use crate::backend::Property;
 use crate::binary::{ImageKind, Producer, SymbolKind};
 use crate::kinds::{Direction, MemoryKind};
-use crate::profiler::{Kind, Timing};
+use crate::profiler::{Construct, Kind, Timing};
 
 macro_rules! same {
     ($($constant:ident = $variant:expr,)+) => {
@@ -48,6 +48,11 @@ same! {
     OFFLOAD_KIND_STREAM_WAIT = Kind::StreamWait,
     OFFLOAD_KIND_HOST_FUNCTION = Kind::HostFunction,
     OFFLOAD_KIND_STREAM_NAME = Kind::StreamName,
+    OFFLOAD_KIND_OPENMP_DEVICE = Kind::OpenmpDevice,
+    OFFLOAD_CONSTRUCT_TARGET = Construct::Target,
+    OFFLOAD_CONSTRUCT_ENTER_DATA = Construct::EnterData,
+    OFFLOAD_CONSTRUCT_EXIT_DATA = Construct::ExitData,
+    OFFLOAD_CONSTRUCT_UPDATE = Construct::Update,
     OFFLOAD_TIMING_HOST = Timing::Host,
     OFFLOAD_TIMING_DEVICE = Timing::Device,
     OFFLOAD_TIMING_BOUNDS = Timing::Bounds,

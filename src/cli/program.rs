@@ -7,8 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, FileHeader64, SHT_DYNSYM};
-use object::read::elf::{FileHeader, Sym};
+use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, FileHeader64};
+use object::read::elf::FileHeader;
 use object::{Endianness, ReadCache};
 
 const SET_ID_BITS: u32 = 0o6000;
@@ -21,7 +21,6 @@ pub struct Program {
     needs: Vec<String>,
     /// It has an RPATH, which unlike a RUNPATH comes before the library path.
     has_rpath: bool,
-    has_own_ompt_tool: bool,
 }
 
 impl Program {
@@ -41,11 +40,7 @@ impl Program {
         let has = |tag| entries.iter().any(|entry| entry.tag == tag);
         let needs = entries.iter().filter(|entry| entry.tag == DT_NEEDED);
         let needs = needs.filter_map(|entry| entries.string(entry).ok());
-        let symbols = sections.symbols(order, file, SHT_DYNSYM).ok()?;
-        let defined = symbols.iter().filter(|symbol| !symbol.is_undefined(order));
-        let mut names = defined.filter_map(|symbol| symbols.symbol_name(order, symbol).ok());
         Some(Self {
-            has_own_ompt_tool: names.any(|name| name == b"ompt_start_tool"),
             needs: (needs.map(|name| String::from_utf8_lossy(name).into())).collect(),
             has_rpath: has(DT_RPATH) && !has(DT_RUNPATH),
             is_set_id,
@@ -94,7 +89,6 @@ impl Program {
     pub fn why_not_observed(&self) -> Option<String> {
         let obstacle = match self.needed("libomptarget.") {
             _ if self.is_set_id => "is set-uid or set-gid",
-            Some(_) if self.has_own_ompt_tool => "has an OMPT tool of its own compiled in",
             Some(_) => return None,
             None if self.has_our_runtime() => return None,
             None => self.why_no_libomptarget()?,

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr;
 
-use super::{ClockFactors, Interest, Kind, Kinds, Location, Profiler, Record, Timing};
+use super::{ClockFactors, Construct, Interest, Kind, Kinds, Location, Profiler, Record, Timing};
 use crate::abi::{self, *};
 use crate::error::{bail, error};
 use crate::kinds::Direction;
@@ -135,6 +135,10 @@ impl From<&Record<'_>> for offload_record_t {
             clock_slope: record.clock.slope,
             clock_offset: record.clock.offset,
             reserved: 0,
+            reserved2: 0,
+            construct: record.construct.map_or(0, |construct| {
+                construct as u32 | (OFFLOAD_CONSTRUCT_NOWAIT * u32::from(record.is_nowait))
+            }),
             range: record.range,
             location: record.location.map_or(ptr::null(), Location::as_c),
             uncertainty_ns: record.uncertainty_ns,
@@ -172,7 +176,7 @@ pub unsafe fn read_record<'a>(from: &offload_record_t) -> Result<Record<'a>> {
             "a device is reported by adding or removing it"
         );
     }
-    abi::check_flags(from.reserved, 0, "reserved")?;
+    abi::check_flags(from.reserved | from.reserved2, 0, "reserved")?;
     let is_peer = from.direction == OFFLOAD_COPY_PEER;
     Ok(Record {
         kind,
@@ -223,6 +227,15 @@ pub unsafe fn read_record<'a>(from: &offload_record_t) -> Result<Record<'a>> {
             slope: from.clock_slope,
             offset: from.clock_offset,
         },
+        construct: match from.construct & !OFFLOAD_CONSTRUCT_NOWAIT {
+            _ if from.construct == 0 => None,
+            OFFLOAD_CONSTRUCT_TARGET => Some(Construct::Target),
+            OFFLOAD_CONSTRUCT_ENTER_DATA => Some(Construct::EnterData),
+            OFFLOAD_CONSTRUCT_EXIT_DATA => Some(Construct::ExitData),
+            OFFLOAD_CONSTRUCT_UPDATE => Some(Construct::Update),
+            _ => return Err(unknown("construct", from.construct)),
+        },
+        is_nowait: from.construct & OFFLOAD_CONSTRUCT_NOWAIT != 0,
         hidden_from: 0,
     })
 }

@@ -1,5 +1,5 @@
-//! What a profiler that comes late is told: the devices, their clocks, the loaded modules, and the
-//! names of streams.
+//! What a profiler that comes late is told: the devices, their numbers in OpenMP and their clocks,
+//! the loaded modules, and the names of streams.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +9,7 @@ use super::{ClockFactors, KeptRecord, Kind, Record};
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Topic {
     Device,
+    OpenmpNumber(u64),
     Clock,
     Module(usize),
     Stream(u64),
@@ -24,6 +25,7 @@ impl History {
         }
         let (topic, stays) = match record.kind {
             Kind::DeviceInit => (Topic::Device, true),
+            Kind::OpenmpDevice => (Topic::OpenmpNumber(record.size), true),
             Kind::Clock => (Topic::Clock, true),
             Kind::Load | Kind::Unload => (Topic::Module(record.address), record.kind == Kind::Load),
             Kind::StreamName => (Topic::Stream(record.stream), !record.name.is_empty()),

@@ -46,7 +46,7 @@ pub(crate) use default::{Factory, set_default_factory};
 pub use location::Location;
 pub use range::{Range, mark};
 pub(crate) use record::KeptRecord;
-pub use record::{ClockFactors, Kind, Kinds, Record, Timing};
+pub use record::{ClockFactors, Construct, Kind, Kinds, Record, Timing};
 pub use registry::ProfilerHandle;
 pub use reporting::{add_device, begin, end, remove_device, report, wanted};
 pub(crate) use reporting::{

@@ -49,10 +49,13 @@ pub enum Kind {
     HostFunction = 1 << 16,
     /// `stream` is now called `name`.
     StreamName = 1 << 17,
+    /// `device` is OpenMP's device number `size`, and reports its own work. With a `construct`, the
+    /// ranges of constructs are reported too.
+    OpenmpDevice = 1 << 18,
 }
 
 impl Kind {
-    const ALL: [Self; 18] = [
+    const ALL: [Self; 19] = [
         Self::DeviceInit,
         Self::DeviceDeinit,
         Self::Load,
@@ -71,6 +74,7 @@ impl Kind {
         Self::StreamWait,
         Self::HostFunction,
         Self::StreamName,
+        Self::OpenmpDevice,
     ];
 
     /// The kind with this number.
@@ -96,7 +100,8 @@ impl Kinds {
             | Kind::Load as u32
             | Kind::Unload as u32
             | Kind::Clock as u32
-            | Kind::StreamName as u32,
+            | Kind::StreamName as u32
+            | Kind::OpenmpDevice as u32,
     );
 
     /// Whether `kind` is in the set.
@@ -141,6 +146,20 @@ pub enum Timing {
     Bounds = 2,
     /// In device ticks, still to be converted. Only in reports; no profiler sees it.
     DeviceTicks = 3,
+}
+
+/// The OpenMP construct that a range is. The numbers are those of the C API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Construct {
+    /// A `target` region.
+    Target = 1,
+    /// `target enter data`, or the start of `target data`.
+    EnterData = 2,
+    /// `target exit data`, or the end of `target data`.
+    ExitData = 3,
+    /// `target update`.
+    Update = 4,
 }
 
 /// Converts a device's ticks to host time: `slope * ticks + offset` nanoseconds.
@@ -224,6 +243,10 @@ pub struct Record<'a> {
     pub block: [u32; 3],
     /// The device's new clock factors.
     pub clock: ClockFactors,
+    /// Which construct a range is, unless the range is the program's own.
+    pub construct: Option<Construct>,
+    /// That construct has a `nowait` clause.
+    pub is_nowait: bool,
     /// The subscribers of the profilers from whose callbacks the operation was started.
     pub(super) hidden_from: u32,
     /// The program named no stream, and `stream` is one that the library borrowed.
@@ -266,6 +289,8 @@ impl Record<'_> {
             grid: [0; 3],
             block: [0; 3],
             clock: ClockFactors::default(),
+            construct: None,
+            is_nowait: false,
             hidden_from: 0,
             is_streamless: false,
             is_readable: false,

@@ -95,7 +95,7 @@ pub fn end(record: &mut Record) {
     }
 }
 
-/// A thread's ids rise, so a range that ends too early takes those within it along.
+/// Ending a range also ends the ranges still open inside it, whose ids are higher.
 #[inline(always)]
 fn leave_if_range(record: &Record) {
     if record.kind == Kind::Range

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::ffi::{CStr, CString};
 use std::sync::LazyLock;
 
+use offload_ompt::MapFlags;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -12,30 +13,11 @@ use crate::compiler::{Component, MapType, Name, Site};
 use crate::device::Device;
 use crate::library;
 use crate::offload::profiler::{self, Location, Range, Record};
-use crate::span::Span;
-
-/// The names of marks, which only profilers that want implicit records get. Those of mapped items
-/// come first for explicit items, and then in the same order for implicit ones.
-pub const MAP_MARKS: [&CStr; 12] = [
-    c"map(alloc)",
-    c"map(to)",
-    c"map(from)",
-    c"map(tofrom)",
-    c"map(release)",
-    c"map(delete)",
-    c"implicit map(alloc)",
-    c"implicit map(to)",
-    c"implicit map(from)",
-    c"implicit map(tofrom)",
-    c"implicit map(release)",
-    c"implicit map(delete)",
-];
-pub const ASSOCIATE_MARK: &CStr = c"associate";
-pub const DISASSOCIATE_MARK: &CStr = c"disassociate";
 
 /// It is boxed, since the library keeps the address of its location.
 pub struct Annotation {
     device: i32,
+    caller: usize,
     location: Location,
     range: Option<Range>,
     /// A region's items are reported when it starts, and not again when it ends.
@@ -55,14 +37,21 @@ impl Annotation {
         device: &Device,
         site: Site,
         caller: usize,
-        name: &'static CStr,
+        (construct, name): (u32, &'static CStr),
         teams: u32,
         may_move: bool,
     ) -> Box<Self> {
         let mut own = Self::new(device, site, caller);
-        let mut record = own.record(profiler::RANGE, name);
-        record.grid[0] = teams;
-        let range = own.range.insert(Range::begin(record, may_move));
+        let record = Record {
+            device: own.device,
+            construct,
+            name: name.as_ptr(),
+            location: own.location.as_ptr(),
+            grid: [teams, 0, 0],
+            ..Record::default()
+        };
+        // SAFETY: the box holds the location, and drops the range first.
+        let range = own.range.insert(unsafe { Range::begin(record, may_move) });
         own.location
             .set_range(if may_move { range.id() } else { 0 });
         own
@@ -72,6 +61,7 @@ impl Annotation {
         let source = Source::of(site);
         let mut own = Box::new(Self {
             device: device.info.number,
+            caller,
             location: Location::new(source.file, source.function, source.line, caller),
             range: None,
             has_entered: false,
@@ -98,31 +88,15 @@ impl Annotation {
             return;
         }
         let has = |bits| item.map_type.contains(bits);
-        let index = match (item.map_type & (MapType::TO | MapType::FROM)).bits() as usize {
-            _ if has(MapType::DELETE) => 5,
-            0 if is_exit => 4,
-            directions => directions,
+        let mut flags = match (item.map_type & (MapType::TO | MapType::FROM)).bits() as u32 {
+            _ if has(MapType::DELETE) => MapFlags::DELETE,
+            0 if is_exit => MapFlags::RELEASE,
+            0 => MapFlags::ALLOC,
+            directions => MapFlags::from_bits_retain(directions),
         };
-        let implicit = usize::from(has(MapType::IMPLICIT)) * MAP_MARKS.len() / 2;
-        self.name_next(item.name);
-        self.mark(MAP_MARKS[index + implicit], item.data, device);
-    }
-
-    pub fn mark(&self, name: &'static CStr, host: Span, device: usize) {
-        let mut record = self.record(profiler::MARK, name);
-        (record.source, record.size, record.address) =
-            (host.start as _, host.size as u64, device as _);
-        profiler::report_implicit(record);
-    }
-
-    fn record(&self, kind: u32, name: &'static CStr) -> Record {
-        Record {
-            kind,
-            device: self.device,
-            name: name.as_ptr(),
-            location: self.location.as_ptr(),
-            ..Record::default()
-        }
+        flags.set(MapFlags::IMPLICIT, has(MapType::IMPLICIT));
+        let (range, host) = (self.range.as_ref().map_or(0, Range::id), item.data);
+        offload_ompt::tell_map(range, host, device, flags, self.caller);
     }
 }
 

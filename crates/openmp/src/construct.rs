@@ -5,6 +5,7 @@ use std::ffi::CStr;
 use std::fmt;
 
 use anyhow::Result;
+use offload_sys::ffi::{OFFLOAD_CONSTRUCT_NOWAIT, OFFLOAD_CONSTRUCT_TARGET};
 
 use crate::annotation::Annotation;
 use crate::cancellation::Uncancellable;
@@ -15,9 +16,9 @@ use crate::info::{self, Topic, info};
 use crate::mapping::{self, List, Purpose};
 use crate::offload::profiler;
 use crate::queue::Queue;
-use crate::{libomp, library, ompt, runtime};
+use crate::{libomp, library, runtime};
 
-/// In the order of OMPT's numbers.
+/// In the order of `OFFLOAD_CONSTRUCT_*`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Target,
@@ -125,7 +126,7 @@ impl Construct {
             return false;
         };
         // OMPT tools expect a construct to end on the thread that it began on.
-        let may_move = self.is_nowait && device.gpu.is_some() && !ompt::has_tool();
+        let may_move = self.is_nowait && device.gpu.is_some() && !offload_ompt::has_tool();
         let annotation =
             profiler::is_anybody_listening().then(|| self.annotation(device, teams, may_move));
         let mut running = Running {
@@ -154,7 +155,16 @@ impl Construct {
     }
 
     fn annotation(&self, device: &Device, teams: u32, may_move: bool) -> Box<Annotation> {
-        Annotation::of_construct(device, self.site, self.caller, self.name(), teams, may_move)
+        let nowait = OFFLOAD_CONSTRUCT_NOWAIT * u32::from(self.is_nowait);
+        let construct = (OFFLOAD_CONSTRUCT_TARGET + self.kind as u32) | nowait;
+        Annotation::of_construct(
+            device,
+            self.site,
+            self.caller,
+            (construct, self.name()),
+            teams,
+            may_move,
+        )
     }
 
     fn name(&self) -> &'static CStr {

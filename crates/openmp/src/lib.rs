@@ -20,7 +20,6 @@ mod library;
 mod mapping;
 mod memory;
 mod module;
-mod ompt;
 mod queue;
 mod runtime;
 mod settings;

@@ -85,21 +85,6 @@ pub fn handle_of_task() -> Option<NonNull<*mut c_void>> {
     HAS_TASK_TEAM(thread).then(|| TASK_HANDLE(thread))?
 }
 
-/// # Safety
-///
-/// `connection` is an `ompt_start_tool_result_t` that lasts.
-pub unsafe fn connect_tool(connection: *const c_void) {
-    type Connect = Option<unsafe extern "C" fn(*const c_void)>;
-    // SAFETY: that is its type, and a libomp that was built without OMPT lacks it.
-    unsafe {
-        if let Some(connect) =
-            std::mem::transmute::<*mut c_void, Connect>(look_up(c"ompt_libomp_connect"))
-        {
-            connect(connection);
-        }
-    }
-}
-
 /// Waits for the earlier tasks that these dependences name.
 pub fn wait_for(dependences: &[Dependence]) {
     if dependences.is_empty() {

@@ -20,7 +20,6 @@ use crate::gpu::Program;
 use crate::kernel::Kernel;
 use crate::library::{self, Global, Library};
 use crate::offload::{Direction, Module};
-use crate::ompt;
 use crate::queue::Queue;
 use crate::span::Span;
 
@@ -69,7 +68,7 @@ impl Device {
 
     #[cold]
     fn load_new_libraries(&'static self) -> Result<()> {
-        ompt::connect();
+        crate::runtime::connect_tool();
         let _loading = self.modules.loading.lock();
         let generation = library::generation();
         for library in library::all() {

@@ -11,7 +11,7 @@ use crate::compiler::Descriptor;
 use crate::device::Device;
 use crate::diagnostics::say;
 use crate::offload::binary::Target;
-use crate::{info, libomp, library, offload, ompt, settings};
+use crate::{info, libomp, library, offload, settings};
 
 /// As many as LLVM's runtime has.
 const HOST_DEVICES: usize = 4;
@@ -46,6 +46,7 @@ pub unsafe fn register(descriptor: *const Descriptor) -> Result<()> {
         sign_receipt();
         info::read_setting();
     });
+    offload_ompt::prepare();
     // SAFETY: passed on to the caller.
     let library =
         unsafe { library::register(descriptor) }.context("reading the program's device code")?;
@@ -86,7 +87,7 @@ pub fn unregister(descriptor: *const Descriptor) {
         }
     }
     if library::all().is_empty() {
-        ompt::finalize_devices();
+        offload_ompt::finalize_devices();
     }
 }
 
@@ -136,6 +137,21 @@ fn find_devices() -> Result<Vec<Device>> {
         }
     }
     Ok(devices)
+}
+
+pub fn connect_tool() {
+    offload_ompt::connect(offload_ompt::Runtime {
+        describe: |number| {
+            let device = devices().iter().find(|own| own.info.number == number)?;
+            Some(offload_ompt::DeviceFacts {
+                number: device.number,
+                is_queued: device.gpu.is_some(),
+                arch: device.info.arch.clone(),
+                compute_units: device.info.compute_units,
+            })
+        },
+        initial_device,
+    });
 }
 
 /// OpenMP's number for the host.

@@ -38,6 +38,12 @@ pub const OFFLOAD_KIND_EVENT_RECORD: u32 = 16384;
 pub const OFFLOAD_KIND_STREAM_WAIT: u32 = 32768;
 pub const OFFLOAD_KIND_HOST_FUNCTION: u32 = 65536;
 pub const OFFLOAD_KIND_STREAM_NAME: u32 = 131072;
+pub const OFFLOAD_KIND_OPENMP_DEVICE: u32 = 262144;
+pub const OFFLOAD_CONSTRUCT_TARGET: u32 = 1;
+pub const OFFLOAD_CONSTRUCT_ENTER_DATA: u32 = 2;
+pub const OFFLOAD_CONSTRUCT_EXIT_DATA: u32 = 3;
+pub const OFFLOAD_CONSTRUCT_UPDATE: u32 = 4;
+pub const OFFLOAD_CONSTRUCT_NOWAIT: u32 = 8;
 pub const OFFLOAD_RECORD_IMPLICIT: u32 = 1;
 pub const OFFLOAD_RECORD_REPLAYED: u32 = 2;
 pub const OFFLOAD_RECORD_DETACHED: u32 = 4;
@@ -154,6 +160,8 @@ pub struct offload_record_t {
     pub range: u64,
     pub location: *const offload_location_t,
     pub uncertainty_ns: u64,
+    pub construct: u32,
+    pub reserved2: u32,
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]

@@ -1,53 +1,96 @@
 //! Telling profilers, and being one.
 
 use std::ffi::{CStr, c_void};
+use std::ops::Deref;
 use std::ptr;
 
 use anyhow::Result;
 
-use crate::ffi;
 pub use crate::ffi::offload_record_t as Record;
-use crate::status::{check, checked};
+use crate::ffi::{self, *};
+use crate::status::{check, checked, fetch};
 
-pub use crate::ffi::{
-    OFFLOAD_COPY_PEER as COPY_PEER, OFFLOAD_KIND_ALLOC as ALLOC,
-    OFFLOAD_KIND_DEVICE_INIT as DEVICE_INIT, OFFLOAD_KIND_FILL as FILL, OFFLOAD_KIND_FREE as FREE,
-    OFFLOAD_KIND_KERNEL as KERNEL, OFFLOAD_KIND_LOAD as LOAD, OFFLOAD_KIND_MARK as MARK,
-    OFFLOAD_KIND_RANGE as RANGE, OFFLOAD_KIND_SYNCHRONIZE as SYNCHRONIZE,
-    OFFLOAD_KIND_TRANSFER as TRANSFER, OFFLOAD_KIND_UNLOAD as UNLOAD,
-    OFFLOAD_RECORD_IMPLICIT as RECORD_IMPLICIT,
-};
+/// Whether any profiler wants one of a set of `OFFLOAD_KIND_*`.
+#[inline]
+pub fn is_wanted(kinds: u32) -> bool {
+    checked!(profiler_wanted(kinds))
+}
 
+/// Whether any profiler wants a record that a location or a range would add to.
 #[inline]
 pub fn is_anybody_listening() -> bool {
-    checked!(profiler_wanted(
-        ALLOC | FREE | KERNEL | TRANSFER | FILL | SYNCHRONIZE | RANGE | MARK
-    ))
+    let memory = OFFLOAD_KIND_ALLOC | OFFLOAD_KIND_FREE | OFFLOAD_KIND_TRANSFER | OFFLOAD_KIND_FILL;
+    is_wanted(memory | OFFLOAD_KIND_KERNEL | OFFLOAD_KIND_SYNCHRONIZE | OFFLOAD_KIND_RANGE)
 }
 
-pub fn report_implicit(record: Record) {
-    // SAFETY: those who make records point them to data that outlasts this call.
-    unsafe {
-        ffi::profiler_report(&Record {
-            flags: RECORD_IMPLICIT,
-            ..record
-        })
+/// The time of records.
+#[inline]
+pub fn now() -> u64 {
+    checked!(profiler_now())
+}
+
+/// Waits for the queued work that profilers are owed records of, and delivers those.
+pub fn flush() {
+    checked!(profiler_flush(0));
+}
+
+/// # Safety
+///
+/// The record's name and location are null or valid, and so is a host end that it calls readable.
+pub unsafe fn report(record: &Record) {
+    // SAFETY: passed on to the caller.
+    unsafe { profiler_report(record) };
+}
+
+/// Names this instant.
+pub fn mark(name: &CStr) {
+    let record = Record {
+        kind: OFFLOAD_KIND_MARK,
+        name: name.as_ptr(),
+        ..Record::default()
     };
+    checked!(profiler_report(&record));
 }
 
-/// It ends when it is dropped.
+/// Says that a device is OpenMP's of that number, and that its runtime reports its work and constructs.
+pub fn report_openmp_device(device: i32, openmp_number: i32) {
+    let record = Record {
+        kind: OFFLOAD_KIND_OPENMP_DEVICE,
+        device,
+        size: openmp_number as u64,
+        construct: OFFLOAD_CONSTRUCT_TARGET,
+        ..Record::default()
+    };
+    checked!(profiler_report(&record));
+}
+
+/// Gives the number in records of a device that is not the library's.
+pub fn add_device(name: &CStr) -> Result<i32> {
+    fetch(|out| checked!(profiler_device_add(name.as_ptr(), out)))
+}
+
+pub fn remove_device(device: i32) {
+    checked!(profiler_device_remove(device));
+}
+
+/// A range that ends when it is dropped.
 pub struct Range(Record);
 
 impl Range {
-    pub fn begin(mut record: Record, is_detached: bool) -> Self {
-        record.flags = if is_detached {
-            ffi::OFFLOAD_RECORD_DETACHED
-        } else {
-            0
-        };
-        // SAFETY: those who make ranges point them to data that outlasts them.
-        unsafe { ffi::profiler_begin(&mut record) };
+    /// # Safety
+    ///
+    /// The record's name and location are null, or outlast the range.
+    pub unsafe fn begin(mut record: Record, is_detached: bool) -> Self {
+        record.kind = OFFLOAD_KIND_RANGE;
+        record.flags = OFFLOAD_RECORD_DETACHED * u32::from(is_detached);
+        // SAFETY: passed on to the caller.
+        unsafe { profiler_begin(&mut record) };
         Self(record)
+    }
+
+    /// For when the range around this one ends first: this one takes its place.
+    pub fn outlive(&mut self, outer: &Self) {
+        self.0.range = outer.0.range;
     }
 
     pub fn id(&self) -> u64 {
@@ -57,7 +100,7 @@ impl Range {
 
 impl Drop for Range {
     fn drop(&mut self) {
-        // SAFETY: as in `begin`.
+        // SAFETY: the caller of `begin` vouches for the record.
         unsafe { ffi::profiler_end(&self.0) };
     }
 }
@@ -122,15 +165,22 @@ impl Location {
     }
 }
 
-impl Record {
-    pub fn name(&self) -> &CStr {
-        // SAFETY: a profiler never sees null.
-        unsafe { CStr::from_ptr(self.name) }
-    }
+/// A record that the library has given to a profiler.
+#[derive(Clone, Copy)]
+pub struct Heard<'a>(&'a Record);
 
+impl Deref for Heard<'_> {
+    type Target = Record;
+
+    fn deref(&self) -> &Record {
+        self.0
+    }
+}
+
+impl Heard<'_> {
     /// The return address of the program's call, or 0.
-    pub fn code(&self) -> usize {
-        // SAFETY: the location lasts as long as the record.
+    pub fn code(self) -> usize {
+        // SAFETY: the library keeps the location valid until the callback returns.
         unsafe { self.location.as_ref() }.map_or(0, |location| location.code as usize)
     }
 }
@@ -139,8 +189,11 @@ pub trait Profiler {
     /// What it keeps of an operation until that is over, perhaps on another thread.
     type Open: Send;
 
-    fn on_begin(record: &Record) -> Option<Self::Open>;
-    fn on_record(record: &Record, open: Option<Self::Open>);
+    fn on_begin(_record: Heard) -> Option<Box<Self::Open>> {
+        None
+    }
+
+    fn on_record(record: Heard, open: Option<Box<Self::Open>>);
 }
 
 /// Attaches a profiler for good. It also gets implicit records.
@@ -150,21 +203,26 @@ pub fn attach<P: Profiler>(kinds: u32) -> Result<()> {
         record: *const Record,
         data: *mut *mut c_void,
     ) {
-        // SAFETY: the library passes a record and a place for the data, which last for the call.
-        let (record, data) = unsafe { (&*record, &mut *data) };
-        if let Some(open) = P::on_begin(record) {
-            *data = Box::into_raw(Box::new(open)).cast();
-        }
+        // SAFETY: the library passes a record, and a place for the data.
+        unsafe {
+            *data = P::on_begin(Heard(&*record))
+                .map_or(ptr::null_mut(), Box::into_raw)
+                .cast()
+        };
     }
     unsafe extern "C" fn on_record<P: Profiler>(
         _: *mut c_void,
         record: *const Record,
         data: *mut c_void,
     ) {
-        // SAFETY: it is null or what `on_begin` left, which comes back once.
-        let open = (!data.is_null()).then(|| *unsafe { Box::from_raw(data.cast()) });
-        // SAFETY: the record lasts for the call.
-        P::on_record(unsafe { &*record }, open);
+        // SAFETY: the data is null or what `on_begin` left, which comes back once.
+        let (record, open) = unsafe {
+            (
+                &*record,
+                (!data.is_null()).then(|| Box::from_raw(data.cast())),
+            )
+        };
+        P::on_record(Heard(record), open);
     }
     let config = ffi::offload_profiler_config_t {
         kinds,

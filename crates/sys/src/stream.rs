@@ -37,6 +37,30 @@ impl Device {
         let pool = fetch(|out| checked!(offload_device_pools(self.0 as _, out, ptr::null_mut())))?;
         Pooled::acquire(pool).map(Stream)
     }
+
+    /// Opens the device now, and not at its first use.
+    pub fn open(self) -> Result<()> {
+        let unwanted = ptr::null_mut();
+        check(checked!(offload_device_pools(
+            self.0 as _,
+            unwanted,
+            unwanted
+        )))
+    }
+
+    /// A stream whose work goes to a stream of the driver's.
+    ///
+    /// # Safety
+    ///
+    /// `native` is a stream of this device, and outlasts the result.
+    pub unsafe fn adopt(self, native: usize) -> Result<Stream> {
+        let pool = fetch(|out| checked!(offload_device_pools(self.0 as _, out, ptr::null_mut())))?;
+        // SAFETY: passed on to the caller.
+        let stream =
+            fetch(|out| unsafe { ffi::offload_stream_adopt(self.0 as _, native as _, out) })?;
+        let (pool, handle) = (pool as usize, stream as usize);
+        Ok(Stream(Pooled { pool, handle }))
+    }
 }
 
 impl Stream {

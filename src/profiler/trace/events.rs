@@ -104,7 +104,7 @@ impl Events {
                 let name = names::text_of(name);
                 (self.tracks).name_stream(&mut self.file, device, record.stream, name);
             }
-            Kind::StreamName | Kind::Clock => {}
+            Kind::StreamName | Kind::Clock | Kind::OpenmpDevice => {}
         }
     }
 

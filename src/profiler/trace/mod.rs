@@ -100,7 +100,7 @@ pub(super) fn from_settings() -> Option<Box<dyn Profiler>> {
 impl Profiler for &'static Recorder {
     fn interest(&self) -> Interest {
         Interest {
-            kinds: Kinds(Kinds::ALL.0 & !(Kind::Clock as u32)),
+            kinds: Kinds(Kinds::ALL.0 & !(Kind::Clock | Kind::OpenmpDevice).0),
             ..Interest::default()
         }
     }

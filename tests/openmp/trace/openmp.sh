@@ -68,18 +68,10 @@ test_a_preloaded_or_linked_tool_gets_device_tracing() {
   same 1,1 "$(grep -c '^record kernel ' out),$(summary '.processes[0].kernels' t.json)"
 }
 
-test_a_tool_that_keeps_ours_out_is_named() {
+test_a_tool_in_the_program_gets_device_tracing() {
   as=with_own_tool build endings.c -D_GNU_SOURCE "$tests/support/tracing_tool.c"
-  build_tool tracing_tool.c
-  build endings.c -g0
-  offload trace -o t.json -- ./with_own_tool >out 2>err
-  says '^callback kernel' out
-  says 'with_own_tool has OpenMP.s one place for an OMPT tool.*offload run --trace' err
-  says 'nothing was recorded: .*with_own_tool has an OMPT tool of its own' err
-  # shellcheck disable=SC2016 # for the inner shell
-  offload trace -o t.json -- sh -c 'LD_PRELOAD=$0:$LD_PRELOAD exec $1' \
-    ./tracing_tool.so ./endings >out 2>err
-  says 'tracing_tool.so has OpenMP.s one place' err
+  offload trace -q -o t.json -- ./with_own_tool >out
+  same 1,1 "$(grep -c '^record kernel ' out),$(summary '.processes[0].kernels' t.json)"
 }
 
 test_nothing_was_recorded_names_the_real_cause() {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{routine, status};
-use crate::annotation::{ASSOCIATE_MARK, Annotation, DISASSOCIATE_MARK};
+use crate::annotation::Annotation;
 use crate::compiler::array;
 use crate::device::Device;
 use crate::diagnostics::terminate;
@@ -165,9 +165,7 @@ extern "C" fn from_omp_target_associate_ptr(
         let device = storage.device.context("the host has no mappings")?;
         let host = Span::new(host, size);
         device.table.associate(host, storage.address)?;
-        if let Some(annotation) = storage.annotation(caller) {
-            annotation.mark(ASSOCIATE_MARK, host, storage.address);
-        }
+        offload_ompt::tell_association(device.info.number, true, host, storage.address, caller);
         Ok(())
     }))
 }
@@ -177,9 +175,7 @@ extern "C" fn from_omp_target_disassociate_ptr(caller: usize, host: usize, devic
     status(routine("omp_target_disassociate_ptr", || {
         let device = runtime::device(device)?.context("the host has no mappings")?;
         let (host, storage) = device.table.disassociate(host)?;
-        if let Some(annotation) = Annotation::of_call(device, caller) {
-            annotation.mark(DISASSOCIATE_MARK, host, storage);
-        }
+        offload_ompt::tell_association(device.info.number, false, host, storage, caller);
         Ok(())
     }))
 }
