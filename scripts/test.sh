@@ -17,7 +17,7 @@ for suite in "${suites[@]}"; do
     say "there is no suite $suite; there are: $(basename -s .sh scripts/suites/*.sh | xargs)"
     exit 2
   fi
-  if [[ $# == 0 && $suite =~ ^(fetching|loom|rust|semver)$ ]]; then beside+=("$suite"); else in_turn+=("$suite"); fi
+  if [[ $# == 0 && $suite =~ ^(fetching|loom|rust)$ ]]; then beside+=("$suite"); else in_turn+=("$suite"); fi
 done
 
 logs=$(mktemp -d)
