@@ -20,7 +20,6 @@ mod entries;
 mod image;
 pub mod limits;
 mod load;
-mod msgpack;
 mod pack;
 mod target;
 mod unit;
@@ -28,6 +27,8 @@ mod unit;
 pub use container::archive::thin_archive_members;
 pub use container::unread::Unread;
 pub use entries::{Entry, EntryLayout, NamedEntry, entries_in_file};
+#[cfg(feature = "hip")]
+pub(crate) use image::amd::metadata_of as amd_metadata;
 pub use image::{Container, Image, ImageKind, ImageReader, Producer, Symbol, SymbolKind};
 pub(crate) use load::{Loaded, load_units};
 pub use pack::{PackedImage, pack};

@@ -26,7 +26,7 @@ pub struct Program {
 impl Program {
     /// The command itself, and the arguments that are programs too, as `mpirun` takes them.
     pub fn all_in(command: &[OsString]) -> Vec<Self> {
-        let paths = command.iter().filter_map(|word| locate(word.as_ref()));
+        let paths = command.iter().filter_map(|word| which::which(word).ok());
         paths.filter_map(Self::read).collect()
     }
 
@@ -105,18 +105,6 @@ pub fn why_not_served(programs: &[Program], folder: &Path) -> String {
          --preload overrides that"
             .into()
     })
-}
-
-/// The executable file that a shell would take this word for.
-fn locate(word: &Path) -> Option<PathBuf> {
-    let is_executable = |path: &PathBuf| {
-        (path.metadata()).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
-    if word.components().nth(1).is_some() {
-        return Some(word.to_owned()).filter(is_executable);
-    }
-    let folders = env::var_os("PATH")?;
-    (env::split_paths(&folders).map(|folder| folder.join(word))).find(is_executable)
 }
 
 /// Puts `first` at the start of a list in the command's environment.

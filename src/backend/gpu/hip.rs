@@ -271,7 +271,7 @@ impl Vendor for Hip {
     }
 
     fn read_parameters(image: &[u8]) -> Parameters {
-        amd_metadata::parameters(image).unwrap_or_default()
+        amd_metadata::parameters(image)
     }
 
     unsafe fn best_block(&self, kernel: Raw, most: c_int) -> Result<c_int> {

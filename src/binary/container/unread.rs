@@ -8,7 +8,7 @@ use object::read::elf::Sym;
 
 use crate::Error;
 use crate::binary::elf::Elf;
-use crate::binary::msgpack;
+use crate::binary::image::amd;
 use crate::error::error;
 
 pub const SECTION_WITHOUT_BYTES: &str =
@@ -72,8 +72,15 @@ impl Display for Unread {
 /// Where the device code has gone, if ROCm's kpack has taken it out of this file.
 pub fn kpack(elf: &Elf) -> Option<String> {
     const MAX_PATHS: usize = 8;
-    let reference = elf.contents_of(elf.section_named(".rocm_kpack_ref")?);
-    let mut paths = msgpack::strings_at(reference.unwrap_or_default(), "kpack_search_paths");
+    const MAX_REFERENCE: usize = 1 << 20;
+    let bytes = elf.contents_of(elf.section_named(".rocm_kpack_ref")?).ok();
+    let reference = bytes
+        .filter(|bytes| bytes.len() <= MAX_REFERENCE)
+        .and_then(amd::decode);
+    let listed = reference
+        .iter()
+        .filter_map(|map| map["kpack_search_paths"].as_array());
+    let mut paths: Vec<_> = listed.flatten().filter_map(|path| path.as_str()).collect();
     if paths.len() > MAX_PATHS {
         paths.splice(MAX_PATHS.., ["and more"]);
     }

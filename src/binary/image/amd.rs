@@ -2,9 +2,9 @@
 
 use object::LittleEndian as Le;
 use object::read::elf::SectionHeader;
+use rmpv::Value;
 
 use crate::binary::elf::Elf;
-use crate::binary::msgpack;
 
 pub const TRIPLE: &str = "amdgcn-amd-amdhsa";
 
@@ -50,14 +50,40 @@ pub fn target_id(elf: &Elf) -> String {
     id
 }
 
-/// The processor in the metadata note, a MessagePack map with the key `amdhsa.target`.
 fn processor_in_note(elf: &Elf) -> Option<String> {
-    let is_note = |section: &&_| SectionHeader::sh_type(*section, Le) == object::elf::SHT_NOTE;
-    let mut notes = elf.sections.iter().filter(is_note).take(8);
-    notes.find_map(|section| {
-        let note = elf.contents_of(section).ok()?;
-        let target = *msgpack::strings_at(note, "amdhsa.target").first()?;
+    // Decoded, a note takes up to 40 times its size, and any file may be given to the parser.
+    const MAX_NOTE: usize = 4 << 20;
+    metadata(elf, MAX_NOTE).find_map(|note| {
+        let target = note["amdhsa.target"].as_str()?;
         let processor = target[target.find("gfx")?..].split(':').next()?;
         Some(processor.to_owned())
     })
+}
+
+/// The metadata of a code object that is about to run, whatever its size.
+#[cfg(feature = "hip")]
+pub fn metadata_of(image: &[u8]) -> Vec<Value> {
+    Elf::parse(image).map_or(Vec::new(), |elf| metadata(&elf, usize::MAX).collect())
+}
+
+/// The MessagePack map in each metadata note that is readable and has at most `max_size` bytes.
+fn metadata(elf: &Elf, max_size: usize) -> impl Iterator<Item = Value> {
+    const METADATA_NOTE: u32 = 32;
+    // The sections of a damaged file may all cover the same bytes.
+    const MAX_SECTIONS: usize = 8;
+    let sections = elf.sections.iter();
+    let notes = sections.filter_map(|section| section.notes(Le, elf.data).ok()?);
+    let notes = notes
+        .take(MAX_SECTIONS)
+        .flat_map(|notes| notes.map_while(Result::ok));
+    notes
+        .filter(|note| note.name() == b"AMDGPU" && note.n_type(Le).0 == METADATA_NOTE)
+        .filter(move |note| note.desc().len() <= max_size)
+        .filter_map(|note| decode(note.desc()))
+}
+
+/// Decodes the MessagePack that AMD's tools leave in ELF files.
+pub fn decode(mut bytes: &[u8]) -> Option<Value> {
+    const MAX_DEPTH: usize = 32;
+    rmpv::decode::read_value_with_max_depth(&mut bytes, MAX_DEPTH).ok()
 }

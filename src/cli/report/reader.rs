@@ -58,10 +58,10 @@ struct Reader<'a, S> {
 impl<S: Sink> Reader<'_, S> {
     fn read_file(&mut self, scanner: &mut Scanner<Source>) -> Result<(), Stop> {
         scanner.accept(BYTE_ORDER_MARK)?;
-        if let Some(problem) = other_content(scanner.ahead()?) {
+        if !scanner.accept("{")? {
+            let problem = "it is not a trace, which is JSON in UTF-8 and starts with `{`";
             return Err(Stop::Problem(problem.into()));
         }
-        scanner.expect("{")?;
         scanner.each_until("}", |scanner| self.read_member(scanner))?;
         Err(Stop::Problem(if !self.has_format {
             format!("it is not a trace of offload's: no otherData names the format {FORMAT}")
@@ -125,21 +125,4 @@ impl<S: Sink> Reader<'_, S> {
         let problem = self.bad_event.take_if(|_| self.has_format);
         problem.map_or(Ok(()), |problem| Err(Stop::Problem(problem)))
     }
-}
-
-/// What a file that starts so is, if it cannot be a trace.
-fn other_content(start: &[u8]) -> Option<&'static str> {
-    Some(match start {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] | [0, b'{', ..] => {
-            "it is UTF-16 or UTF-32; save it as UTF-8"
-        }
-        [b'{', ..] => return None,
-        [] => "it is empty",
-        [0x1f, 0x8b, ..] => "it is compressed with gzip twice; unpack it first",
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => "it is compressed with zstd; unpack it first",
-        [0xfd, b'7', b'z', ..] => "it is compressed with xz; unpack it first",
-        [0x7f, b'E', b'L', b'F', ..] => "it is a program; `offload trace` runs one and traces it",
-        [b'[', ..] => "it is not a trace of offload's: it is a bare list, which names no format",
-        _ => "it is not a trace, which is JSON and starts with `{`",
-    })
 }
