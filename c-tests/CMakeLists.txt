@@ -87,7 +87,8 @@ foreach(linking shared static)
 endforeach()
 
 # The core in somebody else's process.
-foreach(name bounds cancel copies forks last_stop limits loader model_threads observers pressure)
+foreach(name bounds cancel copies forks last_stop limits loader model_threads observers pressure
+    sandbox)
   offload_test_program(${name} ${name}.c Offload::offload)
   target_compile_definitions(test_${name} PRIVATE PLUGINS="${CMAKE_CURRENT_BINARY_DIR}")
 endforeach()
@@ -110,6 +111,7 @@ endforeach()
 offload_api_test(bounds bounds host ${newest_fronts})
 offload_api_test(model_threads model_threads host ${newest_fronts})
 offload_test(limits host test_limits)
+offload_test(sandbox host test_sandbox)
 foreach(front IN LISTS newest_fronts)
   offload_test(loader ${front} test_loader each_call_works_beside_a_constructor_that_makes_them_all)
   offload_test(observers ${front} test_observers work_with_no_stream_passes_abandoned_work)

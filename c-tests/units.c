@@ -58,6 +58,60 @@ TEST(a_module_has_the_kernels_and_globals_of_each_unit) {
   OK(offload_runtime_stop());
 }
 
+static const char constructors[] = ".version 7.0\n.target sm_70\n"
+                                   ".global .u64 __init_array_object_late_ab_65535 = 13;\n"
+                                   ".global .u64 __fini_array_object_only_ab_65535 = 21;\n"
+                                   ".global .u64 __init_array_object_early_ab_99 = 11;\n"
+                                   ".global .u64 __init_array_object_next_ab_101 = 12;\n"
+                                   ".global .u64 __init_array_start;\n"
+                                   ".global .u64 __init_array_end;\n"
+                                   ".global .u64 __fini_array_start;\n"
+                                   ".global .u64 __fini_array_end;\n"
+                                   ".entry nvptx$device$init() {}\n"
+                                   ".entry nvptx$device$fini() {}\n";
+
+static uint64_t word_at(const rig_t *rig, const void *address) {
+  uint64_t word;
+  OK(offload_memory_copy_now(rig->device, &word, address, sizeof word, OFFLOAD_COPY_TO_HOST, 0));
+  return word;
+}
+
+static const uint64_t *bound(const rig_t *rig, offload_module_t module, const char *name) {
+  void *global;
+  const uint64_t *value;
+  OK(offload_module_global(module, name, &global, NULL));
+  OK(offload_memory_copy_now(rig->device, (void *)&value, global, sizeof value,
+                             OFFLOAD_COPY_TO_HOST, 0));
+  return value;
+}
+
+TEST(a_module_owns_arrays_of_its_constructors_and_destructors_in_order_of_priority) {
+  const rig_t rig = open_device(0);
+  const size_t before = sim_memory_in_use(0);
+  offload_module_t module;
+  OK(offload_module_load(rig.device, constructors, strlen(constructors), &module));
+  const uint64_t *init = bound(&rig, module, "__init_array_start");
+  const uint64_t *fini = bound(&rig, module, "__fini_array_start");
+  EQUAL(bound(&rig, module, "__init_array_end") - init, 3);
+  EQUAL(bound(&rig, module, "__fini_array_end") - fini, 1);
+  for (int index = 0; index < 3; index++)
+    EQUAL(word_at(&rig, init + index), 11 + index);
+  EQUAL(word_at(&rig, fini), 21);
+  EQUAL(sim_calls(DRIVER_LAUNCH), 0);
+  OK(offload_module_unload(module));
+  EQUAL(sim_memory_in_use(0), before);
+
+  const char *const steps[] = {"cuModuleGetGlobal_v2", DRIVER_ALLOC, "cuStreamCreate",
+                               "cuMemcpyDtoDAsync_v2", "cuMemcpyHtoDAsync_v2"};
+  for (size_t step = 0; step < LENGTH(steps); step++) {
+    sim_fail_next(steps[step], CODE_UNKNOWN);
+    FAILS(DRIVER, offload_module_load(rig.device, constructors, strlen(constructors), &module));
+    SAYS(steps[step]);
+    EQUAL(sim_memory_in_use(0), before);
+  }
+  OK(offload_runtime_stop());
+}
+
 TEST(a_refused_unit_spares_the_others_and_a_failing_driver_does_not) {
   const rig_t rig = open_device(0);
   static library_t library;

@@ -70,7 +70,7 @@ function(_offload_add_plugins)
   set_property(TARGET omptarget APPEND PROPERTY BUILD_RPATH "${libraries}")
   set_property(TARGET omptarget APPEND PROPERTY INSTALL_RPATH "${libraries}")
 
-  set(sources device.cpp images.cpp ptxas.cpp)
+  set(sources device.cpp ptxas.cpp)
   list(TRANSFORM sources PREPEND "${here}/libomptarget/")
   target_sources(omptarget PRIVATE ${sources} "${classes}")
   set_source_files_properties(${sources} "${classes}" TARGET_DIRECTORY omptarget

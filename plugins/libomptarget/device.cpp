@@ -1,19 +1,10 @@
 #include "device.h"
 
 #include <algorithm>
-#include <string_view>
 #include <utility>
 
 namespace offload_plugin {
 namespace {
-
-offload_device_info_t info_of(offload_device_t device) {
-  offload_device_info_t info{};
-  info.struct_size = sizeof info;
-  info.backend = info.name = info.triple = info.arch = "";
-  offload_device_info(device, &info);
-  return info;
-}
 
 offload_stream_t as_stream(void *stream) { return static_cast<offload_stream_t>(stream); }
 offload_event_t as_event(void *event) { return static_cast<offload_event_t>(event); }
@@ -28,21 +19,35 @@ size_t alignment_of(const void *host_data) {
 
 } // namespace
 
-std::vector<offload_device_t> Device::list(const char *backend) {
+std::vector<offload_device_t> Device::list() {
   size_t count = 0;
   offload_device_list(nullptr, 0, &count);
   std::vector<offload_device_t> devices(count);
   offload_device_list(devices.data(), devices.size(), &count);
-  const auto is_other = [&](offload_device_t device) {
-    return std::string_view(info_of(device).backend) != backend;
-  };
-  devices.erase(std::remove_if(devices.begin(), devices.end(), is_other), devices.end());
   return devices;
 }
 
-Device::Device(offload_device_t handle)
-    : handle_(handle), info_(info_of(handle)), is_host_(std::string_view(info_.backend) == "host"),
+offload_device_info_t Device::info_of(offload_device_t handle) {
+  offload_device_info_t info{};
+  info.struct_size = sizeof info;
+  info.backend = info.name = info.triple = info.arch = "";
+  offload_device_info(handle, &info);
+  return info;
+}
+
+Device::Device(offload_device_t handle, bool is_host)
+    : handle_(handle), info_(info_of(handle)), is_host_(is_host),
       flags_(is_host_ ? OFFLOAD_FLAG_BLOCKING : 0) {}
+
+bool Device::can_run(std::string_view image) const {
+  offload_binary_t binary = nullptr;
+  if (binary_parse(image.data(), image.size(), &binary) != OFFLOAD_OK)
+    return false;
+  size_t index = 0;
+  const offload_status_t status = binary_select(binary, info_.triple, info_.arch, &index);
+  binary_destroy(binary);
+  return status == OFFLOAD_OK;
+}
 
 bool Device::is_busy() const {
   offload_pool_stats_t streams{};
@@ -85,8 +90,12 @@ offload_status_t Device::finish(void *&queue, offload_status_t status) {
 }
 
 offload_status_t Device::make_current() {
-  return is_host_ ? OFFLOAD_OK
-                  : offload_device_set_property(handle_, OFFLOAD_PROPERTY_IS_CURRENT, 1);
+  if (is_host_)
+    return OFFLOAD_OK;
+  const offload_status_t status =
+      offload_device_set_property(handle_, OFFLOAD_PROPERTY_IS_CURRENT, 1);
+  // A third party's backend need not have a current device.
+  return status == OFFLOAD_ERROR_UNSUPPORTED ? OFFLOAD_OK : status;
 }
 
 offload_status_t Device::free(void *block) {
@@ -147,6 +156,16 @@ offload_status_t Device::launch(void *&queue, offload_kernel_t kernel, offload_l
   return on_stream(queue, [&](offload_stream_t stream) {
     return offload_kernel_launch(stream, kernel, &launch);
   });
+}
+
+offload_status_t Device::run_if_present(offload_module_t module, const char *name) {
+  offload_kernel_t kernel = nullptr;
+  if (const offload_status_t status = offload_module_kernel(module, name, &kernel))
+    return status == OFFLOAD_ERROR_NOT_FOUND ? OFFLOAD_OK : status;
+  void *queue = nullptr;
+  const offload_status_t status = launch(queue, kernel, {});
+  const offload_status_t waited = queue ? synchronize(queue) : OFFLOAD_OK;
+  return status ? status : waited;
 }
 
 offload_status_t Device::synchronize(void *&queue) {

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <string_view>
 #include <vector>
 
 namespace offload_plugin {
@@ -17,14 +18,19 @@ namespace offload_plugin {
 /// thread that met the region. So the queue stays null, unless a profiler listens.
 class Device {
 public:
-  /// The devices of one backend. The runtime has been started.
-  static std::vector<offload_device_t> list(const char *backend);
+  /// The devices of every backend, the best first. The runtime has been started.
+  static std::vector<offload_device_t> list();
+  static offload_device_info_t info_of(offload_device_t handle);
 
-  explicit Device(offload_device_t handle);
+  /// With `is_host`, its kernels are code for the host's processor, whichever backend runs them.
+  Device(offload_device_t handle, bool is_host);
 
   offload_device_t handle() const { return handle_; }
   const offload_device_info_t &info() const { return info_; }
   bool is_host() const { return is_host_; }
+
+  /// Whether the parser finds that the device's triple and processor suit the image.
+  bool can_run(std::string_view image) const;
 
   /// Whether an operation holds a stream, as when a kernel has called `exit`.
   bool is_busy() const;
@@ -41,6 +47,9 @@ public:
   offload_status_t copy_to_peer(void *&queue, Device &peer, void *to, const void *from,
                                 size_t size);
   offload_status_t launch(void *&queue, offload_kernel_t kernel, offload_launch_t launch);
+
+  /// Runs a kernel of no arguments on one thread and waits for it, if the module has that kernel.
+  offload_status_t run_if_present(offload_module_t module, const char *name);
 
   offload_status_t synchronize(void *&queue);
   offload_status_t query(void *&queue);

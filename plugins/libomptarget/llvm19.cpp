@@ -1,7 +1,7 @@
 // The plugin classes of libomptarget 19, over our devices. All that depends on LLVM's version is
 // in this file.
 
-#include "images.h"
+#include "device.h"
 #include "ptxas.h"
 
 #include "PluginInterface.h"
@@ -37,7 +37,6 @@ struct LlvmImage final : DeviceImageTy {
   using DeviceImageTy::DeviceImageTy;
 
   offload_module_t module = nullptr;
-  std::optional<NvptxFunctionArray> destructors;
 };
 
 offload_module_t module_of(DeviceImageTy &image) { return static_cast<LlvmImage &>(image).module; }
@@ -132,17 +131,12 @@ public:
     return kernels_.emplace_back(name, device_);
   }
 
+  // On the host, the system's loader runs these.
   Error callGlobalConstructors(GenericPluginTy &, DeviceImageTy &image) override {
-    if (device_.is_host())
-      return Error::success();
-    const std::string_view bytes = image.getMemoryBuffer().getBuffer();
-    static_cast<LlvmImage &>(image).destructors.emplace(bytes, "fini");
-    return check(NvptxFunctionArray(bytes, "init").run(device_, module_of(image)));
+    return run_on_gpu(image, "nvptx$device$init");
   }
-
   Error callGlobalDestructors(GenericPluginTy &, DeviceImageTy &image) override {
-    const auto &destructors = static_cast<LlvmImage &>(image).destructors;
-    return check(destructors ? destructors->run(device_, module_of(image)) : OFFLOAD_OK);
+    return run_on_gpu(image, "nvptx$device$fini");
   }
 
   // Memory.
@@ -259,6 +253,10 @@ private:
     return grid;
   }
 
+  Error run_on_gpu(DeviceImageTy &image, const char *kernel) {
+    return check(device_.is_host() ? OFFLOAD_OK : device_.run_if_present(module_of(image), kernel));
+  }
+
   bool shouldSetupDeviceEnvironment() const override { return !device_.is_host(); }
   bool shouldSetupDeviceMemoryPool() const override { return false; }
 
@@ -301,16 +299,19 @@ struct LlvmGlobals final : GenericGlobalHandlerTy {
   }
 };
 
+/// libomptarget gives a plugin the images of one architecture. So the plugin has the devices of
+/// that architecture, from any backend, and the parser says which of them can run each image.
 class LlvmPlugin final : public GenericPluginTy {
 public:
-  LlvmPlugin(const char *backend, llvm::Triple::ArchType arch, uint16_t elf_machine)
-      : GenericPluginTy(arch), backend_(backend), arch_(arch), elf_machine_(elf_machine) {}
+  LlvmPlugin(const char *name, llvm::Triple::ArchType arch, uint16_t elf_machine)
+      : GenericPluginTy(arch), name_(name), arch_(arch), elf_machine_(elf_machine) {}
 
   Expected<int32_t> initImpl() override {
     if (Error error = check(offload_runtime_start()))
       return error;
-    for (offload_device_t device : Device::list(backend_))
-      devices_.emplace_back(device);
+    for (offload_device_t device : Device::list())
+      if (llvm::Triple(Device::info_of(device).triple).getArch() == arch_)
+        devices_.emplace_back(device, arch_ != llvm::Triple::nvptx64);
     return static_cast<int32_t>(devices_.size());
   }
 
@@ -325,16 +326,16 @@ public:
   }
 
   Expected<bool> isELFCompatible(uint32_t id, llvm::StringRef image) const override {
-    return can_run(devices_[id], image);
+    return devices_[id].can_run(image);
   }
 
   GenericGlobalHandlerTy *createGlobalHandler() override { return new LlvmGlobals; }
   uint16_t getMagicElfBits() const override { return elf_machine_; }
   llvm::Triple::ArchType getTripleArch() const override { return arch_; }
-  const char *getName() const override { return backend_; }
+  const char *getName() const override { return name_; }
 
 private:
-  const char *backend_;
+  const char *name_;
   llvm::Triple::ArchType arch_;
   uint16_t elf_machine_;
   std::deque<Device> devices_;

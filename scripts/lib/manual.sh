@@ -5,7 +5,7 @@
 # with the headers in HEADERS, and all that is made goes into the new folder SCRATCH.
 try_manual() (
   local headers=$2 scratch=$3 prefix=$build/prefix code compile
-  export OFFLOAD_BACKENDS=host LD_LIBRARY_PATH=$prefix/lib
+  local -x OFFLOAD_BACKENDS=host LD_LIBRARY_PATH=$prefix/lib
   mkdir "$scratch"
   cd "$1" || exit
 

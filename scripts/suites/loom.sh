@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Model-checks the lock-free code with loom. Then it weakens that code, to show that loom notices.
+# Model-checks the lock-free code with loom. Then it weakens lines that the library ships, to show
+# that loom notices.
 set -euo pipefail
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "$0")/../lib/common.sh"
@@ -35,7 +36,8 @@ weaken() {
 
 weaken pool::models::a_pool_with_room src/pool/slots.rs 'freed, SeqCst,' 'freed, Relaxed,'
 weaken pool::models::a_release_by src/pool/shared.rs 'load(SeqCst) != 0' 'load(SeqCst) > 1'
-weaken lockfree src/lockfree/hazard.rs 'true => fence(SeqCst)' 'true => fence(AcqRel)'
+weaken lockfree src/lockfree/table.rs 'hazard::light_fence();' '/* no fence for the reader */'
+weaken lockfree src/lockfree/hazard.rs $'fence(SeqCst);\n    let own' '/* no first fence */ let own'
 weaken profiler src/profiler/registry.rs 'readers <= registry' 'readers <= 1 + registry'
 weaken a_stream_that_gets src/runtime/progress.rs 'if !self.is_listed.load(SeqCst)' 'if ticket == 1'
 weaken an_allocation_does src/runtime/cache/mod.rs 'theirs <= turn' 'theirs > turn'

@@ -37,13 +37,16 @@ pub(crate) struct Offer {
 ///
 /// # Safety
 ///
+/// The runtime hands what one backend says to others. So an implementation's [`Properties`] never
+/// change, and a pinned block from its `alloc` is host memory of the size that was asked for.
+///
 /// All `unsafe` methods share one contract. The device is open. Each raw handle came from this
 /// device and has not been destroyed. Each address is valid for its size until the work ends.
 ///
 /// [`Status::DeviceLost`]: crate::Status::DeviceLost
 /// [`Status::OutOfMemory`]: crate::Status::OutOfMemory
 #[allow(clippy::missing_safety_doc, reason = "stated once, above")]
-pub trait Backend: Any + Send + Sync {
+pub unsafe trait Backend: Any + Send + Sync {
     /// What the device is. Known before it is opened.
     fn properties(&self) -> &Properties;
 
@@ -112,12 +115,9 @@ pub trait Backend: Any + Send + Sync {
         None
     }
 
-    /// Whether `event_timestamps` works. It needs [`EventTimes::Device`].
-    fn has_timestamps(&self) -> bool {
-        false
-    }
     /// The nanoseconds on the device's clock at which the last operation before a finished event
-    /// started and ended. With none on its stream, both are when the event was reached.
+    /// started and ended. With none on its stream, both are when the event was reached. It is
+    /// called only with [`Quirks::has_timestamps`].
     unsafe fn event_timestamps(&self, _event: RawEvent) -> Result<(u64, u64)> {
         bail!(Unsupported, "the device has no timestamps");
     }
@@ -159,12 +159,7 @@ pub trait Backend: Any + Send + Sync {
 
     /// Loads one bare image whose headers were bounds-checked. The bytes are not aligned, PTX
     /// has no closing NUL, and they are the caller's again on return.
-    unsafe fn module_load(&self, image: &[u8]) -> Result<RawModule>;
-    /// As `module_load`, for a driver that cannot tell what kind an image is.
-    unsafe fn module_load_kind(&self, image: &[u8], _kind: ImageKind) -> Result<RawModule> {
-        // SAFETY: the contract is the same.
-        unsafe { self.module_load(image) }
-    }
+    unsafe fn module_load(&self, image: &[u8], kind: ImageKind) -> Result<RawModule>;
     /// Unloads a module whose kernels have all ended.
     unsafe fn module_unload(&self, module: RawModule) -> Result<()>;
     /// Finds a kernel, which lives as long as its module.
@@ -183,33 +178,13 @@ pub trait Backend: Any + Send + Sync {
         launch: &Launch,
     ) -> Result<()>;
 
-    /// Whether loading and unloading a module takes the lock of the system's loader. The last stop
-    /// then does not wait for another thread's load, since a destructor may hold that lock.
-    fn uses_system_loader(&self) -> bool {
-        false
+    /// Runs a kernel with no stream. It is called only with [`Quirks::runs_work_in_place`].
+    unsafe fn launch_in_place(&self, _kernel: &KernelDescription, _launch: &Launch) -> Result<()> {
+        bail!(Unsupported, "the device runs kernels only on streams");
     }
-    /// Runs a kernel with no stream, on a device with [`Quirks::runs_work_in_place`].
-    unsafe fn launch_in_place(&self, kernel: &KernelDescription, launch: &Launch) -> Result<()> {
-        // SAFETY: the contract is the same.
-        unsafe { on_new_stream(self, |stream| self.launch(stream, kernel, launch)) }
-    }
-    /// Copies with no stream, on such a device.
-    unsafe fn copy_in_place(&self, span: CopySpan, direction: Direction) -> Result<()> {
-        // SAFETY: the contract is the same.
-        unsafe { on_new_stream(self, |stream| self.copy(stream, span, direction)) }
-    }
-}
-
-unsafe fn on_new_stream(
-    device: &(impl Backend + ?Sized),
-    queue: impl FnOnce(RawStream) -> Result<()>,
-) -> Result<()> {
-    // SAFETY: the device is open, and the stream is idle when it is destroyed.
-    unsafe {
-        let stream = device.stream_create()?;
-        queue(stream)
-            .and(device.stream_synchronize(stream))
-            .and(device.stream_destroy(stream))
+    /// Copies with no stream. It is called only with [`Quirks::runs_work_in_place`].
+    unsafe fn copy_in_place(&self, _span: CopySpan, _direction: Direction) -> Result<()> {
+        bail!(Unsupported, "the device copies only on streams");
     }
 }
 

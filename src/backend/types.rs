@@ -74,6 +74,11 @@ pub struct Quirks {
     pub callable_at_exit: bool,
     /// Work that is waited for runs within the caller's own call.
     pub runs_work_in_place: bool,
+    /// Loading and unloading a module takes the lock of the system's loader. The last stop then
+    /// does not wait for another thread's load, since a destructor may hold that lock.
+    pub uses_system_loader: bool,
+    /// `event_timestamps` works. That needs [`EventTimes::Device`].
+    pub has_timestamps: bool,
     /// What its events tell of time.
     pub event_times: EventTimes,
 }

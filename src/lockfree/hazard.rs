@@ -3,9 +3,15 @@
 //! A reader publishes a handle and then checks that it is live; a remover marks it dead and then
 //! scans the hazard pointers. That needs a full fence on both sides. Removal is rare, so the
 //! remover pays for both: `membarrier` makes every running thread of the process execute one.
+//!
+//! Where the kernel refuses that call from the start, no hazard pointer is given out. If a sandbox
+//! refuses it only later, nothing can show that another thread is done with a handle, and so
+//! removals are refused.
 
 use std::cell::Cell;
 use std::ptr;
+
+pub use system::light_fence;
 
 use super::Segments;
 use crate::sync::{AtomicBool, AtomicU32, AtomicU64, Ordering::*, fence, global, per_thread};
@@ -44,7 +50,8 @@ fn take_list() -> Option<&'static HazardList> {
             continue;
         }
         LISTS_USED.fetch_max(index + 1, Release);
-        // Pairs with the first fence in `heavy_fence`: it sees this list, or we see its removal.
+        // Pairs with the first fence in `heavy_fence`: the remover sees this list, or this thread
+        // sees the removal.
         fence(SeqCst);
         OWN_LIST.with(|own| own.set(Some(list)));
         system::give_back_at_thread_exit();
@@ -65,22 +72,13 @@ pub fn count(handle: u64) -> usize {
         .count()
 }
 
-/// The reader's half of the fence.
-#[inline(always)]
-pub fn light_fence() {
-    match cfg!(loom) {
-        true => fence(SeqCst),
-        false => std::sync::atomic::compiler_fence(SeqCst),
-    }
-}
-
-/// The remover's half of the fence.
-pub fn heavy_fence() {
+/// The remover's half of the fence. False if it cannot be made.
+#[must_use]
+pub fn heavy_fence() -> bool {
     fence(SeqCst);
     let own = OWN_LIST.with(Cell::get).map_or(ptr::null(), ptr::from_ref);
-    if lists().any(|list| !ptr::eq(list, own) && list.is_taken.load(Acquire)) {
-        system::fence_all_threads();
-    }
+    let is_alone = lists().all(|list| ptr::eq(list, own) || !list.is_taken.load(Acquire));
+    !system::has_refused() && (is_alone || system::fence_all_threads())
 }
 
 #[cfg(not(loom))]
@@ -93,6 +91,7 @@ mod system {
     use crate::process::ThreadKey;
 
     static EXIT: ThreadKey = ThreadKey::new(give_back);
+    static HAS_REFUSED: AtomicBool = AtomicBool::new(false);
 
     fn membarrier(command: c_int) -> bool {
         // SAFETY: the call takes no pointers.
@@ -104,11 +103,24 @@ mod system {
         IS_REGISTERED.get_or_init(|| membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED))
     }
 
-    pub fn fence_all_threads() {
-        if !membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED) {
-            // A sandbox closed in after we registered. No store stays buffered past a timer tick.
-            crate::sync::sleep(20_000);
+    /// The reader's half of the fence.
+    #[inline(always)]
+    pub fn light_fence() {
+        std::sync::atomic::compiler_fence(SeqCst);
+    }
+
+    pub fn fence_all_threads() -> bool {
+        let is_done = membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+        if !is_done {
+            HAS_REFUSED.store(true, Relaxed);
         }
+        is_done
+    }
+
+    /// One refusal holds for all later removals. Otherwise a device could be removed, and its
+    /// teardown would wait for ever for a stream that could not be.
+    pub fn has_refused() -> bool {
+        HAS_REFUSED.load(Relaxed)
     }
 
     pub fn give_back_at_thread_exit() {
@@ -123,11 +135,23 @@ mod system {
     }
 }
 
+/// Loom has no asymmetric fence, so each half is a full one.
 #[cfg(loom)]
 mod system {
+    use super::*;
+
     pub fn is_ready() -> bool {
         true
     }
-    pub fn fence_all_threads() {}
+    pub fn light_fence() {
+        fence(SeqCst);
+    }
+    pub fn fence_all_threads() -> bool {
+        fence(SeqCst);
+        true
+    }
+    pub fn has_refused() -> bool {
+        false
+    }
     pub fn give_back_at_thread_exit() {}
 }

@@ -143,7 +143,15 @@ impl<T, const HOT: bool> Table<T, HOT> {
             return Err(self.refuse(handle));
         };
         if HOT {
-            hazard::heavy_fence();
+            if !hazard::heavy_fence() {
+                // The entry is live again, and loses the remover's pin.
+                entry.state.fetch_sub(REMOVED - LIVE + 1, AcqRel);
+                bail!(
+                    Unsupported,
+                    "a sandbox has refused membarrier since the library began to rely on it, so \
+                     nothing can safely be destroyed"
+                );
+            }
             entry.state.fetch_or(FENCED, AcqRel);
         }
         Ok(Removed(self.pinned(entry, handle, None)))

@@ -245,7 +245,7 @@ impl Device {
                         .inspect(|_| loaded_bytes += image.len() as u64)
                 };
                 let mut load = || Ok((load_units(bytes, &target, &mut load_unit)?, self.pin()?));
-                let (owned, pinned) = match driver.backend.uses_system_loader() {
+                let (owned, pinned) = match driver.quirks.uses_system_loader {
                     true => call::enter_loader::<Result<_>>(load),
                     false => load(),
                 }?;
@@ -359,7 +359,7 @@ impl Opened {
         drop(self);
         // Another thread may be loading or unloading a module. If that takes the loader, whose lock
         // this thread may hold, that thread is left to close the device.
-        poll_until(|| Arc::strong_count(&driver) == 1 || driver.backend.uses_system_loader());
+        poll_until(|| Arc::strong_count(&driver) == 1 || driver.quirks.uses_system_loader);
         profiler::end(&mut record);
     }
 }

@@ -13,7 +13,6 @@ use crate::{Error, Result, Status};
 pub struct Driver {
     pub backend: Arc<dyn Backend>,
     pub quirks: Quirks,
-    pub has_timestamps: bool,
     fault: OnceLock<Error>,
 }
 
@@ -22,7 +21,6 @@ impl Driver {
         let quirks = call_out(|| backend.open().map(|()| backend.properties().quirks))?;
         let fault = OnceLock::new();
         Ok(Arc::new(Self {
-            has_timestamps: call_out(|| backend.has_timestamps()),
             backend,
             quirks,
             fault,
@@ -254,7 +252,7 @@ mod calls {
         ///
         /// The image's code may run, and its headers have been checked against its size.
         pub unsafe fn load(driver: &Arc<Driver>, image: &[u8], kind: ImageKind) -> Result<Self> {
-            let raw = driver.call(|backend| unsafe { backend.module_load_kind(image, kind) })?;
+            let raw = driver.call(|backend| unsafe { backend.module_load(image, kind) })?;
             let driver = driver.clone();
             Ok(Self { driver, raw })
         }

@@ -73,8 +73,8 @@ impl Kernel {
     }
 
     /// Waits for its launches on other threads, so it is for a deferred teardown.
-    pub(super) fn destroy(self) {
-        let _ = KERNELS.remove(self.0).map(|removed| removed.take());
+    pub(super) fn destroy(self) -> Result<()> {
+        KERNELS.remove(self.0).map(|removed| drop(removed.take()))
     }
 
     /// Its own limits.

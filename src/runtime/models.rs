@@ -34,7 +34,7 @@ macro_rules! unsupported {
     )+ };
 }
 
-impl Backend for OneBlock {
+unsafe impl Backend for OneBlock {
     fn properties(&self) -> &Properties {
         &self.properties
     }
@@ -88,7 +88,7 @@ impl Backend for OneBlock {
         copy(RawStream, CopySpan, Direction) -> ();
         copy_peer(RawStream, CopySpan, &dyn Backend) -> ();
         fill(RawStream, Address, Pattern, usize) -> ();
-        module_load(&[u8]) -> RawModule;
+        module_load(&[u8], crate::binary::ImageKind) -> RawModule;
         module_unload(RawModule) -> ();
         module_kernel(RawModule, &CStr) -> KernelDescription;
         module_global(RawModule, &CStr) -> (Address, usize);

@@ -62,11 +62,16 @@ impl Module {
             record.address = self.0.0 as usize;
             profiler::begin(&mut record);
             let kernels = std::mem::take(&mut *kernels.lock());
-            kernels.into_values().for_each(Kernel::destroy);
+            if let Err(error) = kernels.into_values().try_for_each(Kernel::destroy) {
+                // A kernel can still be launched, so its image must stay.
+                std::mem::forget(owned);
+                record.failure = Some(error.status());
+                return profiler::end(&mut record);
+            }
             context.busy.fence().iter().for_each(Mark::wait);
             // The last stop must not wait for the loader, whose lock it may hold.
             drop(context);
-            match driver.backend.uses_system_loader() {
+            match driver.quirks.uses_system_loader {
                 true => {
                     let record = KeptRecord::new(&record);
                     call::defer(Stage::Loader, move || {

@@ -85,7 +85,7 @@ impl Timings {
                     .map(Arc::new)
             })
         };
-        let has_own_times = stream.driver.has_timestamps && !is_compound;
+        let has_own_times = stream.driver.quirks.has_timestamps && !is_compound;
         let start = (times != EventTimes::None && !has_own_times)
             .then(event)
             .flatten();

@@ -48,7 +48,8 @@ impl Foreign {
     }
 }
 
-impl Backend for Foreign {
+// SAFETY: the properties are read once, and the header promises the rest of `memory_alloc`.
+unsafe impl Backend for Foreign {
     fn properties(&self) -> &Properties {
         &self.properties
     }
@@ -136,10 +137,6 @@ impl Backend for Foreign {
         on_device!(self.event_elapsed(start.0, end.0) -> f64)
     }
 
-    fn has_timestamps(&self) -> bool {
-        self.table.event_timestamps.is_some() && self.table.event_elapsed.is_some()
-    }
-
     unsafe fn event_timestamps(&self, event: RawEvent) -> Result<(u64, u64)> {
         let mut start = 0_u64;
         on_device!(self.event_timestamps(event.0, &raw mut start) -> u64).map(|end| (start, end))
@@ -210,16 +207,13 @@ impl Backend for Foreign {
         on_device!(self.memory_fill(stream.0, to, pattern.bits(), pattern.size(), count))
     }
 
-    unsafe fn module_load(&self, image: &[u8]) -> Result<RawModule> {
-        on_device!(self.module_load(image.as_ptr(), image.len()) -> usize).map(RawModule)
-    }
-
-    unsafe fn module_load_kind(&self, image: &[u8], kind: ImageKind) -> Result<RawModule> {
-        if self.table.module_load_kind.is_none() {
-            // SAFETY: the contract is the same.
-            return unsafe { self.module_load(image) };
+    unsafe fn module_load(&self, image: &[u8], kind: ImageKind) -> Result<RawModule> {
+        let (start, size) = (image.as_ptr(), image.len());
+        match self.table.module_load_kind {
+            Some(_) => on_device!(self.module_load_kind(start, size, kind) -> usize),
+            None => on_device!(self.module_load(start, size) -> usize),
         }
-        on_device!(self.module_load_kind(image.as_ptr(), image.len(), kind) -> usize).map(RawModule)
+        .map(RawModule)
     }
 
     unsafe fn module_unload(&self, module: RawModule) -> Result<()> {

@@ -13,7 +13,8 @@ use super::devices::{self, FirstUser};
 use super::vendor::{INVALID_VALUE, Numbers, SUCCESS, Vendor, call, get, needed};
 use crate::Result;
 use crate::backend::{
-    CopySpan, Devices, Direction, KernelDescription, Launch, Properties, Rows, StridedCopy,
+    Address, CopySpan, Devices, Direction, KernelDescription, Launch, Properties, RawModule, Rows,
+    StridedCopy,
 };
 use crate::error::bail;
 
@@ -282,6 +283,10 @@ impl Vendor for Cuda {
                 (span.to, to, span.from, from, span.size, stream)
             )
         }
+    }
+
+    unsafe fn link(gpu: &Gpu<Self>, module: RawModule, image: &[u8]) -> Result<Option<Address>> {
+        unsafe { super::nvptx_arrays::link(gpu, module, image) }
     }
 
     unsafe fn parameter_sizes(&self, kernel: Raw) -> Result<Option<Vec<usize>>> {

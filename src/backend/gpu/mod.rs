@@ -13,6 +13,8 @@ pub mod cuda;
 mod devices;
 #[cfg(feature = "hip")]
 pub mod hip;
+#[cfg(feature = "cuda")]
+mod nvptx_arrays;
 mod queries;
 mod vendor;
 
@@ -45,6 +47,8 @@ pub struct Gpu<V> {
 struct Module {
     raw: Raw,
     parameters: Parameters,
+    /// Device memory from [`Vendor::link`].
+    linked: Option<Address>,
     _image: Vec<u128>,
 }
 
@@ -104,7 +108,7 @@ macro_rules! on_device {
     };
 }
 
-impl<V: Vendor> Backend for Gpu<V> {
+unsafe impl<V: Vendor> Backend for Gpu<V> {
     fn properties(&self) -> &Properties {
         &self.properties
     }
@@ -312,7 +316,7 @@ impl<V: Vendor> Backend for Gpu<V> {
         }
     }
 
-    unsafe fn module_load(&self, image: &[u8]) -> Result<RawModule> {
+    unsafe fn module_load(&self, image: &[u8], _: ImageKind) -> Result<RawModule> {
         let (mut copy, words) = (Vec::new(), image.len() / size_of::<u128>() + 1);
         let reserved = copy.try_reserve_exact(words);
         reserved.map_err(|_| error!(OutOfMemory, "no host memory for a copy of the image"))?;
@@ -328,34 +332,44 @@ impl<V: Vendor> Backend for Gpu<V> {
         let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
         let load = &self.vendor.common().module_load;
         let load = || unsafe { get!(self.vendor, load, (start.cast(), count, options, values)) };
-        match self.beside_captures(load) {
-            Ok(raw) => Ok(RawModule(Box::into_raw(Box::new(Module {
-                raw,
-                parameters: V::read_parameters(image),
-                _image: copy,
-            })) as usize)),
-            Err(error) => {
-                let log = CStr::from_bytes_until_nul(&log)
-                    .unwrap_or_default()
-                    .to_string_lossy();
-                let advice = self.vendor.explain_refusal(image).unwrap_or_default();
-                let message = format!("{error}\n{log}{advice}");
-                Err(crate::Error::new(error.status(), message.trim_end()))
-            }
-        }
+        let raw = self.beside_captures(load).map_err(|error| {
+            let log = CStr::from_bytes_until_nul(&log)
+                .unwrap_or_default()
+                .to_string_lossy();
+            let advice = self.vendor.explain_refusal(image).unwrap_or_default();
+            let message = format!("{error}\n{log}{advice}");
+            crate::Error::new(error.status(), message.trim_end())
+        })?;
+        let module = Box::into_raw(Box::new(Module {
+            raw,
+            parameters: V::read_parameters(image),
+            linked: None,
+            _image: copy,
+        }));
+        let handle = RawModule(module as usize);
+        let linked = unsafe { V::link(self, handle, image) }
+            .inspect_err(|_| _ = unsafe { self.module_unload(handle) })?;
+        unsafe { (*module).linked = linked };
+        Ok(handle)
     }
 
     unsafe fn module_unload(&self, module: RawModule) -> Result<()> {
         let module = module.0 as *mut Module;
+        // After any other failure the thing is still there, and this call may come again.
+        let is_gone = |result: &Result<()>| {
+            (result.as_ref().err()).is_none_or(|error| error.status() == crate::Status::DeviceLost)
+        };
+        if let Some(block) = unsafe { (*module).linked } {
+            let freed = unsafe { self.free(MemoryKind::Device, block) };
+            if !is_gone(&freed) {
+                return freed;
+            }
+            unsafe { (*module).linked = None };
+        }
         let unload = &self.vendor.common().module_unload;
         let unloaded =
             self.beside_captures(|| unsafe { call!(self.vendor, unload, ((*module).raw)) });
-        // After any other failure the module is still there, and this call may come again.
-        if unloaded
-            .as_ref()
-            .err()
-            .is_none_or(|error| error.status() == crate::Status::DeviceLost)
-        {
+        if is_gone(&unloaded) {
             drop(unsafe { Box::from_raw(module) });
         }
         unloaded

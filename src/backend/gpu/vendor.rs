@@ -5,7 +5,9 @@ use std::ffi::{CStr, c_int, c_uint};
 
 use super::Gpu;
 use super::api::{Code, Common, Function, Raw};
-use crate::backend::{CopySpan, KernelDescription, Launch, Properties, StridedCopy};
+use crate::backend::{
+    Address, CopySpan, KernelDescription, Launch, Properties, RawModule, StridedCopy,
+};
 use crate::error::error;
 use crate::{Error, Result, Status};
 
@@ -105,6 +107,15 @@ pub trait Vendor: Sized + Send + Sync + 'static {
     /// What to do about an image that the driver has refused, if it does not say so itself.
     fn explain_refusal(&self, _image: &[u8]) -> Option<String> {
         None
+    }
+    /// Does what the vendor's linker left undone in a module. It returns any device memory that the
+    /// module must own from now on.
+    ///
+    /// # Safety
+    ///
+    /// The module has just been loaded from `image`.
+    unsafe fn link(_gpu: &Gpu<Self>, _module: RawModule, _image: &[u8]) -> Result<Option<Address>> {
+        Ok(None)
     }
     /// What the image says of its kernels' parameters, for a driver that does not tell.
     fn read_parameters(_image: &[u8]) -> Parameters {

@@ -86,6 +86,7 @@ fn properties() -> Properties {
         quirks: Quirks {
             callable_at_exit: true,
             runs_work_in_place: true,
+            uses_system_loader: true,
             event_times: EventTimes::Host,
             ..Quirks::default()
         },
@@ -126,7 +127,7 @@ fn boxed<T>(value: T) -> usize {
 
 // Each block below is sound by the trait's contract: handles are live and addresses valid.
 #[allow(clippy::undocumented_unsafe_blocks)]
-impl Backend for Host {
+unsafe impl Backend for Host {
     fn properties(&self) -> &Properties {
         &self.0
     }
@@ -282,7 +283,7 @@ impl Backend for Host {
         unsafe { queue(stream).push(Job::fill(to, pattern, count)) }.map(drop)
     }
 
-    unsafe fn module_load(&self, image: &[u8]) -> Result<RawModule> {
+    unsafe fn module_load(&self, image: &[u8], _: ImageKind) -> Result<RawModule> {
         Ok(RawModule(boxed(call_loader(|| unsafe {
             Module::load(image)
         })?)))
@@ -317,10 +318,6 @@ impl Backend for Host {
         launch: &Launch,
     ) -> Result<()> {
         unsafe { queue(stream).push(Job::kernel(kernel.raw, launch)?) }.map(drop)
-    }
-
-    fn uses_system_loader(&self) -> bool {
-        true
     }
 
     unsafe fn launch_in_place(&self, kernel: &KernelDescription, launch: &Launch) -> Result<()> {

@@ -45,19 +45,35 @@ test_with_the_observer_each_operation_appears_once() {
     "$(spans 'profiler (kernel|to-)')" "$(spans 'record (kernel|to-)')"
 }
 
-# libomptarget's own copies of 8 and 16 bytes hold device addresses, which differ by run.
-driver_log() { sed -E 's/(size=(8|16)) hash=.*/\1/' driver.log; }
+test_a_backend_in_c_comes_before_the_hosts_devices() {
+  local example=OFFLOAD_BACKEND_LIBRARIES=$build/examples-c/libexample_backend.so
+  build counted.c
+  run_profiled "$example" ./counted
+  expect_counted_work profiler
+  expect 1 '^profiler device '
+  expect 1 '^profiler device .*name=example device'
+  build ../routines/devices.c
+  run_profiled "$example" OFFLOAD_HOST_DEVICES=3 ./devices
+  expect 4 '^profiler device '
+  expect 1 '^profiler device .*name=example device'
+}
+
+# libomptarget's own copies of 16 bytes hold device addresses, which differ by run. Those of 8 bytes
+# make the arrays of constructors and destructors, which our backend does earlier, so they are counted.
+driver_log() { sed -E '/^copy .* size=8 /d; s/(size=16) hash=.*/\1/' driver.log; }
+small_copies() { lines '^copy .* size=8 ' driver.log | wc -l; }
 
 # compare_with_stock [NAME=VALUE...] PROGRAM   Both plugins run on the simulated CUDA 12.
 compare_with_stock() {
-  local stock_log
+  local stock_log stock_small_copies
   LD_LIBRARY_PATH=$simulator/cuda12:$LD_LIBRARY_PATH
   run_profiled LD_LIBRARY_PATH="$stock_libomptarget:$LD_LIBRARY_PATH" SIM_LENIENT=1 "$@"
   expect 0 '^profiler '
-  stock_log=$(driver_log)
+  stock_log=$(driver_log) stock_small_copies=$(small_copies)
   run_profiled "$@"
   expect 7 '^profiler kernel .* timing=device .* name=__omp_offloading_'
   expect_same "the launches and copies" "$stock_log" "$(driver_log)"
+  (($(small_copies) <= stock_small_copies)) || fail "we make more copies of 8 bytes"
   expect 4 '^launch nvptx.device.(init|fini) ' driver.log
 }
 
