@@ -90,6 +90,7 @@ try_rust_example() {
   [[ $("$scratch/saxpy" "$2") == '[3.0, 6.0, 9.0, 12.0]' ]]
 }
 
+# shellcheck disable=SC2031 # try_manual has a copy of its own
 export OFFLOAD_BACKENDS=host
 for release in "${releases[@]}"; do
   commit=${release#*:} tree=$scratch/${release%:*}
