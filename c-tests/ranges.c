@@ -185,3 +185,27 @@ TEST(ticks_that_count_from_1970_stay_exact) {
   const offload_record_t *kernel = only_heard(listener, OFFLOAD_KIND_KERNEL);
   CHECK(kernel->start_ns == 1003 && kernel->end_ns == 4004);
 }
+
+TEST(a_range_says_by_number_which_construct_it_is) {
+  listener_t *listener = listen_to(OFFLOAD_KIND_RANGE, 0);
+  offload_record_t range = SIZED(offload_record_t, .kind = OFFLOAD_KIND_RANGE);
+  range.construct = OFFLOAD_CONSTRUCT_NOWAIT;
+  FAILS(INVALID_ARGUMENT, profiler_begin(&range));
+  range.construct = OFFLOAD_CONSTRUCT_UPDATE + 1;
+  FAILS(INVALID_ARGUMENT, profiler_begin(&range));
+  range.construct = OFFLOAD_CONSTRUCT_EXIT_DATA + OFFLOAD_CONSTRUCT_NOWAIT;
+  OK(profiler_begin(&range));
+  OK(profiler_end(&range));
+  EQUAL(only_heard(listener, OFFLOAD_KIND_RANGE)->construct, range.construct);
+}
+
+TEST(a_late_profiler_hears_which_devices_report_themselves) {
+  int32_t device;
+  OK(profiler_device_add("a plugin's", &device));
+  OK(profiler_report(
+      &SIZED(offload_record_t, .kind = OFFLOAD_KIND_OPENMP_DEVICE, .device = device, .size = 3)));
+  const offload_record_t *heard = only_heard(listen_to(0, 0), OFFLOAD_KIND_OPENMP_DEVICE);
+  CHECK(heard->device == device && heard->size == 3);
+  OK(profiler_device_remove(device));
+  EQUAL(count_heard(listen_to(0, 0), OFFLOAD_KIND_OPENMP_DEVICE), 0);
+}

@@ -76,7 +76,7 @@ unsafe extern "C" fn mark<T: Text>(text: T) {
 }
 
 unsafe extern "C" fn mark_in<T: Text>(domain: Domain, text: T) {
-    ranges::mark(&unsafe { domain.title(text) });
+    offload_sys::profiler::mark(&unsafe { domain.title(text) });
 }
 
 unsafe extern "C" fn start<T: Text>(text: T) -> u64 {

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char};
-use std::sync::{Mutex, PoisonError};
+
+use offload_support::process::PerProcess;
+use offload_support::sync::Mutex;
 
 pub trait Text {
     /// Its bytes, of which none is a NUL.
@@ -82,9 +84,9 @@ impl Domain {
 
 /// A copy that lasts, and is the same for the same text.
 pub fn intern(text: Vec<u8>) -> Narrow {
-    static KNOWN: Mutex<BTreeSet<&'static CStr>> = Mutex::new(BTreeSet::new());
+    static KNOWN: PerProcess<Mutex<BTreeSet<&'static CStr>>> = PerProcess::new();
     let text = CString::new(text).unwrap_or_default();
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = KNOWN.get().lock();
     let kept = (known.get(&*text).copied()).unwrap_or_else(|| Box::leak(text.into_boxed_c_str()));
     known.insert(kept);
     Narrow(kept.as_ptr())

@@ -14,7 +14,7 @@ use offload_ompt::loaded::Loaded;
 use offload_support::process::call_loader;
 
 /// What each general register is known to hold.
-type Constants = [Option<u64>; 16];
+type Constants = [Option<u64>; 32];
 
 /// `function` holds the call that returns to `code`, if there is a symbol for it.
 pub fn key_passed(loaded: &Loaded, function: Option<Range<usize>>, code: usize) -> Option<usize> {

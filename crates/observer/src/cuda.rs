@@ -16,8 +16,10 @@ use rustc_hash::FxHashMap;
 
 use crate::shims::{CudaHooks, CudaWork};
 
+type Adopted = Arc<(Device, Stream)>;
+
 /// By the driver's handle.
-static ADOPTED: PerProcess<Mutex<FxHashMap<usize, Arc<(Device, Stream)>>>> = PerProcess::new();
+static ADOPTED: PerProcess<Mutex<FxHashMap<usize, Adopted>>> = PerProcess::new();
 
 thread_local!(static EXPECTED: Cell<Option<(Device, Record)>> = const { Cell::new(None) });
 
@@ -29,8 +31,8 @@ pub fn open() -> Option<(Device, DeviceInfo)> {
         on_idle,
         on_destroy,
     };
-    // SAFETY: the names are C strings, and `RTLD_NOLOAD` runs no code.
     let find = |name: &CStr| {
+        // SAFETY: the names are C strings, and `RTLD_NOLOAD` runs no code.
         call_loader(|| unsafe {
             let shim = libc::dlopen(c"libcuda.so".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
             if shim.is_null() {
@@ -74,7 +76,7 @@ pub fn withdraw() -> Option<Record> {
     EXPECTED.take().map(|(_, record)| record)
 }
 
-fn adopted(native: usize) -> Option<Arc<(Device, Stream)>> {
+fn adopted(native: usize) -> Option<Adopted> {
     ADOPTED.get().lock().get(&native).cloned()
 }
 

@@ -1,15 +1,16 @@
 //! libomptarget's devices.
 
 use std::ffi::{CStr, CString};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use offload_ompt::abi::Lookup;
 use offload_ompt::callbacks::{self, Text};
 use offload_ompt::device::Device;
-use offload_ompt::once::{Gate, List};
+use offload_ompt::once::List;
 use offload_ompt::tool;
 use offload_sys::ffi::{OFFLOAD_KIND_LOAD, OFFLOAD_KIND_OPENMP_DEVICE};
-use offload_sys::profiler::{self, Heard, Profiler, Record};
+use offload_sys::profiler::{self, Record};
 
 use crate::{cuda, kernel_names};
 
@@ -37,8 +38,6 @@ pub struct Observed {
 }
 
 static DEVICES: List<Observed> = List::new();
-/// By OpenMP's number.
-static SELF_REPORTING: List<(i32, Reporter)> = List::new();
 
 fn find_any(number: i32) -> Option<&'static Observed> {
     DEVICES.iter().find(|own| own.device.number == number)
@@ -74,25 +73,18 @@ fn note_in_trace(text: &CStr) {
     profiler::mark(text);
 }
 
+/// Who has said that they report the device of OpenMP's number.
 fn reporter_of(number: i32) -> Option<Reporter> {
-    struct Listener;
-    impl Profiler for Listener {
-        type Open = ();
-
-        fn on_record(record: Heard, _: Option<Box<()>>) {
-            let number = record.size as i32;
-            let reporter = match record.construct {
-                0 => Reporter::Plugin,
-                _ => Reporter::Runtime,
-            };
-            SELF_REPORTING.find_or_add(|(other, _)| *other == number, || (number, reporter));
+    let found = OnceLock::new();
+    let replayed = profiler::replay(OFFLOAD_KIND_OPENMP_DEVICE, |record| {
+        if record.size == number as u64 {
+            let _ = found.set(record.construct);
         }
+    });
+    match replayed.ok().and(found.get())? {
+        0 => Some(Reporter::Plugin),
+        _ => Some(Reporter::Runtime),
     }
-    static LISTENING: Gate = Gate::new();
-    // The attachment replays what was reported before it.
-    LISTENING.pass(|| _ = profiler::attach::<Listener>(OFFLOAD_KIND_OPENMP_DEVICE));
-    let found = SELF_REPORTING.iter().find(|(other, _)| *other == number);
-    found.map(|&(_, reporter)| reporter)
 }
 
 fn introduce(openmp_number: i32, kind: Text) -> &'static Observed {

@@ -13,13 +13,11 @@ mod source;
 mod times;
 
 use std::ffi::c_char;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use offload_ompt::abi::{self, EMI, Function, SetCallback, StartTool, Tool};
-use offload_ompt::libomp::{ToolSlot, start_tool_in};
+use offload_ompt::libomp::{displaced, start_tool_in, take_tool_slot};
 use offload_ompt::loaded::Loaded;
-use offload_ompt::once::Gate;
 use offload_ompt::tool::{self, Role, Versions};
 use offload_support::process::call_out;
 use offload_support::settings;
@@ -72,19 +70,12 @@ unsafe extern "C" fn offload_ompt_start(
 /// liboffload_preload.so calls this once libomp may be loaded. It puts us ahead of any other tool.
 #[unsafe(no_mangle)]
 extern "C" fn offload_ompt_prepare(last_call: source::LastCall) {
-    static NEXT: OnceLock<Option<StartTool>> = OnceLock::new();
     unsafe extern "C" fn start(version: u32, name: *const c_char) -> Option<&'static Tool> {
         // SAFETY: libomp has passed the versions.
-        unsafe { offload_ompt_start(*NEXT.get()?, version, name) }
+        unsafe { offload_ompt_start(displaced(), version, name) }
     }
-    static PREPARED: Gate = Gate::new();
-    PREPARED.pass(|| {
-        source::listen(last_call);
-        if let Some(slot) = ToolSlot::find() {
-            let _ = NEXT.set(slot.holder());
-            slot.take(start);
-        }
-    });
+    source::listen(last_call);
+    take_tool_slot(start);
 }
 
 /// Sets our callbacks, and gives the events whose callbacks we then make for the next tool.

@@ -2,15 +2,16 @@
 //! The tool's callbacks run outside the time that is measured.
 
 use std::cell::Cell;
-use std::ffi::CString;
 use std::mem::ManuallyDrop;
 use std::ptr;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use offload_ompt::abi::{self, BEGIN, Data, DataOp, END};
-use offload_ompt::region::{Region, new_id};
+use offload_ompt::has_tool;
+use offload_ompt::region::{Region, Work, new_id};
 use offload_support::process::PerProcess;
+use offload_support::span::Span;
 use offload_support::sync::Mutex;
 use offload_sys::ffi::*;
 use offload_sys::profiler::{self, Record};
@@ -18,12 +19,12 @@ use rustc_hash::FxHashMap;
 
 use crate::devices::{self, Observed, Reporter};
 use crate::regions::{self, OpenRegion};
-use crate::times::{self, Traced, Work};
+use crate::times::{self, Timed};
 use crate::{cuda, kernel_names};
 
-/// The host data and size of each block, by its device and address. libomptarget gives only the
+/// The host data of each block, by its device and address. libomptarget gives only the
 /// address when it deletes a block.
-static BLOCKS: PerProcess<Mutex<FxHashMap<(i32, usize), (usize, usize)>>> = PerProcess::new();
+static BLOCKS: PerProcess<Mutex<FxHashMap<(i32, usize), Span>>> = PerProcess::new();
 
 thread_local! {
     /// Operations nest as regions do. This has no destructor either.
@@ -34,12 +35,11 @@ thread_local! {
 #[derive(Default)]
 struct Operation {
     outer: Option<Box<Operation>>,
-    outer_traced: Option<Box<Traced>>,
+    outer_timed: Option<Box<Timed>>,
     report: Report,
-    /// It points to the location, which points into the variable and the region.
+    /// It points to the location, which points into the region.
     record: Record,
     location: offload_location_t,
-    variable: Option<CString>,
     region: Option<Rc<OpenRegion>>,
 }
 
@@ -56,18 +56,54 @@ enum Report {
 }
 
 impl Operation {
-    fn new(region: Option<Rc<OpenRegion>>) -> Box<Self> {
-        Box::new(Self {
-            region,
-            ..Self::default()
-        })
+    fn describe_kernel(&mut self, device: &Observed, teams: u32) {
+        if let Some(region) = self
+            .region
+            .as_ref()
+            .filter(|_| device.reporter != Reporter::Plugin)
+        {
+            self.record.name =
+                kernel_names::of(region.source.code, region.source.kernel()).as_ptr();
+        }
+        // With no clause, the runtime has yet to choose.
+        if teams as i32 > 0 {
+            self.record.grid = [teams, 1, 1];
+        }
     }
 
-    /// Tells profilers that the work in `self.record` starts. `host_data` is what the work is about.
-    fn report(self: &mut Box<Self>, device: &Observed, host_data: usize) {
+    /// Gives the host's data that the operation is about.
+    fn describe_data(&mut self, device: &Observed, operation: DataOp) -> Span {
+        let record = &mut self.record;
+        (record.address, record.source) = (operation.to as _, operation.from as _);
+        record.size = operation.size as u64;
+        let ends = [operation.from_device, operation.to_device].map(devices::find);
+        record.direction = match ends {
+            _ if record.kind != OFFLOAD_KIND_TRANSFER => 0,
+            [None, _] => OFFLOAD_COPY_TO_DEVICE,
+            [_, None] => OFFLOAD_COPY_TO_HOST,
+            [Some(from), Some(to)] if ptr::eq(from, to) => OFFLOAD_COPY_ON_DEVICE,
+            [Some(from), Some(to)] => {
+                (record.device, record.peer_device) = (to.number, from.number);
+                OFFLOAD_COPY_PEER
+            }
+        };
+        let is_to_host = record.direction == OFFLOAD_COPY_TO_HOST;
+        // A GPU's copy back is only queued when it ends here, so reading takes a stream that we know.
+        if !(is_to_host && device.is_gpu && device.reporter == Reporter::Observer) {
+            record.flags = OFFLOAD_RECORD_READABLE;
+        }
+        let on_host = if is_to_host {
+            record.address
+        } else {
+            record.source
+        };
+        Span::new(on_host as usize, operation.size)
+    }
+
+    /// Tells profilers that the work in `self.record` starts.
+    fn report(self: &mut Box<Self>, device: &Observed, host: Option<Span>) {
         if let Some(region) = &self.region {
-            self.variable = region.source.variable(host_data, self.record.size as usize);
-            self.location = region.source.location(&self.variable);
+            self.location = region.source.location(host);
             self.record.location = &self.location;
         }
         let is_queued = self.record.kind & (OFFLOAD_KIND_KERNEL | OFFLOAD_KIND_TRANSFER) != 0;
@@ -93,34 +129,60 @@ impl Operation {
         };
     }
 
-    /// Makes this the thread's innermost operation, and starts its trace record.
-    fn begin(mut self: Box<Self>, region: Region, device: Option<&Observed>, work: Work) {
-        let (event, kind) = match work {
-            Work::Data(operation) => (abi::DATA_OP, kind_of(operation)),
-            Work::Kernel(_) => (abi::SUBMIT, OFFLOAD_KIND_KERNEL),
+    fn begin(open: Option<Rc<OpenRegion>>, region: Region, id: &Data, mut work: Work) {
+        let (kind, device) = match work {
+            Work::Kernel(_) => (OFFLOAD_KIND_KERNEL, open.as_ref().map(|open| open.device)),
+            Work::Data(own) => match own.kind & !abi::ASYNC {
+                abi::ALLOC => (OFFLOAD_KIND_ALLOC, Some(own.to_device)),
+                abi::DELETE => (OFFLOAD_KIND_FREE, Some(own.from_device)),
+                abi::TO_DEVICE => (OFFLOAD_KIND_TRANSFER, Some(own.to_device)),
+                abi::FROM_DEVICE => (OFFLOAD_KIND_TRANSFER, Some(own.from_device)),
+                _ => (0, Some(own.to_device)),
+            },
         };
-        self.outer_traced = times::expect(device.and_then(|own| {
-            let pending = region.trace_operation(event, own.device)?;
-            let has_times = own.reporter != Reporter::Observer;
-            Some(Traced::begin(pending, work, kind * u32::from(has_times)))
+        let device = device.and_then(devices::find);
+        let mut reported = work;
+        if let (Work::Data(own), OFFLOAD_KIND_FREE) = (&mut work, kind) {
+            let block = BLOCKS.get().lock().remove(&(own.from_device, own.from));
+            let (from, to) = (block.map_or(0, |host| host.start), own.from);
+            own.size = block.map_or(0, |host| host.size);
+            reported = Work::Data(DataOp { from, to, ..*own });
+        }
+        let mut own = Box::<Self>::default();
+        own.region = open;
+        if let Some(device) = device.filter(|_| profiler::is_wanted(kind)) {
+            (own.record.kind, own.record.device) = (kind, device.number);
+            let mut host = None;
+            match reported {
+                Work::Kernel(teams) => own.describe_kernel(device, teams),
+                Work::Data(operation) => host = Some(own.describe_data(device, operation)),
+            }
+            own.report(device, host);
+        }
+        own.outer_timed = times::expect(device.and_then(|device| {
+            let traced = region.trace_operation(device.device, id, work)?;
+            let has_times = device.reporter != Reporter::Observer;
+            Some(Timed::begin(traced, kind * u32::from(has_times)))
         }));
         INNERMOST.with(|innermost| {
-            self.outer = innermost.take();
-            innermost.set(Some(self));
+            own.outer = innermost.take();
+            innermost.set(Some(own));
         });
     }
 
     /// libomptarget has returned from the innermost operation, though the work may be only queued.
-    /// `block` is an allocation's result.
-    fn end(block: Option<usize>) {
+    fn end(work: Work) {
         let Some(mut own) = INNERMOST.with(|innermost| innermost.take()) else {
             return;
         };
         INNERMOST.with(|innermost| innermost.set(own.outer.take()));
-        let traced = times::expect(own.outer_traced.take());
-        if let Some(block) = block {
-            own.record.address = block as _;
-            if block == 0 && own.record.size != 0 {
+        let (timed, mut block) = (times::expect(own.outer_timed.take()), 0);
+        if let (Work::Data(made), true) = (work, work.is_allocation()) {
+            (block, own.record.address) = (made.to, made.to as _);
+            if block != 0 {
+                let host = Span::new(made.from, made.size);
+                BLOCKS.get().lock().insert((made.to_device, block), host);
+            } else if made.size != 0 {
                 own.record.status = OFFLOAD_ERROR_OUT_OF_MEMORY;
             }
         }
@@ -131,68 +193,38 @@ impl Operation {
                 Report::Begun => _ = profiler_end(&own.record),
                 Report::Located(outer) => _ = profiler_set_location(outer, ptr::null_mut()),
                 // If the plugin went another way, the host's times are all there is.
-                Report::Expected => cuda::withdraw().into_iter().for_each(|record| {
-                    let flags = record.flags & !OFFLOAD_RECORD_READABLE;
-                    let end_ns = profiler::now();
-                    profiler::report(&Record {
-                        flags,
-                        end_ns,
-                        ..record
-                    });
+                Report::Expected => cuda::withdraw().into_iter().for_each(|mut record| {
+                    record.flags &= !OFFLOAD_RECORD_READABLE;
+                    record.end_ns = profiler::now();
+                    profiler::report(&record);
                 }),
             }
         }
-        traced.into_iter().for_each(|own| own.finish_on_host(block));
+        timed.into_iter().for_each(|own| own.finish_on_host(block));
     }
 }
 
-/// The kind of an operation's record, or 0.
-fn kind_of(operation: DataOp) -> u32 {
-    match operation.kind & !abi::ASYNC {
-        abi::ALLOC => OFFLOAD_KIND_ALLOC,
-        abi::DELETE => OFFLOAD_KIND_FREE,
-        abi::TO_DEVICE | abi::FROM_DEVICE => OFFLOAD_KIND_TRANSFER,
-        _ => 0,
-    }
-}
-
-fn begin_data_op(mut own: Box<Operation>, region: Region, mut operation: DataOp) {
-    let [from, to] = [operation.from_device, operation.to_device].map(devices::find);
-    let device = match operation.kind & !abi::ASYNC {
-        abi::FROM_DEVICE | abi::DELETE => from,
-        _ => to,
+fn on_operation(endpoint: u32, target_task: Option<&Data>, data: &Data, id: &Data, work: Work) {
+    let open = regions::current();
+    let own_id = open.as_ref().map_or(0, |open| open.id.get());
+    let region = Region {
+        own_id,
+        data,
+        target_task,
     };
-    let (kind, mut address, mut source) = (kind_of(operation), operation.to, operation.from);
-    if kind == OFFLOAD_KIND_FREE && device.is_some() {
-        address = operation.from;
-        let block = BLOCKS
-            .get()
-            .lock()
-            .remove(&(operation.from_device, address));
-        (source, operation.size) = block.unwrap_or_default();
-    }
-    if let Some(device) = device.filter(|_| profiler::is_wanted(kind)) {
-        let record = &mut own.record;
-        (record.kind, record.device, record.size) = (kind, device.number, operation.size as u64);
-        (record.address, record.source) = (address as _, source as _);
-        record.direction = match (from, to) {
-            _ if kind != OFFLOAD_KIND_TRANSFER => 0,
-            (None, _) => OFFLOAD_COPY_TO_DEVICE,
-            (_, None) => OFFLOAD_COPY_TO_HOST,
-            (Some(from), Some(to)) if ptr::eq(from, to) => OFFLOAD_COPY_ON_DEVICE,
-            (Some(from), Some(to)) => {
-                (record.device, record.peer_device) = (to.number, from.number);
-                OFFLOAD_COPY_PEER
-            }
-        };
-        let is_to_host = record.direction == OFFLOAD_COPY_TO_HOST;
-        // A GPU's copy back is only queued when it ends here, so reading takes a stream that we know.
-        if !(is_to_host && device.is_gpu && device.reporter == Reporter::Observer) {
-            record.flags = OFFLOAD_RECORD_READABLE;
+    if endpoint & BEGIN != 0 {
+        if has_tool() {
+            id.store(new_id(), Relaxed);
+            region.tell_operation(endpoint, id, work);
         }
-        own.report(device, if is_to_host { address } else { source });
+        Operation::begin(open, region, id, work);
     }
-    own.begin(region, device, Work::Data(operation));
+    if endpoint & END != 0 {
+        Operation::end(work);
+    }
+    if endpoint == END && has_tool() {
+        region.tell_operation(endpoint, id, work);
+    }
 }
 
 pub extern "C" fn on_data_op(
@@ -208,79 +240,19 @@ pub extern "C" fn on_data_op(
     size: usize,
     code: usize,
 ) {
-    let mut operation = DataOp {
-        id: 0,
+    let operation = DataOp {
         kind,
         from,
         from_device,
         to,
         to_device,
         size,
-        end_time: 0,
         code,
+        ..DataOp::default()
     };
-    let end = move || {
-        let block = (kind_of(operation) == OFFLOAD_KIND_ALLOC).then_some(to);
-        Operation::end(block);
-        if block.is_some_and(|block| block != 0) && devices::find(to_device).is_some() {
-            BLOCKS.get().lock().insert((to_device, to), (from, size));
-        }
-    };
-    let open = regions::current();
-    let own_id = open.as_ref().map_or(0, |open| open.id.get());
-    let region = Region {
-        own_id,
-        data,
-        target_task,
-    };
-    if endpoint & BEGIN == 0 {
-        end();
-        return region.tell_data_op(endpoint, id, operation);
-    }
-    id.store(new_id(), Relaxed);
-    region.tell_data_op(endpoint, id, operation);
-    operation.id = id.load(Relaxed);
-    begin_data_op(Operation::new(open), region, operation);
-    if endpoint & END != 0 {
-        end();
-    }
+    on_operation(endpoint, target_task, data, id, Work::Data(operation));
 }
 
 pub extern "C" fn on_submit(endpoint: u32, data: &Data, id: &Data, teams: u32) {
-    let open = regions::current();
-    let region = Region {
-        own_id: open.as_ref().map_or(0, |open| open.id.get()),
-        data,
-        target_task: None,
-    };
-    if endpoint & BEGIN == 0 {
-        Operation::end(None);
-        return region.tell_submit(endpoint, id, teams);
-    }
-    id.store(new_id(), Relaxed);
-    region.tell_submit(endpoint, id, teams);
-    let device = open.as_ref().and_then(|open| devices::find(open.device));
-    let mut own = Operation::new(open.clone());
-    if let Some((device, open)) = device.zip(open)
-        && profiler::is_wanted(OFFLOAD_KIND_KERNEL)
-    {
-        (own.record.kind, own.record.device) = (OFFLOAD_KIND_KERNEL, device.number);
-        if device.reporter != Reporter::Plugin {
-            own.record.name = kernel_names::of(open.source.code, open.source.kernel()).as_ptr();
-        }
-        // With no clause, the runtime has yet to choose.
-        if teams as i32 > 0 {
-            own.record.grid = [teams, 1, 1];
-        }
-        own.report(device, 0);
-    }
-    let kernel = abi::Kernel {
-        id: id.load(Relaxed),
-        requested_teams: teams,
-        ..Default::default()
-    };
-    own.begin(region, device, Work::Kernel(kernel));
-    if endpoint & END != 0 {
-        Operation::end(None);
-    }
+    on_operation(endpoint, None, data, id, Work::Kernel(teams));
 }

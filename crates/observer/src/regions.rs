@@ -50,7 +50,7 @@ fn begin(
         id: new_id().into(),
         device,
         range: None.into(),
-        location: source.location(&None),
+        location: source.location(None),
         source,
     });
     set_current(Some(region.clone()));

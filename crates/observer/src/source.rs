@@ -1,11 +1,14 @@
 //! Where a construct stands in the program's source, and what its variables are called. OMPT says
 //! neither, so liboffload_preload.so notes what the compiler passes to the runtime.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char};
 use std::ptr;
 use std::sync::OnceLock;
 
 use offload_support::source::{Item, Place};
+use offload_support::span::Span;
 use offload_sys::ffi::offload_location_t;
 
 use crate::shims::Call;
@@ -25,6 +28,8 @@ pub struct Source {
     file: Option<CString>,
     function: Option<CString>,
     line: u32,
+    /// The names that have been read, by the addresses of the compiler's strings.
+    variables: RefCell<BTreeMap<usize, Option<CString>>>,
 }
 
 impl Source {
@@ -43,6 +48,7 @@ impl Source {
             file: owned(place.file),
             function: owned(place.function),
             line: place.line.unwrap_or(0),
+            variables: RefCell::default(),
         }
     }
 
@@ -51,13 +57,12 @@ impl Source {
         self.call.map_or(0, |call| call.kernel)
     }
 
-    /// The result points into this source and into `variable`.
-    pub fn location(&self, variable: &Option<CString>) -> offload_location_t {
-        let pointer = |text: &Option<CString>| text.as_deref().map_or(ptr::null(), CStr::as_ptr);
+    /// The result points into this source. `host` is the data that the work is about, if any.
+    pub fn location(&self, host: Option<Span>) -> offload_location_t {
         offload_location_t {
             file: pointer(&self.file),
             function: pointer(&self.function),
-            variable: pointer(variable),
+            variable: (host.and_then(|host| self.variable(host))).unwrap_or(ptr::null()),
             code: self.code as _,
             line: self.line,
             ..Default::default()
@@ -66,7 +71,7 @@ impl Source {
 
     /// The list item that holds these bytes of the host's. A struct's item holds those of its members,
     /// so the smallest is the one that is meant.
-    pub fn variable(&self, data: usize, size: usize) -> Option<CString> {
+    fn variable(&self, Span { start: data, size }: Span) -> Option<*const c_char> {
         let call = (self.call).filter(|call| !call.names.is_null() && data != 0)?;
         let fits = (0..call.count as usize).filter_map(|index| {
             // SAFETY: the compiler's arrays have `count` elements, and are there during its call.
@@ -85,9 +90,17 @@ impl Source {
             (holds && !name.is_null()).then_some(((length < size, length.abs_diff(size)), name))
         });
         let (_, name) = fits.min_by_key(|&(misfit, _)| misfit)?;
-        // SAFETY: the compiler's strings are there during its call.
-        owned(Item::parse(unsafe { bytes(name) }?).expression)
+        let mut variables = self.variables.borrow_mut();
+        let known = variables.entry(name as usize).or_insert_with(|| {
+            // SAFETY: the compiler's strings are there during its call.
+            owned(Item::parse(unsafe { bytes(name) }?).expression)
+        });
+        Some(pointer(known))
     }
+}
+
+fn pointer(text: &Option<CString>) -> *const c_char {
+    text.as_deref().map_or(ptr::null(), CStr::as_ptr)
 }
 
 unsafe fn bytes<'a>(text: *const c_char) -> Option<&'a [u8]> {

@@ -92,7 +92,7 @@ pub struct DataOp {
     pub code: usize,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Kernel {
     pub id: u64,

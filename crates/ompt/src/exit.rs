@@ -26,7 +26,10 @@ pub fn enter_tool(function: u32, call: impl FnOnce()) {
     static CALLED: AtomicU64 = AtomicU64::new(0);
     call_out(call);
     let bit = 1 << function;
-    if CALLED.load(Relaxed) & bit == 0 && CALLED.fetch_or(bit, Relaxed) & bit == 0 {
-        HANDLER.get().copied().map(at_exit);
+    if CALLED.load(Relaxed) & bit == 0
+        && let Some(&handler) = HANDLER.get()
+    {
+        CALLED.fetch_or(bit, Relaxed);
+        at_exit(handler);
     }
 }

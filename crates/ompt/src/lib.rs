@@ -4,17 +4,19 @@
 pub mod abi;
 mod buffers;
 pub mod callbacks;
+mod connection;
 pub mod device;
 mod exit;
 pub mod libomp;
 pub mod loaded;
 pub mod once;
 pub mod region;
-mod runtime;
 pub mod tool;
-pub mod trace;
+mod trace;
+mod translator;
 
 pub use callbacks::has_tool;
+pub use connection::{connect, prepare};
 pub use device::finalize_devices;
 pub use region::MapFlags;
-pub use runtime::{DeviceFacts, Runtime, connect, prepare, tell_association, tell_map};
+pub use translator::{DeviceFacts, Runtime, tell_association, tell_map};

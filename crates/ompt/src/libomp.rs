@@ -2,14 +2,16 @@
 
 use std::ffi::{CStr, c_void};
 use std::mem::transmute;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::*};
 
 use libc::{PROT_READ, PROT_WRITE, PT_GNU_RELRO, RTLD_DEFAULT, RTLD_LAZY, RTLD_NOLOAD};
-use object::{Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
+use object::{Object, ObjectSymbol, RelocationTarget};
 use offload_support::process::call_loader;
 
 use crate::abi::{Function, StartTool, Tool};
-use crate::loaded::Loaded;
+use crate::loaded::{Elf, Loaded};
+use crate::once::Gate;
 
 const START_TOOL: &CStr = c"ompt_start_tool";
 const CONNECT: &CStr = c"ompt_libomp_connect";
@@ -44,63 +46,55 @@ pub unsafe fn start_tool_in(scope: *mut c_void) -> Option<StartTool> {
     unsafe { transmute(call_loader(|| libc::dlsym(scope, START_TOOL.as_ptr()))) }
 }
 
-/// The entry of libomp's global offset table through which libomp calls `ompt_start_tool`.
-///
-/// OpenMP has one place for a tool, and the loader gives that place to whichever tool comes first: one
-/// in the program, or one that a launcher has preloaded. Only by changing this entry can a library
-/// stand between libomp and every tool.
-pub struct ToolSlot {
-    libomp: Loaded,
-    entry: &'static AtomicUsize,
+static DISPLACED: OnceLock<Option<StartTool>> = OnceLock::new();
+
+/// What libomp would have called in place of the function that was given to [`take_tool_slot`].
+pub fn displaced() -> Option<StartTool> {
+    *DISPLACED.get()?
 }
 
-impl ToolSlot {
-    pub fn find() -> Option<Self> {
-        let libomp = Loaded::holding(function(CONNECT))?;
-        let offset = libomp.with_file(|file| {
-            let symbols = file.dynamic_symbol_table()?;
-            let is_start = |index| {
-                let name = symbols
-                    .symbol_by_index(index)
-                    .and_then(|own| own.name_bytes());
-                name == Ok(START_TOOL.to_bytes())
-            };
-            let (offset, _) = file.dynamic_relocations()?.find(|(_, relocation)| {
-                matches!(relocation.target(), RelocationTarget::Symbol(index) if is_start(index))
-            })?;
-            Some(offset as usize)
-        })?;
-        // SAFETY: the entry is an aligned word of libomp, which `function` keeps loaded.
-        let entry = unsafe { AtomicUsize::from_ptr((libomp.base + offset) as *mut usize) };
-        Some(Self { libomp, entry })
-    }
+/// Has libomp call `start` for its tool, unless it has looked for one already. Only the first call counts.
+///
+/// OpenMP has one place for a tool, and the loader gives that place to whichever tool comes first: one
+/// in the program, or one that a launcher has preloaded. Only by changing libomp's global offset table
+/// can a library stand between libomp and every tool.
+pub fn take_tool_slot(start: StartTool) {
+    static TAKEN: Gate = Gate::new();
+    TAKEN.pass(|| _ = replace_entry(start));
+}
 
-    /// What libomp would call now.
-    pub fn holder(&self) -> Option<StartTool> {
-        let bound = self.entry.load(Acquire);
-        // SAFETY: both are 0 or an `ompt_start_tool`.
-        unsafe {
-            // An entry that points into libomp may be a stub, which would bind the entry anew.
-            match self.libomp.has(bound, 1) {
-                true => start_tool_in(RTLD_DEFAULT).or(transmute(function(START_TOOL))),
-                false => transmute::<Function, Option<StartTool>>(bound),
-            }
+fn replace_entry(start: StartTool) -> Option<()> {
+    let libomp = Loaded::holding(function(CONNECT))?;
+    let address = libomp.base + libomp.with_file(entry_of_start_tool)?;
+    // SAFETY: the entry is an aligned word of libomp, which `function` keeps loaded.
+    let entry = unsafe { AtomicUsize::from_ptr(address as *mut usize) };
+    // SAFETY: both are 0 or an `ompt_start_tool`.
+    let holder = unsafe {
+        let as_start = |function| transmute::<Function, Option<StartTool>>(function);
+        // An entry that points into libomp may be a stub, which would bind the entry anew.
+        match libomp.has(entry.load(Acquire), 1) {
+            true => start_tool_in(RTLD_DEFAULT).or(as_start(function(START_TOOL))),
+            false => as_start(entry.load(Acquire)),
         }
-    }
+    };
+    DISPLACED.set(holder).ok()?;
+    // SAFETY: the name is a valid one.
+    let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    let page = address / page_size * page_size;
+    // The loader leaves the last page of this segment writable, unless the segment fills that page.
+    let is_sealed =
+        (libomp.segments(PT_GNU_RELRO)).any(|own| own.contains(&(page + page_size - 1)));
+    // SAFETY: the page stays readable, and gets back the protection that it had.
+    let protect =
+        |access| !is_sealed || unsafe { libc::mprotect(page as _, page_size, access) } == 0;
+    protect(PROT_READ | PROT_WRITE).then(|| entry.store(start as Function, Release))?;
+    protect(PROT_READ).then_some(())
+}
 
-    /// Has no effect on a libomp that has looked for its tool, or whose table cannot be written.
-    pub fn take(self, start: StartTool) {
-        // SAFETY: the name is a valid one.
-        let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-        let page = self.entry.as_ptr() as usize / page_size * page_size;
-        // The loader leaves the last page of this segment writable, unless the segment fills it.
-        let mut sealed = self.libomp.segments(PT_GNU_RELRO);
-        let is_sealed = sealed.any(|own| (own.start + 1..=own.end).contains(&(page + page_size)));
-        // SAFETY: the page stays readable, and gets back the protection that it had.
-        let protect = |access| unsafe { libc::mprotect(page as _, page_size, access) } == 0;
-        if !is_sealed || protect(PROT_READ | PROT_WRITE) {
-            self.entry.store(start as Function, Release);
-            let _ = is_sealed && protect(PROT_READ);
-        }
-    }
+fn entry_of_start_tool(file: &Elf) -> Option<usize> {
+    let mut symbols = file.dynamic_symbols();
+    let symbol = symbols.find(|own| own.name_bytes() == Ok(START_TOOL.to_bytes()))?;
+    let target = RelocationTarget::Symbol(symbol.index());
+    let (offset, _) = (file.dynamic_relocations()?).find(|(_, own)| own.target() == target)?;
+    Some(offset as usize)
 }

@@ -1,9 +1,10 @@
 //! Tells the tool of a construct and of the operations in it, in the form that the tool has chosen.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::abi::{self, BEGIN, Data, DataOp, Details, END, Target};
-use crate::callbacks;
+use crate::callbacks::{self, data_op_emi};
 use crate::device::Device;
 use crate::trace::Pending;
 
@@ -42,6 +43,52 @@ pub struct Construct<'a> {
     pub device: i32,
     pub task: Option<&'a Data>,
     pub code: usize,
+}
+
+/// What an operation does. Its id and its end time are filled in here.
+#[derive(Clone, Copy)]
+pub enum Work {
+    Data(DataOp),
+    /// With the number of teams that was asked for.
+    Kernel(u32),
+}
+
+/// The trace record of an operation that is not over.
+pub struct Traced {
+    pending: Pending,
+    id: u64,
+    work: Work,
+}
+
+impl Traced {
+    /// `block` counts for an allocation, and `granted_teams` for a kernel.
+    pub fn finish(self, times: Range<u64>, block: usize, granted_teams: u32) {
+        let (id, end_time) = (self.id, times.end);
+        let details = match self.work {
+            Work::Data(mut data_op) => {
+                (data_op.id, data_op.end_time) = (id, end_time);
+                if self.work.is_allocation() {
+                    data_op.to = block;
+                }
+                Details { data_op }
+            }
+            Work::Kernel(requested_teams) => Details {
+                kernel: abi::Kernel {
+                    id,
+                    requested_teams,
+                    granted_teams,
+                    end_time,
+                },
+            },
+        };
+        self.pending.finish(times.start, details);
+    }
+}
+
+impl Work {
+    pub fn is_allocation(self) -> bool {
+        matches!(self, Self::Data(own) if own.kind & !abi::ASYNC == abi::ALLOC)
+    }
 }
 
 impl Region<'_> {
@@ -95,61 +142,36 @@ impl Region<'_> {
     }
 
     /// A plain callback comes once: at the beginning, or for an allocation when its address is known.
-    pub fn tell_data_op(self, endpoint: u32, id: &Data, operation: DataOp) {
-        let DataOp {
-            kind,
-            from,
-            from_device,
-            to,
-            to_device,
-            size,
-            code,
-            ..
-        } = operation;
+    pub fn tell_operation(self, endpoint: u32, id: &Data, work: Work) {
+        let is_plain = endpoint & if work.is_allocation() { END } else { BEGIN } != 0;
         let (task, data) = (self.target_task, self.data);
-        let plain_endpoint = if kind & !abi::ASYNC == abi::ALLOC {
-            END
-        } else {
-            BEGIN
+        match work {
+            Work::Kernel(teams) => {
+                if !callbacks::submit_emi(endpoint, data, id, teams) && is_plain {
+                    callbacks::submit(self.id(), id.load(Relaxed), teams);
+                }
+            }
+            Work::Data(own) => {
+                let (kind, size, code) = (own.kind, own.size, own.code);
+                let (from, to, a, b) = (own.from, own.to, own.from_device, own.to_device);
+                if !data_op_emi(endpoint, task, data, id, kind, from, a, to, b, size, code)
+                    && is_plain
+                {
+                    let (region, id) = (self.id(), id.load(Relaxed));
+                    callbacks::data_op(region, id, kind, from, a, to, b, size, code);
+                }
+            }
+        }
+    }
+
+    /// Call this after the operation's first callback, in which the tool may choose both ids.
+    pub fn trace_operation(self, device: &Device, id: &Data, work: Work) -> Option<Traced> {
+        let event = match work {
+            Work::Data(_) => abi::DATA_OP,
+            Work::Kernel(_) => abi::SUBMIT,
         };
-        if !callbacks::data_op_emi(
-            endpoint,
-            task,
-            data,
-            id,
-            kind,
-            from,
-            from_device,
-            to,
-            to_device,
-            size,
-            code,
-        ) && endpoint & plain_endpoint != 0
-        {
-            let (region, id) = (self.id(), id.load(Relaxed));
-            callbacks::data_op(
-                region,
-                id,
-                kind,
-                from,
-                from_device,
-                to,
-                to_device,
-                size,
-                code,
-            );
-        }
-    }
-
-    pub fn tell_submit(self, endpoint: u32, id: &Data, teams: u32) {
-        if !callbacks::submit_emi(endpoint, self.data, id, teams) && endpoint & BEGIN != 0 {
-            callbacks::submit(self.id(), id.load(Relaxed), teams);
-        }
-    }
-
-    /// Starts the trace record of an operation: `event` is `DATA_OP` or `SUBMIT`.
-    pub fn trace_operation(self, event: u32, device: &Device) -> Option<Pending> {
-        device.trace.begin(event, self.id())
+        let (pending, id) = (device.trace.begin(event, self.id())?, id.load(Relaxed));
+        Some(Traced { pending, id, work })
     }
 
     /// Each item has a callback of its own, which the specification allows.

@@ -118,7 +118,7 @@ impl Trace {
 }
 
 /// A record whose work is not over. A flush waits for it.
-pub struct Pending {
+pub(crate) struct Pending {
     trace: &'static Trace,
     event: u32,
     thread: u64,

@@ -233,3 +233,24 @@ pub fn attach<P: Profiler>(kinds: u32) -> Result<()> {
     };
     check(checked!(profiler_attach(&config, ptr::null_mut())))
 }
+
+/// Shows `visit` the records of these kinds that a late profiler is told.
+pub fn replay<F: Fn(Heard) + Sync>(kinds: u32, visit: F) -> Result<()> {
+    unsafe extern "C" fn on_record<F: Fn(Heard)>(
+        visit: *mut c_void,
+        record: *const Record,
+        _: *mut c_void,
+    ) {
+        // SAFETY: the library passes a record, and `visit` outlasts the attachment.
+        unsafe { (*visit.cast::<F>())(Heard(&*record)) }
+    }
+    let config = offload_profiler_config_t {
+        kinds,
+        flags: OFFLOAD_PROFILER_IMPLICIT,
+        user: (&raw const visit).cast_mut().cast(),
+        on_record: Some(on_record::<F>),
+        ..Default::default()
+    };
+    let profiler = fetch(|out| checked!(profiler_attach(&config, out)))?;
+    check(checked!(profiler_detach(profiler)))
+}

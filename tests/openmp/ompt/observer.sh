@@ -23,6 +23,16 @@ test_profilers_hear_of_all_the_work() {
   done
 }
 
+test_kernels_are_named_however_the_code_loads_their_keys() {
+  for options in -O0 "-O2 -s" "-O2 -fno-pic -no-pie"; do
+    # shellcheck disable=SC2086 # they are separate options
+    build counted.c -g0 $options
+    run_profiled OMP_TOOL_LIBRARIES="$observer" ./counted
+    expect 3 '^profiler kernel .*_in_a_loop_l[0-9]+$'
+    expect 12 '^profiler kernel .*_l[0-9]+$'
+  done
+}
+
 test_several_devices() {
   build ../routines/devices.c
   run_profiled OMP_TOOL_LIBRARIES="$observer" ./devices

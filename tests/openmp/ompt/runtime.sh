@@ -30,6 +30,12 @@ test_a_preloaded_tool_with_emi_callbacks() {
   expect_tool_saw_all 2
 }
 
+test_a_flush_from_within_a_buffer_callback() {
+  build_counted
+  run TOOL_REENTER=1 TOOL_BUFFER=250 OMP_TOOL_LIBRARIES=./tracing_tool.so ./counted
+  expect_tool_saw_all 1
+}
+
 test_a_tool_that_is_compiled_into_the_program() {
   as=tool.o build_plain tracing_tool.c -c -D_GNU_SOURCE
   build counted.c tool.o

@@ -4,6 +4,7 @@
  *   TOOL_BUFFER   the bytes in each buffer that it lends
  *   TOOL_CONTROL  pause, flush, stop or kernels: what it does to the trace after the first region
  *   TOOL_NULLS    if set, it names no device where it can, and its first buffer is null
+ *   TOOL_REENTER  if set, it flushes the trace from within its buffer callback
  *   TOOL_DECLINE  if set, its initialiser turns the runtime down */
 
 #include "../check.h"
@@ -13,6 +14,7 @@
 
 #include <dlfcn.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
@@ -96,11 +98,16 @@ static void print_record(int device, const ompt_record_ompt_t *record) {
 static void read_buffer(int device, ompt_buffer_t *buffer, size_t size, ompt_buffer_cursor_t cursor,
                         int is_ours_again) {
   CHECK(!devices[device].is_finalized);
+  static atomic_int readers;
+  CHECK(++readers == 1);
+  if (getenv("TOOL_REENTER"))
+    CHECK(flush_trace(NULL) && sched_yield() == 0);
   for (bool has_record = size != 0; has_record;) {
     CHECK(get_record_type(buffer, cursor) == ompt_record_ompt);
     print_record(device, get_record_ompt(buffer, cursor));
     has_record = advance_buffer_cursor(devices[device].handle, buffer, size, cursor, &cursor);
   }
+  readers--;
   if (is_ours_again) {
     buffers_out--;
     free(buffer);

@@ -1,27 +1,22 @@
-//! OMPT for our runtime: a profiler that turns the library's records into the tool's callbacks.
+//! A profiler that turns the records of our runtime's work into the tool's callbacks and trace records.
 
-use std::ffi::{CStr, CString, c_char, c_int};
-use std::mem::transmute;
-use std::sync::atomic::Ordering::Relaxed;
+use std::ffi::CString;
 use std::sync::{Arc, OnceLock};
 
-use offload_support::process::{PerProcess, call_out};
-use offload_support::settings;
+use offload_support::process::PerProcess;
+use offload_support::settings::say;
 use offload_support::span::Span;
 use offload_support::sync::Mutex;
 use offload_sys::ffi::*;
 use offload_sys::profiler::{self, Heard, Profiler};
 use rustc_hash::FxHashMap;
 
-use crate::abi::Tool;
-use crate::abi::{self, BEGIN, BEGIN_END, Data, DataOp, Details, EMI, END, Function, Lookup};
-use crate::callbacks::{self, Text, has_tool};
+use crate::abi::{self, BEGIN, BEGIN_END, Data, DataOp, END};
+use crate::callbacks::{Text, has_tool};
 use crate::device::Device;
-use crate::libomp::{self, ToolSlot};
-use crate::once::{Gate, List};
-use crate::region::{Construct, MapFlags, Region, new_id};
-use crate::tool::{self, Role, Versions};
-use crate::trace::Pending;
+use crate::once::List;
+use crate::region::{Construct, MapFlags, Region, Traced, Work, new_id};
+use crate::tool;
 
 /// What OMPT asks of the runtime. Neither function may load an image.
 #[derive(Clone, Copy)]
@@ -40,85 +35,16 @@ pub struct DeviceFacts {
     pub compute_units: u32,
 }
 
-static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+pub(crate) static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 /// libomp's `ompt_get_task_data` and `ompt_get_target_task_data`. The data outlasts a construct.
-static TASK_DATA: OnceLock<[Option<extern "C" fn() -> Option<&'static Data>>; 2]> = OnceLock::new();
+pub(crate) static TASK_DATA: OnceLock<[Option<GetData>; 2]> = OnceLock::new();
 
-/// Call this when a library registers, before anything that may start libomp. It starts no tool, but
-/// gets between libomp and the tool that libomp will start.
-pub fn prepare() {
-    static NEXT: OnceLock<Option<abi::StartTool>> = OnceLock::new();
-    static ROLE: Role = Role {
-        initialize: |_| callbacks::EVENTS,
-        finalize: || (),
-        runs_alone: false,
-    };
-    unsafe extern "C" fn start(version: u32, name: *const c_char) -> Option<&'static Tool> {
-        let (versions, listed) = (Versions(version, name), settings::paths(tool::LIST));
-        // SAFETY: libomp has passed the versions.
-        let found = unsafe {
-            tool::ask(*NEXT.get()?, versions).or_else(|| tool::ask_listed(&listed, versions))
-        };
-        // Given no tool, libomp would ask those on the list again.
-        (found.is_some() || !listed.is_empty()).then(|| tool::stand_in(&ROLE, found))
-    }
-    static PREPARED: Gate = Gate::new();
-    PREPARED.pass(|| {
-        if let Some(slot) = ToolSlot::find() {
-            let _ = NEXT.set(slot.holder());
-            slot.take(start);
-        }
-    });
-}
+type GetData = extern "C" fn() -> Option<&'static Data>;
 
-/// Starts libomp's tool, if there is one. Call this before each load of an image, with no lock held.
-/// It must wait for the first use of a device, since a tool in the program is not constructed before.
-pub fn connect(runtime: Runtime) {
-    static CONNECTION: Tool = Tool {
-        initialize,
-        finalize: Some(finalize),
-        data: Data::new(0),
-    };
-    static CONNECTED: Gate = Gate::new();
-    CONNECTED.pass(|| {
-        RUNTIME.get_or_init(|| runtime);
-        libomp::connector().inspect(|connect| call_out(|| connect(&CONNECTION)));
-    });
-}
-
-unsafe extern "C" fn initialize(lookup: Lookup, _: c_int, _: Option<&Data>) -> c_int {
-    // SAFETY: libomp's lookup takes a C string.
-    let find = |name: &CStr| unsafe { lookup(name.as_ptr()) };
-    let getters = [c"ompt_get_task_data", c"ompt_get_target_task_data"].map(find);
-    // SAFETY: each is null, or has that type.
-    TASK_DATA.get_or_init(|| unsafe { transmute::<[Function; 2], [Option<_>; 2]>(getters) });
-    if !tool::is_relayed() {
-        // libomp started its tool before we were loaded. It has answered "never" for other callbacks.
-        for (event, name) in [
-            (abi::DEVICE_INITIALIZE, c"ompt_callback_device_initialize"),
-            (abi::DEVICE_FINALIZE, c"ompt_callback_device_finalize"),
-            (abi::DEVICE_LOAD, c"ompt_callback_device_load"),
-            (abi::TARGET, c"ompt_callback_target"),
-            (abi::TARGET + EMI, c"ompt_callback_target_emi"),
-            (abi::DATA_OP, c"ompt_callback_target_data_op"),
-            (abi::DATA_OP + EMI, c"ompt_callback_target_data_op_emi"),
-            (abi::SUBMIT, c"ompt_callback_target_submit"),
-            (abi::SUBMIT + EMI, c"ompt_callback_target_submit_emi"),
-        ] {
-            // SAFETY: libomp gives what the tool has set for that event.
-            unsafe { callbacks::set(event, find(name)) };
-        }
-        tool::begin_devices(true);
-    }
+pub(crate) fn attach() -> bool {
     let devices = OFFLOAD_KIND_DEVICE_INIT | OFFLOAD_KIND_LOAD | OFFLOAD_KIND_UNLOAD;
     let attached = profiler::attach::<Translator>(devices | OFFLOAD_KIND_RANGE | OPERATIONS);
-    let attached = attached.map_err(|error| error.context("connecting the OMPT tool"));
-    attached.map_err(settings::say).is_ok().into()
-}
-
-/// libomp calls this after the tool's own finaliser.
-extern "C" fn finalize(_: Option<&Data>) {
-    callbacks::set_has_tool(false);
+    (attached.map_err(|error| say(error.context("connecting the OMPT tool")))).is_ok()
 }
 
 /// A list item was mapped or unmapped, in the construct whose range has that id.
@@ -145,7 +71,11 @@ pub fn tell_association(device: i32, is_made: bool, host: Span, storage: usize, 
             code,
             ..DataOp::default()
         };
-        (OpenRegion::default().region()).tell_data_op(BEGIN_END, &new_id().into(), operation);
+        (OpenRegion::default().region()).tell_operation(
+            BEGIN_END,
+            &new_id().into(),
+            Work::Data(operation),
+        );
     }
 }
 
@@ -270,7 +200,7 @@ struct Operation {
     known: &'static Known,
     around: Arc<OpenRegion>,
     id: Data,
-    traced: Option<Pending>,
+    traced: Option<Traced>,
 }
 
 impl Operation {
@@ -283,27 +213,30 @@ impl Operation {
             id: new_id().into(),
             traced: None,
         });
-        own.tell(BEGIN, record);
+        let (region, work) = (own.around.region(), own.work(record));
+        region.tell_operation(BEGIN, &own.id, work);
         if own.is_queued(record) {
-            own.tell(END, record);
+            region.tell_operation(END, &own.id, work);
         }
-        let event = match record.kind {
-            OFFLOAD_KIND_KERNEL => abi::SUBMIT,
-            _ => abi::DATA_OP,
-        };
-        own.traced = own.around.region().trace_operation(event, known.device);
+        own.traced = region.trace_operation(known.device, &own.id, work);
         own
     }
 
     fn end(&mut self, record: Heard) {
-        if let Some(pending) = self.traced.take() {
-            pending.finish(record.start_ns, self.details(record));
+        if let Some(traced) = self.traced.take() {
+            // On the host it is libomp that makes the teams.
+            let teams = record.grid[0] * u32::from(self.known.is_queued);
+            traced.finish(
+                record.start_ns..record.end_ns,
+                record.address as usize,
+                teams,
+            );
             if self.around.id == 0 {
                 hand_over_unless_relayed(self.known.device);
             }
         }
         if !self.is_queued(record) {
-            self.tell(END, record);
+            (self.around.region()).tell_operation(END, &self.id, self.work(record));
         }
     }
 
@@ -311,33 +244,11 @@ impl Operation {
         self.known.is_queued && record.kind & (OFFLOAD_KIND_KERNEL | OFFLOAD_KIND_TRANSFER) != 0
     }
 
-    fn tell(&self, endpoint: u32, record: Heard) {
-        let (region, teams) = (self.around.region(), self.around.requested_teams);
-        match record.kind {
-            OFFLOAD_KIND_KERNEL => region.tell_submit(endpoint, &self.id, teams),
-            _ => region.tell_data_op(endpoint, &self.id, self.data_op(record)),
-        }
-    }
-
-    fn details(&self, record: Heard) -> Details {
-        if record.kind != OFFLOAD_KIND_KERNEL {
-            let data_op = self.data_op(record);
-            return Details { data_op };
-        }
-        let kernel = abi::Kernel {
-            id: self.id.load(Relaxed),
-            requested_teams: self.around.requested_teams,
-            // On the host it is libomp that makes the teams.
-            granted_teams: record.grid[0] * u32::from(self.known.is_queued),
-            end_time: record.end_ns,
-        };
-        Details { kernel }
-    }
-
-    fn data_op(&self, record: Heard) -> DataOp {
+    fn work(&self, record: Heard) -> Work {
         let (own, host) = (self.known.device.number, initial_device());
         let peer = || Known::find(record.peer_device).map_or(host, |peer| peer.device.number);
         let (kind, from_device, to_device) = match (record.kind, record.direction) {
+            (OFFLOAD_KIND_KERNEL, _) => return Work::Kernel(self.around.requested_teams),
             (OFFLOAD_KIND_ALLOC, _) => (abi::ALLOC, host, own),
             (OFFLOAD_KIND_FREE, _) => (abi::DELETE, own, host),
             (_, OFFLOAD_COPY_TO_HOST) => (abi::FROM_DEVICE, own, host),
@@ -349,17 +260,16 @@ impl Operation {
             abi::DELETE => (record.address as usize, 0),
             _ => (record.source as usize, record.address as usize),
         };
-        DataOp {
-            id: self.id.load(Relaxed),
+        Work::Data(DataOp {
             kind,
             from,
             from_device,
             to,
             to_device,
             size: record.size as usize,
-            end_time: record.end_ns,
             code: record.code(),
-        }
+            ..DataOp::default()
+        })
     }
 }
 
