@@ -82,7 +82,7 @@ test_nothing_was_recorded_names_the_real_cause() {
   says 'nothing was recorded: cannot write absent/t.json: No such file' err
   cc -fopenmp -xc - -o with_gcc <<<'int omp_get_max_threads(void); int main(void) { return !omp_get_max_threads(); }'
   offload trace -o t.json -- ./with_gcc 2>err
-  says "nothing was recorded: ./with_gcc uses gcc's libgomp" err
+  says "nothing was recorded: .*/with_gcc uses gcc's libgomp" err
 }
 
 test_a_trace_that_ends_early_says_so_and_no_other_does() {
