@@ -6,38 +6,41 @@ HOST_TESTS=137
 
 # Writes the configuration that points the suite at our runtime.
 configure_suite() {
-  local source bin=/usr/lib/llvm-19/bin host=x86_64-pc-linux-gnu
-  need "the source of LLVM 19" libomptarget_source
-  source=$(libomptarget_source)/offload/test
+  local bin=/usr/lib/llvm-19/bin host=x86_64-pc-linux-gnu
+  need "the source of LLVM 19" quietly libomptarget_source
+  cp -r "$(libomptarget_source)/offload/test" source
+  grep -rlE 'omptarget( |$)' source/*/ | xargs sed -Ei -f "$tests/llvm/our_words.sed"
   # The tests name the GPU's runtime even for the host.
-  ar rc libomptarget.devicertl.a
-  cat >lit.site.cfg <<CONFIG
+  mkdir work
+  ar rc work/libomptarget.devicertl.a
+  cat >work/lit.site.cfg <<CONFIG
 vars(config).update(
     test_c_compiler="clang-$compiler", test_cxx_compiler="clang++-$compiler", test_fortran_compiler="",
     test_compiler_features=["clang", "clang-$compiler"], test_openmp_flags="-fopenmp -pthread",
     test_extra_flags="-fuse-ld=lld -L$libraries", operating_system="Linux",
     libomptarget_all_targets=["$host", "aarch64-unknown-linux-gnu", "amdgcn-amd-amdhsa",
         "nvptx64-nvidia-cuda", "powerpc64-ibm-linux-gnu", "powerpc64le-ibm-linux-gnu"],
-    libomptarget_current_target="$host", libomptarget_obj_root="$PWD",
-    library_dir="$our_runtime", llvm_library_dir="$our_runtime", llvm_lib_directory="$our_runtime", llvm_library_intdir="$PWD",
+    libomptarget_current_target="$host", libomptarget_obj_root="$PWD/work",
+    library_dir="$our_runtime", llvm_library_dir="$our_runtime", llvm_lib_directory="$our_runtime", llvm_library_intdir="$PWD/work",
     omp_header_directory="$(openmp_headers "$compiler")", omp_host_rtl_directory="$libraries",
     bin_llvm_tools_dir="$bin", libomptarget_filecheck="$bin/FileCheck", libomptarget_not="$bin/not",
     cuda_path="", cuda_libdir="", libomptarget_debug=False, has_libomptarget_ompt=True,
     libomptarget_has_libc=False)
-lit_config.load_config(config, "$source/lit.cfg")
+lit_config.load_config(config, "$PWD/source/lit.cfg")
 CONFIG
 }
 
 # ON: ours 19 22
 test_our_runtime() {
   configure_suite
+  touch receipt
   exempt=$(awk -v version="$compiler" '$1 ~ version { print $2 }' "$tests/llvm/exemptions.txt")
   env -u OMP_TARGET_OFFLOAD CHECK_OPENMP_ENV="OFFLOAD_RUN_RECEIPT=$PWD/receipt" \
     python3 /usr/lib/llvm-19/build/utils/lit/lit.py --verbose \
-    --filter-out ":: ($(paste -sd'|' <<<"$exempt"))$" . >log 2>&1 || fail "$(lines '^[A-Z]*FAIL: ' log)"
+    --filter-out ":: ($(paste -sd'|' <<<"$exempt"))$" work >log 2>&1 || fail "$(lines '^[A-Z]*FAIL: ' log)"
   expect $((HOST_TESTS - $(wc -l <<<"$exempt"))) '^PASS: ' log
   # The programs link to our own soname, so no other runtime can have taken them.
-  find . -type f -executable -exec readelf -d {} + >needs
+  find work -type f -executable -exec readelf -d {} + >needs
   expect 0 'NEEDED.*libomptarget' needs
   says 'NEEDED.*liboffload_omp' needs
   (($(sort -u receipt | wc -l) >= 90)) || fail "too few of its programs used our runtime"
