@@ -1,14 +1,17 @@
 //! libomptarget's devices.
 
 use std::ffi::{CStr, CString};
+use std::os::unix::ffi::OsStringExt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use offload_ompt::abi::Lookup;
 use offload_ompt::callbacks::{self, Text};
 use offload_ompt::device::Device;
+use offload_ompt::loaded::Loaded;
 use offload_ompt::once::List;
 use offload_ompt::tool;
+use offload_support::process::call_loader;
 use offload_sys::ffi::{OFFLOAD_KIND_LOAD, OFFLOAD_KIND_OPENMP_DEVICE};
 use offload_sys::profiler::{self, Record};
 
@@ -87,7 +90,23 @@ fn reporter_of(number: i32) -> Option<Reporter> {
     }
 }
 
+/// With any tool, libomptarget 18 calls into its plugins at exit, after it has closed them. They are
+/// kept loaded, or tracing would crash the program.
+fn pin_plugins() {
+    let mut pinned = Vec::new();
+    while let Some(plugin) = Loaded::find(&|own| {
+        own.path.to_string_lossy().contains("/libomptarget.rtl.") && !pinned.contains(&own.base)
+    }) {
+        pinned.push(plugin.base);
+        let path = CString::new(plugin.path.into_os_string().into_vec()).unwrap_or_default();
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+        // SAFETY: the library is loaded already, so none of its code runs.
+        call_loader(|| unsafe { libc::dlopen(path.as_ptr(), flags) });
+    }
+}
+
 fn introduce(openmp_number: i32, kind: Text) -> &'static Observed {
+    pin_plugins();
     let kind = kind.get().unwrap_or(c"unknown").to_string_lossy();
     let is_gpu = kind.starts_with("sm_") || kind.starts_with("gfx");
     // SAFETY: the name is a valid one.
