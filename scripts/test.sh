@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs the tests and linters, and installs what they need.
-# Usage: scripts/test.sh [SUITE...]   The suites are the files in scripts/suites; the default is all.
+# Usage: scripts/test.sh [SUITE...]   The suites are the files in scripts/suites; the default is all
+# but `quick`, which repeats a part of the others in a few minutes.
 set -euo pipefail
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "$0")/lib/common.sh"
@@ -8,7 +9,7 @@ cd "$root"
 need_rust
 
 suites=("$@")
-((${#suites[@]})) || mapfile -t suites < <(basename -s .sh scripts/suites/*.sh)
+((${#suites[@]})) || mapfile -t suites < <(basename -s .sh scripts/suites/*.sh | grep -vx quick)
 
 # Those that do not use the CMake build run beside the others, on the time that downloads leave idle.
 beside=() in_turn=()
