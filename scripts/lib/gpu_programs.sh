@@ -11,16 +11,26 @@ need_gpu_compilers() {
 }
 
 # compile_for_gpu VERSION PROCESSOR ARGUMENT...   Several processors of one vendor have commas between.
+# No package has the device runtime of 21, which takes that of 20, for NVIDIA only.
 compile_for_gpu() {
-  local version=$1 libraries options=(-O2 -fopenmp -fopenmp-extensions -nogpulib -foffload-lto -fuse-ld=lld)
-  local runtimes=$cache/pyomp/numba/openmp/libs/openmp/lib
-  libraries=$(openmp_libraries "$version")
-  case $version-$2 in
+  local runtimes=$cache/pyomp/numba/openmp/libs/openmp/lib options=(-fopenmp-extensions -nogpulib -foffload-lto)
+  ! is_from_conda "$1" || runtimes=$(openmp_libraries 20)
+  case $1-$2 in
   19-*) options+=(-lomptarget.devicertl) ;;
-  22-sm_*) options+=(-Xoffload-linker "$runtimes/libomptarget-nvptx.bc" --cuda-feature=+ptx78
+  *-sm_*) options+=(-Xoffload-linker "$runtimes/libomptarget-nvptx.bc" --cuda-feature=+ptx78
     "-Wl,--device-compiler=--cuda-feature=+ptx78") ;;
-  22-gfx*) options+=(-Xoffload-linker "$runtimes/libomptarget-amdgpu.bc") ;;
+  *-gfx*) options+=(-Xoffload-linker "$runtimes/libomptarget-amdgpu.bc") ;;
   esac
-  PATH=$cache/nvcc12/bin:/usr/lib/llvm-$version/bin:$PATH quietly "clang-$version" \
-    --offload-arch="$2" -isystem "$(openmp_headers "$version")" -L"$libraries" "${options[@]}" "${@:3}"
+  PATH=$cache/nvcc12/bin:$PATH quietly run_clang "$1" --offload-arch="$2" "${options[@]}" "${@:3}"
+}
+
+# compile_fortran_for_gpu PROCESSOR ARGUMENT...
+compile_fortran_for_gpu() {
+  local runtimes=$cache/pyomp/numba/openmp/libs/openmp/lib options=(-nogpulib -Xoffload-linker)
+  case $1 in
+  sm_*) options+=("$runtimes/libomptarget-nvptx.bc" -Xflang -target-feature -Xflang +ptx78
+    "-Wl,--device-compiler=--cuda-feature=+ptx78") ;;
+  gfx*) options+=("$runtimes/libomptarget-amdgpu.bc") ;;
+  esac
+  PATH=$cache/nvcc12/bin:$PATH run_flang --offload-arch="$1" "${options[@]}" "${@:2}"
 }

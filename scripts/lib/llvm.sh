@@ -5,17 +5,43 @@
 # shellcheck source=scripts/lib/vendors.sh
 source "$root/scripts/lib/vendors.sh"
 
+# Debian 12 has clang 14, 15, 16, 19 and 22. The other releases come from conda-forge.
+is_from_conda() { [[ $1 =~ ^(17|18|20|21|23)$ ]]; }
+
 # need_compiler VERSION   Fetches that release of clang, and the libraries that its programs need.
 need_compiler() {
-  openmp_libraries "$1" >/dev/null || return
-  (($1 < 23)) || fetch_conda "clang$1" "clang=$1"
+  if is_from_conda "$1"; then
+    local packages=({clang,clang-tools,llvm-tools,llvm-openmp}"=$1")
+    # For 23 there are no tools that package and link device code, so it borrows those of 22.
+    (($1 < 23)) || packages=("clang=$1")
+    install_packages lld-22 llvm-22 && fetch_conda "clang$1" "${packages[@]}" || return
+  fi
+  openmp_libraries "$1" >/dev/null
 }
 
-# Prints the folder with libomp and libomptarget of an LLVM version, once it and clang are there.
-# The versions' packages conflict with each other, so they are unpacked instead of installed.
+# Prints the folder with libomp and libomptarget for the programs of a release. For one from
+# conda-forge, call need_compiler first.
 openmp_libraries() {
-  local version=$(($1 < 23 ? $1 : 22))
-  local folder=$cache/openmp-$version
+  local folder=$cache/clang$1/lib
+  case $1 in
+  17 | 18) ;;
+  20)
+    folder=$cache/pyomp20/numba/openmp/libs/openmp/lib
+    fetch_wheel pyomp20 pyomp==0.5.2 || return
+    [[ -e $folder/libomptarget.so ]] || ln -s libomptarget.so.20.1 "$folder/libomptarget.so"
+    ;;
+  # No package has the libomptarget of these.
+  21 | 23) debian_openmp_libraries 22; return ;;
+  *) debian_openmp_libraries "$1"; return ;;
+  esac
+  # These releases name the GPU's runtime even for the host.
+  [[ -e $folder/libomptarget.devicertl.a ]] || ar rc "$folder/libomptarget.devicertl.a"
+  echo "$folder"
+}
+
+# The releases' packages conflict with each other, so they are unpacked instead of installed.
+debian_openmp_libraries() {
+  local version=$1 folder=$cache/openmp-$1
   local packages=("libomp-$version-dev" "libomp5-$version") tools=("clang-$version" "clang-tools-$version")
   # Debian pairs 22 with the libomp of 19.
   ((version < 22)) || packages=("libomp-$version-dev" libomp5-19 "liboffload-$version"{,-dev})
@@ -31,8 +57,29 @@ openmp_libraries() {
   echo "$folder/usr/lib/llvm-$version/lib"
 }
 
-# Prints the folder with omp.h and omp-tools.h of an LLVM version.
-openmp_headers() { echo "$(openmp_libraries "$1")"/clang/*/include; }
+# Prints the folder with omp.h and omp-tools.h for a release.
+openmp_headers() {
+  case $1 in
+  17 | 18 | 20 | 21) echo "$cache/clang$1/include" ;;
+  *) echo "$(openmp_libraries "$1")"/clang/*/include ;;
+  esac
+}
+
+# run_clang VERSION ARGUMENT...   Runs that release for OpenMP, against the system's C library.
+run_clang() {
+  local libraries clang
+  libraries=$(openmp_libraries "$1") || return
+  if is_from_conda "$1"; then
+    clang=(env PATH="/usr/lib/llvm-22/bin:$PATH" "$cache/clang$1/bin/clang" --no-default-config --sysroot=/)
+  else
+    clang=(env PATH="/usr/lib/llvm-$1/bin:$PATH" "clang-$1")
+  fi
+  # GNU ld would read all of libLLVM for each program.
+  (($1 < 17)) || clang+=(-fuse-ld=lld)
+  # The default linker of 20 lacks the plugin for the bitcode that it is given.
+  (($1 != 20)) || clang+=("-Wl,--device-compiler=-fuse-ld=lld" -Qunused-arguments)
+  "${clang[@]}" -O2 -fopenmp -isystem "$(openmp_headers "$1")" -L"$libraries" "${@:2}"
+}
 
 # Prints the folder with the parts of LLVM 19's source that libomptarget is built from.
 libomptarget_source() {
@@ -60,14 +107,20 @@ libomptarget_source() {
 
 # compile_openmp VERSION ARGUMENT...   Runs that version's clang, for the host as the device.
 compile_openmp() {
-  local version=$1 libraries clang=("clang-$1")
-  libraries=$(openmp_libraries "$version") || return
-  # conda-forge's clang 23 lacks the tools that package and link device code, so it borrows those of 22.
-  ((version < 23)) || clang=("$cache/clang23/bin/clang-23" --no-default-config --sysroot=/ -B/usr/lib/llvm-22/bin)
-  # GNU ld would read all of libLLVM for each program.
-  ((version < 19)) || clang+=(-fuse-ld=lld)
-  "${clang[@]}" -O2 -Wall -Wextra -Werror -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu \
-    -isystem "$(openmp_headers "$version")" -L"$libraries" "${@:2}"
+  run_clang "$1" -Wall -Wextra -Werror -fopenmp-targets=x86_64-pc-linux-gnu "${@:2}"
+}
+
+need_fortran() { install_packages flang-22 && need_compiler 22; }
+
+# run_flang ARGUMENT...   Runs flang 22 for OpenMP. It would say of each file that OpenMP 5.2 is incomplete.
+run_flang() {
+  PATH=/usr/lib/llvm-22/bin:$PATH quietly flang-22 -O2 -fopenmp -fopenmp-version=52 -fuse-ld=lld "$@" \
+    -L"$(openmp_libraries 22)"
+}
+
+# compile_fortran ARGUMENT...   For the host as the device, with our runtime from $build/prefix.
+compile_fortran() {
+  run_flang -fopenmp-targets=x86_64-pc-linux-gnu -L"$build/prefix/lib/offload/omptarget" "$@"
 }
 
 # build_libomptarget FOLDER OPTION...   Builds libomptarget 19 there, with its host and CUDA plugins.

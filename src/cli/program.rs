@@ -66,7 +66,7 @@ impl Program {
     fn obstacle(&self, folder: &Path) -> Option<String> {
         let obstacle = match self.needed("libomptarget.") {
             Some(name) if !folder.join(name).exists() => {
-                format!("needs {name}, and we stand in only for those of clang 19, 22 and 23")
+                format!("needs {name}, and we stand in only for those of clang 19 to 23")
             }
             Some(_) if self.is_set_id => "is set-uid or set-gid".into(),
             Some(_) => NEVER_STARTED.into(),

@@ -44,7 +44,7 @@ pub struct Args {
     /// the command line does not name
     #[arg(long)]
     preload: bool,
-    /// A program from clang 19, 22 or 23, or one that starts such programs
+    /// A program from clang 19 to 23 or flang 22, or one that starts such programs
     #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
 }

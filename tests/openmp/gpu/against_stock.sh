@@ -15,7 +15,7 @@ compare() {
   (($(grep -c '^copy ' driver.log) <= stock_copies)) || fail "we make more copies"
 }
 
-# ON: ours 19 22 cuda
+# ON: ours 19 20 22 cuda
 test_each_way_to_pick_a_geometry() {
   twin=none build gpu.c
   compare ./gpu

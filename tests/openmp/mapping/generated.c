@@ -2,10 +2,10 @@
  * host saw on the way. Any two runtimes must print the same. Usage: generated FIRST_SEED LAST_SEED
  */
 
-// The peer is the same source from clang 22 on LLVM's runtime, or from 19 for that release.
+// The peer is LLVM's runtime. No package has that of 21 or 23, so they must agree with 22.
 // ON: ours all
 // RUN: build
-// RUN: peer=$((compiler == 19 ? 19 : 22))
+// RUN: peer=$((compiler > 20 ? 22 : compiler))
 // RUN: as=peer compiler=$peer build
 // RUN: run_directly LD_LIBRARY_PATH="$(openmp_libraries $peer)" ./peer 1 500
 // RUN: expect 500 '^seed '

@@ -25,7 +25,7 @@ find_source() {
 # cached FILE COMMAND...   Makes FILE with COMMAND -o, unless that was done with the same inputs.
 cached() {
   local word key inputs=("$tests"/*.h "$root"/scripts/lib/{llvm,gpu_programs}.sh
-    "$root/include/offload.h" "$root/c-tests/simulator/simulator.h")
+    "$root/include/offload.h" "$root/c-tests/simulator/simulator.h" "$our_runtime"/*.a)
   for word in "${@:3}"; do [[ ! -f $word ]] || inputs+=("$word"); done
   key=$({ echo "${*:2}" && cat "${inputs[@]}"; } | md5sum)
   local result=$compiled/${key%% *}
@@ -50,10 +50,14 @@ build() {
   name=${as:-$(basename "${source%.*}")}
   [[ $source != *.cpp ]] || options+=(-lstdc++)
   need "clang $compiler" need_compiler "$compiler"
-  case $device in
-  host) cached "$name" compile_openmp "$compiler" -g -fopenmp-extensions "$source" "${options[@]}" ;;
-  cuda) cached "$name" compile_for_gpu "$compiler" sm_80 "$source" "${options[@]}" ;;
-  hip) cached "$name" compile_for_gpu "$compiler" gfx90a "$source" "${options[@]}" ;;
+  [[ $source != *.f90 ]] || need "flang 22" need_fortran
+  case ${source##*.}-$device in
+  f90-host) cached "$name" compile_fortran -g "$source" "${options[@]}" ;;
+  f90-cuda) cached "$name" compile_fortran_for_gpu sm_80 "$source" "${options[@]}" ;;
+  f90-hip) cached "$name" compile_fortran_for_gpu gfx90a "$source" "${options[@]}" ;;
+  *-host) cached "$name" compile_openmp "$compiler" -g -fopenmp-extensions "$source" "${options[@]}" ;;
+  *-cuda) cached "$name" compile_for_gpu "$compiler" sm_80 "$source" "${options[@]}" ;;
+  *-hip) cached "$name" compile_for_gpu "$compiler" gfx90a "$source" "${options[@]}" ;;
   esac
   [[ $device == host || ${twin:-} == none ]] || build_twin "$name" "$@"
 }

@@ -15,7 +15,11 @@ import lit.Test
 
 RUNTIMES = ["ours", "stock", "plugin"]
 # What `all` stands for, by device.
-COMPILERS = {"host": ["19", "22", "23"], "cuda": ["19", "22"], "hip": ["19", "22"]}
+COMPILERS = {
+    "host": ["19", "20", "21", "22", "23"],
+    "cuda": ["19", "20", "21", "22"],
+    "hip": ["19", "20", "22"],
+}
 SKIPPED = 77
 HANG_SECONDS = 1200
 

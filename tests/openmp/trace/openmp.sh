@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # the runner sets the configuration
 # An unchanged OpenMP program on stock libomptarget.
 
-# ON: stock 19 22
+# ON: stock 18 19 20 22
 test_an_openmp_program_is_traced() {
   build counted.c -g0
   same "results 1101 1130 1100 1100" \
@@ -31,30 +31,19 @@ work() {
     | group_by(.) | map(.[0] + [length])'
 }
 
-test_regions_are_ranges_and_work_has_its_line_and_variable() {
-  build branches.c -fopenmp-offload-mandatory
-  offload trace -q -o t.json -- ./branches
-  same '[3,6]' "$(summary '[.kernels[].count] | sort' t.json)"
-  same '[["target",9],["target enter data",1],["target exit data",1],["target update",1]]' \
-    "$(events t.json 'map(select(.cat == "range").name) | group_by(.) | map([.[0], length])')"
-  same true "$(events t.json 'map(select(.cat == "kernel" or .cat == "transfer").args.range) | all')"
-  same '[["kernel",null,"branches.c",12,null,3],["kernel",null,"branches.c",15,null,6]]' \
-    "$(work t.json | jq -c 'map(select(.[0] == "kernel"))')"
-  same '[[40,24,"halo[10:5]",1],[400,21,"halo",1],[800,12,"own->cells",6],[800,15,"own->cells",12]]' \
-    "$(work t.json | jq -c 'map(select(.[0] == "transfer") | del(.[0, 2]))')"
-}
-
 test_with_the_tool_alone_no_kernel_gets_the_name_of_another() {
   build branches.c -fopenmp-offload-mandatory
   OMP_TOOL_LIBRARIES=$observer \
     OFFLOAD_TRACE=t.json ./branches
   same true "$(summary '.kernels | all(if .name | contains("line 12") then .count == 3
     elif .name | contains("line 15") then .count == 6 else .name | startswith("relax+") end)' t.json)"
+  same 9 "$(summary '.processes[0].kernels' t.json)"
 }
 
 test_a_grid_that_is_not_known_is_left_out() {
   build ../kernels/teams.c
   offload trace -q -o t.json -- ./teams >/dev/null
+  same 201 "$(summary '.processes[0].kernels' t.json)"
   same '[]' "$(events t.json 'map(select(.cat == "kernel").args.grid // empty | select(.[0] < 1 or .[0] > 1000))')"
 }
 
@@ -65,12 +54,6 @@ test_a_preloaded_or_linked_tool_gets_device_tracing() {
   LD_PRELOAD=./tracing_tool.so offload trace -q -o t.json -- ./counted >out
   same 12,12 "$(grep -c '^record kernel ' out),$(summary '.processes[0].kernels' t.json)"
   offload trace -q -o t.json -- ./with_linked_tool >out
-  same 1,1 "$(grep -c '^record kernel ' out),$(summary '.processes[0].kernels' t.json)"
-}
-
-test_a_tool_in_the_program_gets_device_tracing() {
-  as=with_own_tool build endings.c -D_GNU_SOURCE "$tests/support/tracing_tool.c"
-  offload trace -q -o t.json -- ./with_own_tool >out
   same 1,1 "$(grep -c '^record kernel ' out),$(summary '.processes[0].kernels' t.json)"
 }
 
@@ -93,15 +76,37 @@ test_a_trace_that_ends_early_says_so_and_no_other_does() {
   same 0 "$(events t.json 'map(select(.cat == "mark")) | length')"
 }
 
+test_a_program_under_the_address_sanitizer_still_starts() {
+  cc -fsanitize=address -xc - -o checked <<<'int main(void) { return 0; }'
+  ASAN_OPTIONS=detect_leaks=0 offload trace -q -- ./checked 2>/dev/null
+}
+
+# libomptarget 18 gives tools no true address for a data construct, starts a program's own tool
+# before ours, and crashes by itself when a library is opened again.
+# ON: stock 19 20 22
+test_regions_are_ranges_and_work_has_its_line_and_variable() {
+  build branches.c -fopenmp-offload-mandatory
+  offload trace -q -o t.json -- ./branches
+  same '[3,6]' "$(summary '[.kernels[].count] | sort' t.json)"
+  same '[["target",9],["target enter data",1],["target exit data",1],["target update",1]]' \
+    "$(events t.json 'map(select(.cat == "range").name) | group_by(.) | map([.[0], length])')"
+  same true "$(events t.json 'map(select(.cat == "kernel" or .cat == "transfer").args.range) | all')"
+  same '[["kernel",null,"branches.c",12,null,3],["kernel",null,"branches.c",15,null,6]]' \
+    "$(work t.json | jq -c 'map(select(.[0] == "kernel"))')"
+  same '[[40,24,"halo[10:5]",1],[400,21,"halo",1],[800,12,"own->cells",6],[800,15,"own->cells",12]]' \
+    "$(work t.json | jq -c 'map(select(.[0] == "transfer") | del(.[0, 2]))')"
+}
+
+test_a_tool_in_the_program_gets_device_tracing() {
+  as=with_own_tool build endings.c -D_GNU_SOURCE "$tests/support/tracing_tool.c"
+  offload trace -q -o t.json -- ./with_own_tool >out
+  same 1,1 "$(grep -c '^record kernel ' out),$(summary '.processes[0].kernels' t.json)"
+}
+
 test_a_library_that_is_opened_locally_and_again_keeps_its_device() {
   build_plain reopens.c -ldl
   build_library library.c
   offload trace -q -o t.json -- ./reopens ./library.so >out
   same '[0,0]' "$(events t.json 'map(select(.cat == "kernel").args.device)')"
   same 4 "$(events t.json 'map(select(.name == "open device")) | length')"
-}
-
-test_a_program_under_the_address_sanitizer_still_starts() {
-  cc -fsanitize=address -xc - -o checked <<<'int main(void) { return 0; }'
-  ASAN_OPTIONS=detect_leaks=0 offload trace -q -- ./checked 2>/dev/null
 }
