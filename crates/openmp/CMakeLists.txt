@@ -32,7 +32,7 @@ set_target_properties(omptarget PROPERTIES
 install(TARGETS omptarget EXPORT OffloadTargets DESTINATION "${installed}")
 
 file(MAKE_DIRECTORY "${built}")
-foreach(suffix .19.1 .20.1 .21.1 .22.1 .23.1)
+foreach(suffix .18.1 .19.1 .20.1 .21.1 .22.1 .23.1)
   set(name libomptarget.so${suffix})
   file(CREATE_LINK liboffload_omp.so "${built}/${name}" SYMBOLIC)
   install(FILES "${built}/${name}" DESTINATION "${installed}")

@@ -8,6 +8,7 @@ mod findings;
 mod made_up;
 mod merge;
 mod reading;
+mod signals;
 mod summary;
 mod tables;
 mod wrapper;

@@ -1,22 +1,21 @@
 //! `offload run`: runs an OpenMP program on our runtime, in place of LLVM's libomptarget.
 
+mod preloads;
+mod receipt;
+
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-
-use tempfile::NamedTempFile;
 
 use crate::failure::{Failure, Outcome};
 use crate::program::{self, Program, prepend};
 use crate::trace::{DEFAULT_OUTPUT, Recording, child};
 use crate::{installation, terminal};
+use preloads::{Preloads, RUNTIME};
+use receipt::Receipt;
 
 /// Under the folder of libraries.
 const FOLDER: &str = "offload/omptarget";
-const RUNTIME: &str = "liboffload_omp.so";
-/// Starts the name of an empty library that has one of libomptarget's sonames.
-const PLACEHOLDER: &str = "placeholder-";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -44,7 +43,7 @@ pub struct Args {
     /// the command line does not name
     #[arg(long)]
     preload: bool,
-    /// A program from clang 19 to 23 or flang 22, or one that starts such programs
+    /// A program from clang 18 to 23 or flang 22, or one that starts such programs
     #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
 }
@@ -52,18 +51,23 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Outcome {
         let folder = find_folder()?;
-        let programs = Program::all_in(&self.command);
+        let mut programs = Program::all_in(&self.command);
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
         prepend(&mut command, "LD_LIBRARY_PATH", folder.as_os_str());
-        if self.preload || programs.iter().any(Program::ignores_library_path) {
-            prepend(&mut command, "LD_PRELOAD", &preloads(&folder)?);
+        let wants_preloads = self.preload || programs.iter().any(Program::ignores_library_path);
+        if wants_preloads {
+            programs.iter_mut().for_each(Program::add_indirect_needs);
         }
-        // Each process that gets the runtime adds a line. Without the file the program still runs.
-        let receipt = NamedTempFile::with_prefix("offload-run-").ok();
-        if let Some(receipt) = &receipt {
-            command.env("OFFLOAD_RUN_RECEIPT", receipt.path());
-        }
+        // A preloaded runtime would take the calls that are meant for any other libomptarget too.
+        let unserved = programs
+            .iter()
+            .find_map(|program| program.why_unserved(&folder));
+        let is_preloaded = wants_preloads && unserved.is_none();
+        let preloads = is_preloaded
+            .then(|| Preloads::give_to(&mut command, &folder))
+            .transpose()?;
+        let receipt = Receipt::give_to(&mut command);
         let recording = (self.trace.as_deref())
             .map(|file| Recording::new(file, self.hash))
             .transpose()?;
@@ -75,10 +79,14 @@ impl Args {
             Ok(status) => status,
             Err(error) => return Ok(child::explain(&self.command[0], &error)),
         };
-        let is_empty = |file: NamedTempFile| file.as_file().metadata().is_ok_and(|m| m.len() == 0);
-        if receipt.is_some_and(is_empty) {
-            let cause = program::why_not_served(&programs, &folder);
+        // Dying of the command's signal would leave the preloads' link behind.
+        drop(preloads);
+        if receipt.ends_unsigned() {
+            let cause = unserved
+                .unwrap_or_else(|| program::why_not_served(&programs, &folder, is_preloaded));
             terminal::note(format_args!("the command did not get our runtime: {cause}"));
+        } else if let Some(cause) = unserved {
+            terminal::note(format_args!("{cause}"));
         }
         if let Some(recording) = recording {
             recording.conclude(status, self.quiet, || "no process used a device".into());
@@ -98,17 +106,4 @@ fn find_folder() -> Outcome<PathBuf> {
         true => Err(Failure::about(&folder, "a library path cannot hold : or ;")),
         false => Ok(folder),
     }
-}
-
-/// The runtime, and the placeholders that keep LLVM's from being loaded beside it. They go by bare
-/// names, since the loader would split a path at its spaces.
-fn preloads(folder: &Path) -> Outcome<OsString> {
-    let mut list = OsString::from(RUNTIME);
-    for entry in fs::read_dir(folder)? {
-        let name = entry?.file_name();
-        if name.to_string_lossy().starts_with(PLACEHOLDER) {
-            list.extend([":".as_ref(), &*name]);
-        }
-    }
-    Ok(list)
 }

@@ -3,6 +3,8 @@
 pub mod child;
 mod files;
 mod openmp;
+mod relay;
+mod witness;
 
 use std::env;
 use std::ffi::OsString;

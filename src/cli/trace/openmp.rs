@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::installation::find_library;
-use crate::program::{Program, prepend};
+use crate::program::{self, Program, prepend};
 
 const TOOL: &str = "liboffload_ompt.so";
 /// Its folder also has the libcuda.so that times work beneath LLVM's CUDA plugin.
@@ -28,9 +28,7 @@ pub fn arrange(command: &mut Command) {
     // The loader would split a path at its spaces, but a script may set a library path of its own.
     let has_spaces = preload.to_string_lossy().contains(' ');
     let name = preload.file_name().filter(|_| has_spaces);
-    prepend(command, "LD_PRELOAD", name.unwrap_or(preload.as_ref()));
-    // Or gcc's AddressSanitizer would refuse to start behind any preloaded library.
-    prepend(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+    program::preload(command, name.unwrap_or(preload.as_ref()));
 }
 
 pub fn cause_of_silence(command: &[OsString]) -> String {
