@@ -1,4 +1,5 @@
-//! Builds the one C file, which holds the weak reference to the default profiler.
+//! Builds the one C file, which holds the weak references: to the default profiler, and to
+//! AddressSanitizer.
 
 fn main() {
     const SOURCE: &str = "src/profiler/weak_hook.c";

@@ -87,8 +87,8 @@ foreach(linking shared static)
 endforeach()
 
 # The core in somebody else's process.
-foreach(name bounds cancel copies forks last_stop limits loader model_threads observers pressure
-    sandbox)
+foreach(name bounds budget cancel copies forks host_kernels last_stop limits loader model_threads observers pressure
+    sandbox signal_exit)
   offload_test_program(${name} ${name}.c Offload::offload)
   target_compile_definitions(test_${name} PRIVATE PLUGINS="${CMAKE_CURRENT_BINARY_DIR}")
 endforeach()
@@ -112,6 +112,13 @@ offload_api_test(bounds bounds host ${newest_fronts})
 offload_api_test(model_threads model_threads host ${newest_fronts})
 offload_test(limits host test_limits)
 offload_test(sandbox host test_sandbox)
+offload_test(signal_exit host test_signal_exit)
+offload_test(budget host test_budget)
+add_library(staying_kernel MODULE calling_kernel.c)
+target_link_options(staying_kernel PRIVATE LINKER:-z,nodelete)
+target_compile_definitions(test_host_kernels PRIVATE KERNELS="$<TARGET_FILE:calling_kernel>"
+  STAYING_KERNELS="$<TARGET_FILE:staying_kernel>")
+offload_test(host_kernels host test_host_kernels)
 foreach(front IN LISTS newest_fronts)
   offload_test(loader ${front} test_loader each_call_works_beside_a_constructor_that_makes_them_all)
   offload_test(observers ${front} test_observers work_with_no_stream_passes_abandoned_work)

@@ -79,6 +79,19 @@ TEST(the_budget_bounds_what_is_kept) {
   OK(offload_runtime_stop());
 }
 
+TEST(by_default_it_keeps_a_sixty_fourth_of_the_device) {
+  unsetenv("OFFLOAD_CACHE_BUDGET");
+  setenv("SIM_MEMORY", "0x8000000", 1);
+  rig = open_device(0);
+  void *blocks[10];
+  for (size_t i = 0; i < LENGTH(blocks); i++)
+    blocks[i] = allocate(&rig, i == 0 ? 30 * MIB : MIB, NULL);
+  for (size_t i = 0; i < LENGTH(blocks); i++)
+    give_back(blocks[i], NULL);
+  EQUAL(sim_memory_in_use(0), 2 * MIB);
+  OK(offload_runtime_stop());
+}
+
 static void check_threshold(const char *threshold, size_t kept) {
   setenv("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", threshold, 1);
   rig = open_device(0);

@@ -65,9 +65,9 @@ TEST(a_refusal_from_the_start_changes_nothing) {
 TEST(after_a_later_refusal_nothing_is_destroyed_under_another_thread) {
   offload_stream_t stream;
   const pthread_t other = share_a_stream(&stream);
-  const offload_module_t module = load_kernels(&rig);
-  const offload_kernel_t saxpy = find_kernel(module, "saxpy");
-  const offload_pool_t pool = make_pool();
+  offload_module_t module = load_kernels(&rig);
+  offload_kernel_t saxpy = find_kernel(module, "saxpy");
+  offload_pool_t pool = make_pool();
   refuse_membarrier();
   FAILS(UNSUPPORTED, pool_destroy(pool));
   SAYS("membarrier");

@@ -957,7 +957,7 @@ typedef struct offload_memory_stats_t {
   size_t bytes_in_use;
   // Bytes in freed blocks that are kept.
   size_t bytes_cached;
-  // The most bytes that are kept.
+  // The most bytes that are ever kept.
   size_t budget;
   // Allocations that the cache served.
   uint64_t hits;
@@ -1143,7 +1143,7 @@ offload_status_t offload_kernel_info(offload_kernel_t kernel, offload_kernel_inf
 //
 // Errors: those of a device; INVALID_ARGUMENT beyond the device's or the kernel's limits, or for
 // arguments that the driver knows to be wrong; UNSUPPORTED on the host for an argument above 8
-// bytes, or for more than 1024.
+// bytes, or for more than 65536 (1024 off x86-64).
 offload_status_t offload_kernel_launch(offload_stream_t stream,
                                        offload_kernel_t kernel,
                                        const offload_launch_t *launch);

@@ -1,7 +1,7 @@
 /* Work for an OpenMP runtime. Usage: runtime WORK
  * Most kinds of work print the nanoseconds that one region takes. `once` and `solver` are whole
- * runs, to be timed from outside. Each checks its result, unless NOOP_DRIVER says that no kernel
- * runs. */
+ * runs, to be timed from outside, and `grown` prints resident memory. Each checks its result,
+ * unless NOOP_DRIVER says that no kernel runs. */
 
 #include "../../tests/openmp/check.h"
 
@@ -97,6 +97,25 @@ static void solve(void) {
   CHECK(change < 1e-6 && u[POINTS / 2] > 0.2499 && u[POINTS / 2] < 0.25);
 }
 
+/* An array grows by 5% a step, to `mebibytes`. Gives the MB that are resident once it is unmapped.
+ */
+static double resident_after_growth(size_t mebibytes) {
+  for (size_t size = mebibytes << 14; size <= mebibytes << 20; size += size / 20) {
+    char *array = malloc(size);
+    CHECK(array);
+#pragma omp target map(alloc : array[0 : size])
+    memset(array, 1, size);
+    free(array);
+  }
+  char line[256] = "";
+  FILE *status = fopen("/proc/self/status", "r");
+  CHECK(status);
+  while (strncmp(line, "VmRSS:", strlen("VmRSS:")) != 0)
+    CHECK(fgets(line, sizeof line, status));
+  fclose(status);
+  return strtod(line + strlen("VmRSS:"), NULL) / 1024;
+}
+
 static void one_region(void) {
   int is_done = 0;
 #pragma omp target map(from : is_done)
@@ -111,6 +130,8 @@ int main(int count, char **arguments) {
     one_region();
   else if (IS("solver"))
     solve();
+  else if (IS("grown") || IS("grown-tenfold"))
+    printf("%.1f\n", resident_after_growth(IS("grown") ? 20 : 200));
   else if (IS("empty"))
     printf("%.1f\n", time_regions(empty, REGIONS, COUNT, 0));
   else if (IS("arrays") || IS("present"))

@@ -172,6 +172,9 @@ void skip_if_instrumented(const char *why) {
 
 int main(int argc, char **argv) {
   int failures = 0;
+  /* Under a memory checker the host's cache is off by default, and these runs are to check it. */
+  if (is_instrumented())
+    setenv("OFFLOAD_CACHE_BUDGET", "256M", 0);
   for (int i = 0; i < test_count; i++) {
     if (argc == 1) {
       const int status = in_child(tests[i].body);

@@ -29,6 +29,8 @@ row "run: a chain of nowait regions" 1.2 nowait
 row "run: a region among 100,000 mappings" 3 crowded
 row "run: a process with one region, time" 6 once time
 unit=MB row "run: the same, peak memory" 8 once memory
+unit=MB row "run: resident after growth to 20 MiB" 1 grown
+unit=MB row "run: resident after growth to 200 MiB" 1 grown-tenfold
 row "run: a solver with 20,000 regions, whole run" 1.5 solver time
 row "run: a region that copies 64 MiB" 1 large
 

@@ -100,7 +100,7 @@ pub struct offload_memory_stats_t {
     pub bytes_in_use: usize,
     /// Bytes in freed blocks that are kept.
     pub bytes_cached: usize,
-    /// The most bytes that are kept.
+    /// The most bytes that are ever kept.
     pub budget: usize,
     /// Allocations that the cache served.
     pub hits: u64,

@@ -38,7 +38,7 @@ pub(crate) struct Offer {
 /// # Safety
 ///
 /// The runtime hands what one backend says to others. So an implementation's [`Properties`] never
-/// change, and a pinned block from its `alloc` is host memory of the size that was asked for.
+/// change, and a pinned block that it allocates is host memory of the size that was asked for.
 ///
 /// All `unsafe` methods share one contract. The device is open. Each raw handle came from this
 /// device and has not been destroyed. Each address is valid for its size until the work ends.
@@ -124,6 +124,11 @@ pub unsafe trait Backend: Any + Send + Sync {
 
     /// Allocates `size` bytes, never 0, aligned to [`Properties::alignment`].
     unsafe fn alloc(&self, kind: MemoryKind, size: usize) -> Result<Address>;
+    /// Allocates a block of any kind, with no padding around it. It is called only with
+    /// [`Quirks::devices_on_heap`].
+    unsafe fn alloc_aligned(&self, _size: usize, _alignment: usize) -> Result<Address> {
+        bail!(Unsupported, "the device's memory is not the heap");
+    }
     /// Frees a block that no queued work touches.
     unsafe fn free(&self, kind: MemoryKind, block: Address) -> Result<()>;
     /// Queues a copy of at least one byte.

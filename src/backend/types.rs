@@ -77,6 +77,11 @@ pub struct Quirks {
     /// Loading and unloading a module takes the lock of the system's loader. The last stop then
     /// does not wait for another thread's load, since a destructor may hold that lock.
     pub uses_system_loader: bool,
+    /// If the device's memory is the process's own heap, how many devices share that; otherwise 0.
+    /// They then share the cache's default budget too, and blocks come from `alloc_aligned`.
+    pub devices_on_heap: usize,
+    /// A tool checks accesses to the device's memory, and the cache would hide mistakes from it.
+    pub is_memory_checked: bool,
     /// `event_timestamps` works. That needs [`EventTimes::Device`].
     pub has_timestamps: bool,
     /// What its events tell of time.

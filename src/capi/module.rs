@@ -90,7 +90,7 @@ pub unsafe extern "C" fn offload_kernel_info(
 ///
 /// Errors: those of a device; INVALID_ARGUMENT beyond the device's or the kernel's limits, or for
 /// arguments that the driver knows to be wrong; UNSUPPORTED on the host for an argument above 8
-/// bytes, or for more than 1024.
+/// bytes, or for more than 65536 (1024 off x86-64).
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn offload_kernel_launch(
     stream: offload_stream_t,

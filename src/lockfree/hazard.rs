@@ -72,6 +72,17 @@ pub fn count(handle: u64) -> usize {
         .count()
 }
 
+/// How many of this thread's hazard pointers hold `handle`.
+pub fn own_count(handle: u64) -> usize {
+    let hazards = OWN_LIST
+        .with(Cell::get)
+        .into_iter()
+        .flat_map(|list| &list.hazards);
+    hazards
+        .filter(|hazard| hazard.load(Relaxed) == handle)
+        .count()
+}
+
 /// The remover's half of the fence. False if it cannot be made.
 #[must_use]
 pub fn heavy_fence() -> bool {

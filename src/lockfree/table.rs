@@ -332,6 +332,11 @@ impl<T, const HOT: bool> Removed<'_, T, HOT> {
         (self.0.entry.state.load(Acquire) & PINS) as usize - 1 + hazard::count(self.0.handle.0)
     }
 
+    /// How many of those pins are known to be this thread's own.
+    pub fn own_readers(&self) -> usize {
+        hazard::own_count(self.0.handle.0)
+    }
+
     /// Waits for the other pins, of which this thread must have none.
     pub fn take(self) -> T {
         poll_until(|| self.readers() == 0);

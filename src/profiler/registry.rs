@@ -251,12 +251,15 @@ impl ProfilerHandle {
         registry.places[subscriber.number] = Place::Leaving;
         registry.publish();
         count_this_thread(registry, 1);
+        // A signal handler may have interrupted this thread between its pin and the callback.
+        let is_inside = subscriber::entered() >> subscriber.number & 1;
+        let interrupted = removed.own_readers().saturating_sub(is_inside as usize);
         let mut readers = 0;
         wait(&mut || {
             // Under the lock, no detaching thread can move on between the two counts.
             let registry = lock();
             readers = removed.readers();
-            readers <= registry.detaching[subscriber.number]
+            readers <= registry.detaching[subscriber.number] + interrupted
         });
         count_this_thread(lock(), -1);
         if readers == 0 {

@@ -7,12 +7,14 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::*};
 
 use crate::Result;
-use crate::backend::host;
+use crate::backend::host::{self, exiting};
 use crate::error::bail;
 use crate::process::{self, Origin};
-use crate::sync::Finally;
+use crate::sync::{Finally, poll_within_grace};
 
 /// The order of a thread's teardown. Another thread's last stop waits for the first stage alone, so
 /// that never queues behind a wait for the loader's lock, or for the other thread.
@@ -107,12 +109,19 @@ fn take_all() -> VecDeque<Teardown> {
 /// Runs what is deferred to the stages up to `last`.
 #[cold]
 fn tear_down(last: Stage) {
-    // This thread may be running a stream's work, which teardown waits for. If no other thread is to
-    // be had, the objects are leaked.
-    if HAS_DEFERRED.get() && (in_host_function() || host::is_worker()) {
-        let all = ManuallyDrop::new(take_all());
-        let take_over = move || ManuallyDrop::into_inner(all).into_iter().for_each(push);
-        process::spawn(c"offload cleanup", || enter(take_over));
+    if !HAS_DEFERRED.get() {
+        return;
+    } else if in_host_function() || host::is_worker() {
+        // This thread may be running a stream's work, which teardown waits for.
+        hand_over(|| {});
+    } else if last == Stage::Devices && (exiting::has_given_up() || exiting::may_hold_up_a_kernel())
+    {
+        let is_done = Arc::new(AtomicBool::new(false));
+        let shared = is_done.clone();
+        hand_over(move || shared.store(true, Release));
+        if !poll_within_grace(|| exiting::has_given_up() || is_done.load(Acquire)) {
+            exiting::give_up();
+        }
     }
     while let Some(Teardown { origin, run, .. }) = pop(last) {
         match origin.is_here() {
@@ -120,6 +129,15 @@ fn tear_down(last: Stage) {
             false => std::mem::forget(run),
         }
     }
+}
+
+/// Has another thread run all that is deferred. If none is to be had, the objects are leaked.
+fn hand_over(afterwards: impl FnOnce() + Send + 'static) {
+    let all = ManuallyDrop::new(take_all());
+    process::spawn(c"offload cleanup", move || {
+        enter(|| ManuallyDrop::into_inner(all).into_iter().for_each(push));
+        afterwards();
+    });
 }
 
 /// Runs a queued host function.

@@ -155,6 +155,8 @@ unsafe fn describe(table: &offload_backend_t, backend: &str, ordinal: u32) -> Re
             no_peer_copies: table.memory_copy_peer.is_none(),
             callable_at_exit: false,
             runs_work_in_place: false,
+            devices_on_heap: 0,
+            is_memory_checked: false,
             uses_system_loader: false,
             has_timestamps: table.event_timestamps.is_some() && table.event_elapsed.is_some(),
             event_times: table

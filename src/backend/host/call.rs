@@ -11,7 +11,14 @@ use crate::Result;
 use crate::backend::{Launch, RawKernel};
 use crate::error::bail;
 
-const MAX_ARGUMENTS: usize = 1024;
+/// The largest call whose arguments are spelled out.
+const MOST_SPELLED: usize = 1024;
+/// On x86-64, as many as clang lets a function have.
+const MAX_ARGUMENTS: usize = if cfg!(target_arch = "x86_64") {
+    1 << 16
+} else {
+    MOST_SPELLED
+};
 /// The smallest size of call.
 const FEW: usize = 8;
 
@@ -83,20 +90,40 @@ unsafe fn with_many(function: Function, words: &[usize]) {
     unsafe {
         match words.len() {
             ..=64 => call_doubled!(function(next()) x x x x x x),
-            _ => with_most(function, words),
+            65..=MOST_SPELLED => with_most(function, words),
+            _ if words.len() <= 1 << 13 => with_block::<{ 1 << 13 }>(function, words),
+            _ => with_block::<MAX_ARGUMENTS>(function, words),
         }
     }
 }
 
 #[inline(never)]
 unsafe fn with_most(function: Function, words: &[usize]) {
-    let mut all = [0; MAX_ARGUMENTS];
+    let mut all = [0; MOST_SPELLED];
     all[..words.len()].copy_from_slice(words);
     let mut index = 0;
     let mut next = || {
         index += 1;
-        all[(index - 1) % MAX_ARGUMENTS]
+        all[(index - 1) % MOST_SPELLED]
     };
     // SAFETY: as in `with_words`.
     unsafe { call_doubled!(function(next()) x x x x x x x x x x) }
+}
+
+/// For x86-64 alone, where six arguments go in registers, and a large struct lies on the stack just
+/// as the further arguments would.
+#[inline(never)]
+unsafe fn with_block<const SIZE: usize>(function: Function, words: &[usize]) {
+    #[derive(Clone, Copy)]
+    #[repr(C)]
+    struct Block<const SIZE: usize>([usize; SIZE]);
+    let mut rest = words[6..].to_vec();
+    rest.resize(SIZE, 0);
+    // SAFETY: as in `with_words`, and `rest` has the size of the struct.
+    unsafe {
+        let block = rest.as_ptr().cast::<Block<SIZE>>();
+        function(
+            words[0], words[1], words[2], words[3], words[4], words[5], *block,
+        )
+    }
 }

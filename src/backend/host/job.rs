@@ -120,7 +120,7 @@ impl Job {
                 } => call::with_words(function, &arguments),
                 Work::Call(function) => function(),
                 Work::Stamp(stamp) => stamp.store(clock::now(), Relaxed),
-                Work::WaitFor(queue, position) => queue.wait_until(position),
+                Work::WaitFor(queue, position) => _ = queue.wait_until(position),
             }
         }
     }

@@ -3,9 +3,12 @@
 //! A kernel is called once, whatever the grid, as by libomptarget's host plugin.
 
 mod call;
+pub mod exiting;
+mod image_file;
 mod job;
 mod module;
 mod queue;
+mod tools;
 
 use std::ffi::{CStr, c_void};
 use std::mem::ManuallyDrop;
@@ -21,6 +24,7 @@ use job::Job;
 use module::Module;
 pub use queue::is_worker;
 use queue::{Queue, Stamp};
+use tools::Tools;
 
 /// As on a GPU, so that a program which relies on it runs on both.
 const ALIGNMENT: usize = 256;
@@ -41,18 +45,18 @@ pub fn set_default_count(count: usize) -> Result<()> {
 
 pub fn devices() -> Result<Devices> {
     let default = DEFAULT_COUNT.load(Relaxed);
-    let ordinals = 0..settings().host_devices.unwrap_or(default) as u32;
-    let shared = properties();
+    let (count, tools) = (settings().host_devices.unwrap_or(default), Tools::present());
+    let (ordinals, shared) = (0..count as u32, properties(count, tools));
     let device = |ordinal| Properties {
         ordinal,
         ..shared.clone()
     };
     Ok(ordinals
-        .map(|ordinal| Box::new(Host(device(ordinal))) as _)
+        .map(|ordinal| Box::new(Host(device(ordinal), tools)) as _)
         .collect())
 }
 
-fn properties() -> Properties {
+fn properties(count: usize, tools: Tools) -> Properties {
     // SAFETY: the calls take no pointers but to the set, which is plain data.
     let (pages, page_size, cores) = unsafe {
         let mut allowed = std::mem::zeroed();
@@ -87,13 +91,15 @@ fn properties() -> Properties {
             callable_at_exit: true,
             runs_work_in_place: true,
             uses_system_loader: true,
+            devices_on_heap: count,
+            is_memory_checked: tools.checks_memory,
             event_times: EventTimes::Host,
             ..Quirks::default()
         },
     }
 }
 
-struct Host(Properties);
+struct Host(Properties, Tools);
 
 /// A place in a queue.
 #[derive(Default)]
@@ -179,8 +185,7 @@ unsafe impl Backend for Host {
     }
 
     unsafe fn stream_synchronize(&self, stream: RawStream) -> Result<()> {
-        unsafe { queue(stream) }.wait_for_all();
-        Ok(())
+        unsafe { queue(stream) }.wait_for_all()
     }
 
     unsafe fn stream_query(&self, stream: RawStream) -> Result<bool> {
@@ -230,7 +235,7 @@ unsafe impl Backend for Host {
 
     unsafe fn event_synchronize(&self, event: RawEvent) -> Result<()> {
         if let Some((queue, position)) = unsafe { unbox::<Event>(event.0) }.pending() {
-            queue.wait_until(position);
+            queue.wait_until(position)?;
         }
         Ok(())
     }
@@ -245,15 +250,22 @@ unsafe impl Backend for Host {
     }
 
     unsafe fn alloc(&self, _kind: MemoryKind, size: usize) -> Result<Address> {
+        unsafe { self.alloc_aligned(size, ALIGNMENT) }
+    }
+
+    unsafe fn alloc_aligned(&self, size: usize, alignment: usize) -> Result<Address> {
         let mut block = std::ptr::null_mut();
-        match unsafe { libc::posix_memalign(&mut block, ALIGNMENT, size) } {
+        match unsafe { libc::posix_memalign(&mut block, alignment, size) } {
             0 => Ok(block as Address),
             _ => Err(error!(OutOfMemory, "the host has no block of {size} bytes")),
         }
     }
 
     unsafe fn free(&self, _kind: MemoryKind, block: Address) -> Result<()> {
-        unsafe { libc::free(block as *mut c_void) };
+        // The work that this thread gave up on may still touch the block.
+        if !exiting::has_given_up() {
+            unsafe { libc::free(block as *mut c_void) };
+        }
         Ok(())
     }
 
@@ -285,7 +297,7 @@ unsafe impl Backend for Host {
 
     unsafe fn module_load(&self, image: &[u8], _: ImageKind) -> Result<RawModule> {
         Ok(RawModule(boxed(call_loader(|| unsafe {
-            Module::load(image)
+            Module::load(image, self.1.image_files)
         })?)))
     }
 

@@ -7,8 +7,9 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::*};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::exiting;
 use super::job::Job;
 use crate::error::bail;
 use crate::process::{self, thread_id};
@@ -22,6 +23,8 @@ const NAPS_BEFORE_SLEEP: u32 = 20;
 /// If nobody wakes it in this time it ends, or it would keep a process alive whose main thread has
 /// called `pthread_exit`.
 const SLEEP: Duration = Duration::from_millis(100);
+/// How long an exit handler waits for a job that may be waiting for the handler's thread.
+const WAIT_AT_EXIT: Duration = Duration::from_secs(2);
 /// With this many jobs waiting, the caller waits too. Stamps have room of their own, so
 /// that a profiler's never make it wait.
 const MAX_JOBS: usize = 1 << 14;
@@ -90,7 +93,7 @@ impl Queue {
                     "{MAX_JOBS} operations wait behind the one that makes this call"
                 );
             }
-            state = self.run_until(state, self.ended.load(Relaxed) + 1);
+            state = self.run_until(state, self.ended.load(Relaxed) + 1)?;
         }
         let is_idle = state.jobs.is_empty() && state.runner.is_none();
         let (opening, position) = (state.opening.take(), self.end() + 1);
@@ -106,7 +109,7 @@ impl Queue {
             state.counted_jobs += usize::from(!job.is_stamp());
             state.jobs.push_back((job, opening));
             match is_awaited {
-                true => drop(self.run_until(state, position)),
+                true => drop(self.run_until(state, position)?),
                 false => self.wake_worker(state),
             }
         }
@@ -131,27 +134,53 @@ impl Queue {
         }
     }
 
-    pub fn wait_until(&self, position: u64) {
-        if !self.has_reached(position) {
-            drop(self.run_until(self.state.lock(), position));
+    pub fn wait_until(&self, position: u64) -> Result<()> {
+        match self.has_reached(position) {
+            true => Ok(()),
+            false => self.run_until(self.state.lock(), position).map(drop),
         }
     }
 
-    pub fn wait_for_all(&self) {
-        self.wait_until(self.end());
+    pub fn wait_for_all(&self) -> Result<()> {
+        self.wait_until(self.end())
     }
 
-    fn run_until<'a>(&'a self, mut state: Locked<'a>, position: u64) -> Locked<'a> {
+    fn run_until<'a>(&'a self, mut state: Locked<'a>, position: u64) -> Result<Locked<'a>> {
         while !self.has_reached(position) {
-            if let Some((job, opening)) = state.next_job() {
-                state = self.run(state, job, opening);
-            } else {
-                state.waiters += 1;
-                state = state.wait(&self.job_ended, None);
-                state.waiters -= 1;
+            state = match state.next_job() {
+                Some((job, opening)) => self.run(state, job, opening),
+                None => self.wait_for_runner(state)?,
+            };
+        }
+        Ok(state)
+    }
+
+    /// Waits a while for the running job to end. It fails if this thread's `exit` may be what keeps
+    /// that job from ending.
+    #[cold]
+    fn wait_for_runner<'a>(&'a self, mut state: Locked<'a>) -> Result<Locked<'a>> {
+        let is_own_job = state.runner == Some(thread_id());
+        if !is_own_job && !exiting::has_given_up() {
+            let began = Instant::now();
+            state.waiters += 1;
+            state = state.wait(&self.job_ended, Some(WAIT_AT_EXIT));
+            state.waiters -= 1;
+            if began.elapsed() < WAIT_AT_EXIT {
+                return Ok(state);
             }
         }
-        state
+        drop(state);
+        if is_own_job && exiting::is_in_exit() || exiting::may_hold_up_a_kernel() {
+            exiting::give_up();
+            bail!(
+                Driver,
+                "the process is exiting, and a host kernel has not returned"
+            );
+        } else if is_own_job {
+            // A job that waits for its own stream can never go on.
+            crate::sync::sleep(100_000);
+        }
+        Ok(self.state.lock())
     }
 
     #[inline(always)]

@@ -5,6 +5,8 @@
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*};
 
+use smallvec::SmallVec;
+
 use super::entry::{self, Entry};
 use crate::profiler::Record;
 use crate::sync::Mutex;
@@ -64,7 +66,8 @@ struct State {
     in_use: Vec<Unread>,
     closed: usize,
     spare: Vec<&'static Chunk>,
-    thread_names: Vec<(u32, String)>,
+    /// Inline, so that the writer frees no memory of another thread's; see `run_writer`.
+    thread_names: Vec<(u32, SmallVec<[u8; 64]>)>,
 }
 
 impl State {
@@ -148,10 +151,15 @@ impl Buffers {
     }
 
     pub fn name_thread(&self, thread: u32, name: String) {
+        let name = SmallVec::from_slice(name.as_bytes());
         self.state.lock().thread_names.push((thread, name));
     }
 
     pub fn take_thread_names(&self) -> Vec<(u32, String)> {
-        std::mem::take(&mut self.state.lock().thread_names)
+        let mut state = self.state.lock();
+        let names = state.thread_names.drain(..);
+        names
+            .map(|(thread, name)| (thread, String::from_utf8_lossy(&name).into()))
+            .collect()
     }
 }

@@ -14,6 +14,7 @@ mod memory;
 mod names;
 mod path;
 mod run;
+mod signals;
 mod tracks;
 mod writer;
 
@@ -21,7 +22,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, OsString};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::*};
 use std::time::Duration;
 
 pub use gzip::is_gzip_name;
@@ -33,7 +34,7 @@ use super::contents;
 use super::{Flush, Interest, Kind, Kinds, Profiler, Record};
 use crate::process::{self, ForkHandlers, PerProcess, ThreadKey, uncancellable};
 use crate::settings;
-use crate::sync::{self, Condvar, Finally, Mutex, global, holds_lock, poll_within_grace, rank};
+use crate::sync::{self, Condvar, Finally, Mutex, global, holds_lock, rank};
 use buffers::{Buffers, Chunk};
 use identity::Identity;
 use writer::{Reach, Writer};
@@ -47,9 +48,22 @@ const ROOM_POLL_MICROSECONDS: i64 = 500;
 global! { static RECORDER: PerProcess<OnceLock<Recorder>> = PerProcess::new(); }
 static THREAD_EXIT: ThreadKey = ThreadKey::new(end_thread);
 
+/// Stands for the writer thread until it knows its number.
+const STARTING: u32 = u32::MAX;
+
 thread_local! {
     static OWN_CHUNK: Cell<Option<&'static Chunk>> = const { Cell::new(None) };
-    static IS_WRITING: Cell<bool> = const { Cell::new(false) };
+    static SIGNAL_EXIT: Cell<SignalExit> = const { Cell::new(SignalExit::No) };
+}
+
+/// Whether a signal handler has called `exit` on this thread, which can then take no lock and no memory.
+#[derive(Clone, Copy, PartialEq)]
+enum SignalExit {
+    No,
+    /// The writer thread writes for it.
+    Served,
+    /// Nobody can write for it.
+    Stuck,
 }
 
 struct Recorder {
@@ -57,6 +71,11 @@ struct Recorder {
     writer: Mutex<Writer, { rank::TRACE_WRITER }>,
     has_writer_thread: Mutex<bool, { rank::TRACE_WRITER }>,
     wake_up: Condvar,
+    /// The writer thread, and the thread that holds `writer`; 0 for none.
+    writer_thread: AtomicU32,
+    writing_thread: AtomicU32,
+    /// Twice the number of writes that have ended, plus one during a write.
+    writes: AtomicU64,
     /// The process may be gone before the writer thread's next round.
     is_exiting: AtomicBool,
     has_written_exit: AtomicBool,
@@ -86,6 +105,9 @@ pub(super) fn from_settings() -> Option<Box<dyn Profiler>> {
         writer: Mutex::new(Writer::new(file, pid)),
         has_writer_thread: Mutex::new(false),
         wake_up: Condvar::new(),
+        writer_thread: AtomicU32::new(0),
+        writing_thread: AtomicU32::new(0),
+        writes: AtomicU64::new(0),
         is_exiting: AtomicBool::new(false),
         has_written_exit: AtomicBool::new(false),
         drops_when_full: settings::switch(c"OFFLOAD_TRACE_DROP").unwrap_or(false),
@@ -119,7 +141,11 @@ impl Profiler for &'static Recorder {
 
     #[inline(never)]
     fn flush(&self) {
-        self.write(Reach::Everything);
+        match SIGNAL_EXIT.get() {
+            SignalExit::No => self.write(Reach::Everything),
+            SignalExit::Served if self.have_writer_thread_write() => {}
+            _ => SIGNAL_EXIT.set(SignalExit::Stuck),
+        }
     }
 }
 
@@ -131,13 +157,18 @@ impl Recorder {
         if holds_lock() {
             return false;
         }
-        match OWN_CHUNK.take() {
-            Some(full) => self.buffers.close(full),
-            None => self.greet_thread(),
-        }
+        let mut is_first_try = true;
         loop {
-            OWN_CHUNK.set(self.buffers.open());
-            let has_writer_thread = self.wake_writer();
+            let has_writer_thread = signals::put_off(|| {
+                match OWN_CHUNK.take() {
+                    Some(full) => self.buffers.close(full),
+                    None if is_first_try => self.greet_thread(),
+                    None => {}
+                }
+                OWN_CHUNK.set(self.buffers.open());
+                self.wake_writer()
+            });
+            is_first_try = false;
             match OWN_CHUNK.get() {
                 Some(_) => return true,
                 None if !has_writer_thread => self.write(Reach::Everything),
@@ -163,16 +194,41 @@ impl Recorder {
             self.wake_up.notify_one();
         }
         let is_running = std::mem::replace(&mut *self.has_writer_thread.lock(), true);
-        if !is_running && !process::spawn(c"offload trace", || self.run_writer()) {
-            *self.has_writer_thread.lock() = false;
-            return false;
+        if is_running {
+            return true;
         }
-        true
+        self.writer_thread.store(STARTING, Relaxed);
+        let has_started = process::spawn(c"offload trace", || self.run_writer());
+        if !has_started {
+            self.writer_thread.store(0, Relaxed);
+            *self.has_writer_thread.lock() = false;
+        }
+        has_started
+    }
+
+    /// For a signal handler: waits for a whole write that begins after now. False if none can.
+    #[cold]
+    fn have_writer_thread_write(&self) -> bool {
+        let target = self.writes.load(SeqCst).next_multiple_of(2) + 2;
+        let is_done = || {
+            self.wake_up.notify_one();
+            self.writes.load(SeqCst) >= target
+        };
+        let writer = || match self.writing_thread.load(Relaxed) {
+            0 => self.writer_thread.load(Relaxed),
+            writing => writing,
+        };
+        // With no writer thread, the buffers are empty.
+        writer() == 0 || writer() != process::thread_id() && signals::await_writer(is_done, writer)
     }
 
     /// Ends with the last thread that records, or it would keep a process alive whose main
     /// thread has called `pthread_exit`.
     fn run_writer(&self) {
+        self.writer_thread.store(process::thread_id(), Relaxed);
+        // A signal handler may wait for this thread while another arena of `malloc` is locked. glibc
+        // would reuse the block that `spawn` has just freed, and grow it under that lock, so it is held.
+        let _foreign_block = std::hint::black_box(Box::new([0_usize; 4]));
         loop {
             if !self.buffers.is_filling() {
                 drop(
@@ -184,6 +240,7 @@ impl Recorder {
             self.write(Reach::Settled);
             let mut is_running = self.has_writer_thread.lock();
             if self.buffers.is_unused() {
+                self.writer_thread.store(0, Relaxed);
                 return *is_running = false;
             }
         }
@@ -194,9 +251,13 @@ impl Recorder {
         if holds_lock() {
             return;
         }
-        IS_WRITING.set(true);
-        let _done = Finally(|| IS_WRITING.set(false));
         let mut writer = self.writer.lock();
+        self.writing_thread.store(process::thread_id(), Relaxed);
+        self.writes.fetch_add(1, SeqCst);
+        let _done = Finally(|| {
+            self.writes.fetch_add(1, SeqCst);
+            self.writing_thread.store(0, Relaxed);
+        });
         let is_last = self.is_exiting.load(SeqCst) && !self.has_written_exit.load(Relaxed);
         let (reach, dropped) = (
             if is_last { Reach::Exit } else { reach },
@@ -224,18 +285,10 @@ extern "C" fn end_process() {
     let Some(recorder) = recorder.filter(|recorder| !recorder.is_exiting.load(Relaxed)) else {
         return;
     };
-    if process::is_interrupted() {
-        // This thread can take no lock and no memory, so the writer's thread must do it. That one
-        // cannot if this one was stopped in the middle of a write.
-        recorder.is_exiting.store(true, SeqCst);
-        let can_write = !IS_WRITING.get() && (holds_lock() || *recorder.has_writer_thread.lock());
-        poll_within_grace(|| {
-            recorder.wake_up.notify_one();
-            !can_write || recorder.has_written_exit.load(Acquire)
-        });
-    } else {
-        let _ = catch_unwind(|| super::collect(Flush::AtExit, false));
-        recorder.is_exiting.store(true, SeqCst);
-        recorder.write(Reach::Everything);
+    match process::is_interrupted() {
+        true => SIGNAL_EXIT.set(SignalExit::Served),
+        false => _ = catch_unwind(|| super::collect(Flush::AtExit, false)),
     }
+    recorder.is_exiting.store(true, SeqCst);
+    Profiler::flush(&recorder);
 }

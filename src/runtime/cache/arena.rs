@@ -114,6 +114,8 @@ pub struct Arena {
     pub in_use_bytes: usize,
     pub cached_bytes: usize,
     cached_blocks: usize,
+    /// The capacity of all its blocks.
+    capacity: usize,
     /// Its share of the cache's budget, so that a free need not touch a shared counter.
     pub allowance: usize,
     pub hits: u64,
@@ -125,6 +127,10 @@ impl Arena {
         self.blocks.len() - self.cached_blocks
     }
 
+    pub fn capacity_in_use(&self) -> usize {
+        self.capacity - self.cached_bytes
+    }
+
     pub fn request_of(&self, address: Address) -> Option<Request> {
         let block = &self.blocks[*self.slot_of.get(&address)?].block;
         (block.freed_at == 0).then_some(block.request)
@@ -133,6 +139,7 @@ impl Arena {
     /// Adds a block that is in use.
     pub fn insert(&mut self, block: Block) {
         self.in_use_bytes += block.request.size;
+        self.capacity += block.capacity;
         let new_list = || {
             self.free_lists.push(FreeList::default());
             self.free_lists.len() - 1
@@ -145,7 +152,9 @@ impl Arena {
     /// Takes out a block that is in use.
     pub fn remove(&mut self, address: Address) -> Option<Block> {
         self.in_use_bytes -= self.request_of(address)?.size;
-        Some(self.blocks.remove(self.slot_of.remove(&address)?).block)
+        let block = self.blocks.remove(self.slot_of.remove(&address)?).block;
+        self.capacity -= block.capacity;
+        Some(block)
     }
 
     /// Caches a block that is in use. False if it is not here, has no class, or is beyond the
@@ -226,6 +235,7 @@ impl Arena {
         self.cached_bytes -= block.capacity;
         self.cached_blocks -= 1;
         self.allowance -= block.capacity;
+        self.capacity -= block.capacity;
         Some(block)
     }
 

@@ -7,6 +7,7 @@
 mod arena;
 mod class;
 pub mod fast_path;
+mod limit;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -28,8 +29,8 @@ use crate::{Error, Result, Status};
 use arena::{Arena, Block};
 use class::{Class, Classes, is_alignment};
 use fast_path::{ARENAS, Owner, Shard, Shards};
+use limit::Limit;
 
-const MAX_DEFAULT_BUDGET: u64 = 4 << 30;
 /// Other threads may fill the cache again between our emptying it and our next try.
 const MAX_RETRIES: usize = 4;
 
@@ -43,7 +44,7 @@ pub struct MemoryStats {
     pub bytes_in_use: usize,
     /// Bytes in freed blocks that are kept.
     pub bytes_cached: usize,
-    /// The most bytes that are kept.
+    /// The most bytes that are ever kept.
     pub budget: usize,
     /// Allocations that the cache served.
     pub hits: u64,
@@ -53,6 +54,8 @@ pub struct MemoryStats {
 
 #[derive(Default)]
 struct Budget {
+    /// The most bytes that may be kept for now.
+    total: usize,
     /// The part that is in no arena's allowance.
     unallotted: usize,
     /// The threads whose evicted blocks are on their way to the driver, each with its turn.
@@ -66,7 +69,7 @@ pub struct Cache {
     /// No shard from this index on has been used.
     shards_used: AtomicUsize,
     budget: Mutex<Budget, { rank::CACHE_BUDGET }>,
-    max_cached: usize,
+    limit: Limit,
     classes: Classes,
     misses: AtomicU64,
     /// The end of each block that the driver has given, by the address that callers get. Only a
@@ -101,15 +104,11 @@ impl Cache {
         driver: Arc<Driver>,
         busy: Arc<BusyStreams>,
     ) -> Self {
-        let default_budget = match properties.total_memory {
-            0 => MAX_DEFAULT_BUDGET / 16,
-            total => MAX_DEFAULT_BUDGET.min(total / 4),
-        };
-        let max_cached = settings().cache_budget.unwrap_or(default_budget as usize);
+        let limit = Limit::of(properties);
         let classes = Classes {
             largest_cached: settings()
                 .cache_threshold
-                .min(max_cached)
+                .min(limit.ceiling)
                 .min(isize::MAX as usize),
             alignment: properties.alignment,
         };
@@ -130,11 +129,8 @@ impl Cache {
             device,
             shards,
             shards_used: AtomicUsize::new(0),
-            budget: Mutex::new(Budget {
-                unallotted: max_cached,
-                ..Budget::default()
-            }),
-            max_cached,
+            budget: Mutex::default(),
+            limit,
             classes,
             misses: AtomicU64::new(0),
             extents: Mutex::default(),
@@ -226,7 +222,22 @@ impl Cache {
         let address = block.address;
         self.shards_used.fetch_max(own_shard() + 1, Release);
         self.shards[own_shard()].with(|arena| arena.insert(block));
+        self.raise_budget();
         Ok(address)
+    }
+
+    /// Follows the peak of what is in use. Only allocations off the fast path are counted: the
+    /// others take blocks that the budget had room for.
+    fn raise_budget(&self) {
+        let mut budget = self.budget.lock();
+        if budget.total < self.limit.ceiling {
+            let in_use = |arena: &mut Arena| (arena.in_use_bytes, arena.capacity_in_use());
+            let (asked, taken) = (self.shards().map(|shard| shard.with(in_use)))
+                .fold((0, 0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
+            let more = self.limit.budget(asked, taken).saturating_sub(budget.total);
+            budget.total += more;
+            budget.unallotted += more;
+        }
     }
 
     fn steal(&self, class: Class, request: Request, stream: Option<&Progress>) -> Option<Block> {
@@ -246,15 +257,19 @@ impl Cache {
 
     fn new_block(&self, request: Request, alignment: usize, class: Option<Class>) -> Result<Block> {
         let size = class.map_or(request.size, Class::size);
+        let is_on_heap = self.driver.quirks.devices_on_heap != 0;
         let padded = |padding| {
             let capacity = size.saturating_add(padding);
             if capacity > isize::MAX as usize {
                 bail!(OutOfMemory, "{size} bytes are more than any device has");
             }
             // SAFETY: the driver is open, and the size is not 0.
-            let base = self
-                .driver
-                .call(|backend| unsafe { backend.alloc(request.kind, capacity) });
+            let base = self.driver.call(|backend| unsafe {
+                match is_on_heap {
+                    true => backend.alloc_aligned(capacity, alignment),
+                    false => backend.alloc(request.kind, capacity),
+                }
+            });
             let base =
                 base.map_err(|error| error.context(format_args!("allocating {size} bytes")))?;
             if base == 0 {
@@ -270,7 +285,11 @@ impl Cache {
                 ..Block::default()
             })
         };
-        let mut block = padded(alignment - self.classes.alignment)?;
+        let mut block = padded(if is_on_heap {
+            0
+        } else {
+            alignment - self.classes.alignment
+        })?;
         // A driver may align less than it says.
         if block.address - block.base > block.capacity - size {
             self.release(&block);
@@ -321,7 +340,7 @@ impl Cache {
         block.add_fence(fence);
         self.evicting(|unallotted, unwanted| {
             let needed = block.capacity;
-            if block.class.is_none() || needed > self.max_cached {
+            if block.class.is_none() || needed > self.limit.ceiling {
                 return unwanted.push(block);
             } else if *unallotted < needed {
                 *unallotted += self
@@ -401,7 +420,7 @@ impl Cache {
     }
 
     pub fn stats(&self) -> MemoryStats {
-        let (budget, misses) = (self.max_cached, self.misses.load(Relaxed));
+        let (budget, misses) = (self.limit.ceiling, self.misses.load(Relaxed));
         let mut stats = MemoryStats {
             budget,
             misses,
