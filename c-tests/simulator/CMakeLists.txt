@@ -5,12 +5,20 @@ set(OFFLOAD_CUDA13_INCLUDE "" CACHE PATH "The folder of cuda.h 13")
 find_path(OFFLOAD_HIP_INCLUDE hip/hip_runtime_api.h DOC "The headers of ROCm 5")
 
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-add_library(simulator_core OBJECT amd_metadata.cpp core.cpp image.cpp memory.cpp modules.cpp
-  openmp.cpp program.cpp twin.cpp
-  streams.cpp)
+add_library(simulator_core OBJECT amd_metadata.cpp core.cpp device_code.cpp image.cpp memory.cpp
+  modules.cpp openmp.cpp program.cpp streams.cpp)
 set_target_properties(simulator_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 add_library(stand_ins MODULE stand_ins.c)
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_library(executor MODULE executor/amdgcn.cpp executor/cuda_library.cpp executor/nvptx.cpp
+    executor/threads.cpp)
+  # It walks the frames of each GPU thread's stack.
+  target_compile_options(executor PRIVATE -O2 -fno-omit-frame-pointer -fno-optimize-sibling-calls)
+  target_link_options(executor PRIVATE LINKER:-z,nodelete)
+  set_target_properties(executor PROPERTIES CXX_VISIBILITY_PRESET default)
+endif()
 
 function(add_front front library version include)
   add_library(simulator_${front} SHARED ${ARGN})

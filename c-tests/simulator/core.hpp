@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "executor/executor.hpp"
 #include "image.hpp"
 #include "simulator.h"
 
@@ -36,6 +37,7 @@ enum Code : std::uint16_t {
   PeerAlreadyEnabled = 704,
   AlreadyRegistered = 712,
   NotRegistered = 713,
+  LaunchFailed = 719,
   NotSupported = 801,
   CaptureUnsupported = 900,
 };
@@ -106,6 +108,15 @@ struct Block {
   Memory kind = Memory::Device;
   std::size_t size = 0;
   std::vector<Access> accesses;
+  // The bytes belong to a library of device code.
+  bool is_borrowed = false;
+};
+
+// A module's own copy of its image's code, compiled for this processor.
+struct DeviceCode {
+  void *library = nullptr;
+  const Program *program = nullptr;
+  decltype(sim_execute) *execute = nullptr;
 };
 
 struct Module {
@@ -114,7 +125,7 @@ struct Module {
   std::map<std::string, std::uintptr_t> globals;
   std::map<std::string, Handle> kernels;
   Knowledge launches;
-  bool is_constructed = false, is_destroyed = false;
+  DeviceCode code;
 };
 
 struct Kernel {
@@ -129,6 +140,7 @@ struct Device {
   int fault = 0;
   int retains = 0;
   bool is_held = false;
+  int executing_kernels = 0;
   std::size_t memory_in_use = 0;
   std::set<int> peers;
   std::size_t stack_limit = 1024, heap_limit = 8 << 20;
@@ -221,7 +233,8 @@ void pointer_attribute(void *value, int which, std::uintptr_t address, int host_
 void fill(Handle stream, std::uintptr_t to, std::uint32_t value, std::size_t width,
           std::size_t count);
 // Notes a kernel's use of whatever block `address` points into. False if there is none.
-bool touch_block(Stream &stream, std::uintptr_t address);
+// If the block `may_be_shared` among unrelated data, only the byte at `address` counts as written.
+bool touch_block(Stream &stream, std::uintptr_t address, bool may_be_shared);
 bool is_in_block(std::uintptr_t address, std::size_t size);
 void enable_peer(int peer);
 
@@ -232,22 +245,23 @@ void module_unload(Handle handle);
 Handle module_kernel(Handle handle, const char *name);
 std::pair<std::uintptr_t, std::size_t> module_global(Handle handle, const char *name);
 Kernel &live_kernel(Handle handle);
+unsigned max_threads(const Kernel &kernel);
 // The arguments come as an array of pointers, or else packed in one buffer.
 void launch(Handle kernel, Handle stream, sim_launch_t geometry, const void *packed);
 
 // openmp.cpp
 bool is_openmp(const Module &module);
 void openmp_load(Module &module);
-void openmp_unload(const Module &module);
-// When a kernel is queued, and when its turn comes. The second runs with no lock held.
-void openmp_launch(Module &module, const std::string &kernel, const sim_launch_t &launch);
-void openmp_run(const Module &module, const std::string &kernel, const sim_launch_t &launch,
-                std::size_t argument_count);
+// When a kernel is queued, and when its turn comes.
+void openmp_launch(const Module &module, const std::string &kernel);
+void openmp_start(const Module &module, const std::string &kernel, sim_launch_t &launch);
 
-// twin.cpp
-void twin_load(const Module &module);
-void twin_construct(const Module &module);
-void twin_run(const Module &module, const std::string &kernel, const sim_launch_t &launch,
+// device_code.cpp. The first two let go of the lock meanwhile, and the last is called without it.
+DeviceCode code_load(const Image &image);
+void code_unload(DeviceCode code);
+// Where the code has a variable of the image, or 0.
+std::uintptr_t code_variable(const DeviceCode &code, std::string name);
+void code_run(const Module &module, const std::string &kernel, sim_launch_t launch,
               std::size_t argument_count);
 
 // Handles and addresses are pointers in the vendors' headers.

@@ -276,8 +276,8 @@ CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule module, 
   DRIVER(std::tie(*address, *size) = module_global(number(module), name));
 }
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute which, CUfunction kernel) {
-  DRIVER(live_kernel(number(kernel));
-         *value = which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? MaxThreads : 0);
+  DRIVER(const auto most = static_cast<int>(max_threads(live_kernel(number(kernel))));
+         *value = which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? most : 0);
 }
 CUresult cuFuncSetAttribute(CUfunction kernel, CUfunction_attribute which, int value) {
   DRIVER(require(which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, InvalidValue);
@@ -296,7 +296,6 @@ CUresult cuLaunchKernel(CUfunction kernel, unsigned gx, unsigned gy, unsigned gz
   DRIVER(require(shared <= PlainSharedMemory ||
                      shared <= live_kernel(number(kernel)).max_dynamic_shared,
                  InvalidValue);
-         require(bx * by * bz <= MaxThreads, InvalidValue);
          launch(number(kernel), number(stream), geometry, packed_arguments(extra)));
 }
 

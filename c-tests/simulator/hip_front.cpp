@@ -66,12 +66,6 @@ int attribute(hipDeviceAttribute_t which, int ordinal) {
 
 int owner(hipStream_t stream) { return live_stream(number(stream))->device; }
 
-int max_threads(const Kernel &kernel) {
-  const Module &module = world().modules.at(kernel.module);
-  return static_cast<int>(is_openmp(module) ? module.image.amd_kernels.at(kernel.name).max_threads
-                                            : MaxThreads);
-}
-
 void check_grid(const sim_launch_t &launch) {
   for (int side = 0; side < 3; side++)
     insist(std::uint64_t{launch.grid[side]} * launch.block[side] <= UINT32_MAX,
@@ -258,7 +252,7 @@ hipError_t hipModuleGetGlobal(hipDeviceptr_t *address, size_t *size, hipModule_t
          *size = global.second);
 }
 hipError_t hipFuncGetAttribute(int *value, hipFunction_attribute which, hipFunction_t kernel) {
-  DRIVER(const int most = max_threads(live_kernel(number(kernel)));
+  DRIVER(const auto most = static_cast<int>(max_threads(live_kernel(number(kernel))));
          *value = which == HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? most : 0);
 }
 hipError_t hipModuleOccupancyMaxPotentialBlockSize(int *grid, int *block, hipFunction_t kernel,
@@ -271,6 +265,5 @@ hipError_t hipModuleLaunchKernel(hipFunction_t kernel, unsigned gx, unsigned gy,
                                  hipStream_t stream, void **arguments, void **extra) {
   const sim_launch_t geometry{{gx, gy, gz}, {bx, by, bz}, shared, arguments, nullptr, nullptr};
   DRIVER(require(!extra && shared <= SharedMemory, InvalidValue); check_grid(geometry);
-         require(bx * by * bz <= MaxThreads, hipErrorLaunchFailure);
          launch(number(kernel), number(stream), geometry, nullptr));
 }

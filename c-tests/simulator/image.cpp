@@ -1,6 +1,7 @@
 #include "image.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <cstring>
 #include <elf.h>
@@ -16,17 +17,30 @@ template <class T> T read(const char *at) {
 }
 
 // A cubin has a section of attributes for each kernel, with one for each parameter.
-std::vector<std::size_t> cubin_parameters(const char *at, const char *end) {
-  constexpr char Sized = 4, Parameter = 0x17;
-  std::vector<std::size_t> sizes;
+void read_cubin_kernel(Image &image, const std::string &name, const char *at, const char *end) {
+  constexpr char Sized = 4, MaxThreads = 5, Parameter = 0x17;
+  std::vector<std::size_t> &sizes = image.kernels[name].emplace();
   for (; at + 4 <= end; at += 4 + (at[0] == Sized ? read<std::uint16_t>(at + 2) : 0)) {
     if (at[0] == Sized && at[1] == Parameter) {
       const std::size_t index = read<std::uint16_t>(at + 8);
       sizes.resize(std::max(sizes.size(), index + 1));
       sizes[index] = read<std::uint32_t>(at + 12) >> 18;
+    } else if (at[0] == Sized && at[1] == MaxThreads) {
+      const auto [x, y, z] = read<std::array<std::uint32_t, 3>>(at + 4);
+      image.max_threads[name] = x * y * z;
     }
   }
-  return sizes;
+}
+
+// Adler-32, which retarget.py has from its standard library.
+void add_to_checksum(std::uint32_t &checksum, const char *at, std::size_t size) {
+  constexpr std::uint32_t Modulus = 65521;
+  std::uint32_t low = checksum & 0xffff, high = checksum >> 16;
+  for (const char *const end = at + size; at != end; at++) {
+    low = (low + static_cast<unsigned char>(*at)) % Modulus;
+    high = (high + low) % Modulus;
+  }
+  checksum = high << 16 | low;
 }
 
 using Words = std::vector<std::string>;
@@ -77,16 +91,23 @@ Image read_elf(const void *image) {
     const char *const start = file + table.sh_offset;
     const std::string name = file + section(header.e_shstrndx).sh_offset + table.sh_name;
     if (const std::string prefix = ".nv.info."; name.rfind(prefix, 0) == 0)
-      result.kernels[name.substr(prefix.size())] = cubin_parameters(start, start + table.sh_size);
+      read_cubin_kernel(result, name.substr(prefix.size()), start, start + table.sh_size);
+    if ((table.sh_flags & SHF_ALLOC) != 0 && table.sh_type != SHT_NOTE &&
+        table.sh_type != SHT_NOBITS) {
+      add_to_checksum(result.fingerprint, name.data(), name.size());
+      add_to_checksum(result.fingerprint, start, table.sh_size);
+    }
     if (header.e_machine == EM_AMDGPU && table.sh_type == SHT_NOTE && name == ".note") {
       result.amd_kernels = read_amd_metadata(start);
+      for (const auto &[own, kernel] : result.amd_kernels)
+        result.max_threads[own] = kernel.max_threads;
       result.amd_code_object = header.e_ident[EI_ABIVERSION] + 2;
     }
     if (const std::string_view text(start, table.sh_size), prefix = "clang version ";
         name == ".comment" && text.find(prefix) != text.npos)
       result.clang_release = std::stoi(start + text.find(prefix) + prefix.size());
-    for (std::size_t at = 0; table.sh_type == SHT_SYMTAB && at < table.sh_size;
-         at += sizeof(Elf64_Sym)) {
+    const bool has_symbols = table.sh_type == SHT_SYMTAB || table.sh_type == SHT_DYNSYM;
+    for (std::size_t at = 0; has_symbols && at < table.sh_size; at += sizeof(Elf64_Sym)) {
       const auto symbol = read<Elf64_Sym>(start + at);
       const std::string own = file + section(table.sh_link).sh_offset + symbol.st_name;
       if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC) {

@@ -25,6 +25,10 @@ struct Image {
   // Each global's first contents.
   std::map<std::string, std::string> globals;
   std::map<std::string, AmdKernel> amd_kernels;
+  // The largest block of each kernel that has a bound.
+  std::map<std::string, unsigned> max_threads;
+  // It tells images apart, whatever a client has changed in their notes.
+  std::uint32_t fingerprint = 1;
   int amd_code_object = 0, clang_release = 0;
 };
 

@@ -64,12 +64,18 @@ std::uintptr_t allocate(Memory kind, std::size_t size) {
           OutOfMemory);
   void *block = nullptr;
   require(posix_memalign(&block, Alignment, size) == 0, OutOfMemory);
+  // Device code must not get by on fresh memory being zero.
+  if (std::getenv("SIM_DEVICE_CODE"))
+    std::memset(block, 0x5b, std::min<std::size_t>(size, 1 << 20));
   device(owner).memory_in_use += charged;
   world().blocks[number(block)] = {owner, kind, size, {}};
   return number(block);
 }
 
 void release(std::uintptr_t address, bool is_pinned) {
+  // A real free waits for running kernels, which hangs if one of them waits for the caller.
+  const Device &own = device(find(world().blocks, address, "block").device);
+  world().changed.wait(world().mutex, [&] { return own.executing_kernels == 0; });
   const Block &block = find(world().blocks, address, "block");
   check_owner(block.device, "block");
   refuse_during_capture();
@@ -86,9 +92,11 @@ void release(std::uintptr_t address, bool is_pinned) {
 
 void forget(std::uintptr_t address) {
   const Block &block = world().blocks.at(address);
-  device(block.device).memory_in_use -= block.kind == Memory::Pinned ? 0 : block.size;
+  if (!block.is_borrowed) {
+    device(block.device).memory_in_use -= block.kind == Memory::Pinned ? 0 : block.size;
+    std::free(bytes(address));
+  }
   world().blocks.erase(address);
-  std::free(bytes(address));
 }
 
 void copy(Handle handle, std::uintptr_t to, int to_device, std::uintptr_t from, int from_device,
@@ -173,9 +181,11 @@ void fill(Handle handle, std::uintptr_t to, std::uint32_t value, std::size_t wid
           }});
 }
 
-bool touch_block(Stream &stream, std::uintptr_t address) {
+bool touch_block(Stream &stream, std::uintptr_t address, bool may_be_shared) {
   auto *const found = block_at(address);
-  if (found)
+  if (found && may_be_shared)
+    touch(stream, found->second, address, 1, true);
+  else if (found)
     touch(stream, found->second, found->first, found->second.size, true);
   return found != nullptr;
 }

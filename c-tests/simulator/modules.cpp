@@ -1,4 +1,4 @@
-// Modules, and launches that a C function stands in for.
+// Modules and launches.
 
 #include "core.hpp"
 
@@ -52,14 +52,20 @@ std::vector<std::string> copy_arguments(const Kernel &kernel, void *const *point
 } // namespace
 
 Handle module_load(Image image) {
-  Module module{live_device(), std::move(image), {}, {}, {}};
-  for (const auto &[name, contents] : module.image.globals) {
-    const auto address = allocate(Memory::Global, std::max<std::size_t>(contents.size(), 1));
-    contents.copy(reinterpret_cast<char *>(address), contents.size());
-    module.globals[name] = address;
-  }
-  if (is_openmp(module))
+  Module module{live_device(), std::move(image), {}, {}, {}, {}};
+  if (is_openmp(module)) {
     openmp_load(module);
+    module.code = code_load(module.image);
+  }
+  for (const auto &[name, contents] : module.image.globals) {
+    std::uintptr_t &address = module.globals[name] = code_variable(module.code, name);
+    if (address != 0) {
+      world().blocks[address] = {module.device, Memory::Global, contents.size(), {}, true};
+    } else {
+      address = allocate(Memory::Global, std::max<std::size_t>(contents.size(), 1));
+      contents.copy(reinterpret_cast<char *>(address), contents.size());
+    }
+  }
   return world().modules.emplace(new_handle(), std::move(module)).first->first;
 }
 
@@ -71,12 +77,13 @@ void module_unload(Handle handle) {
       device_finish(module.device);
     }
   }
-  openmp_unload(module);
   for (const auto &[name, address] : module.globals)
     forget(address);
   for (const auto &[name, kernel] : module.kernels)
     world().kernels.erase(kernel);
+  const DeviceCode code = module.code;
   world().modules.erase(handle);
+  code_unload(code);
 }
 
 Handle module_kernel(Handle handle, const char *name) {
@@ -107,6 +114,12 @@ Kernel &live_kernel(Handle handle) {
   return kernel;
 }
 
+unsigned max_threads(const Kernel &kernel) {
+  const Module &module = world().modules.at(kernel.module);
+  const auto bound = module.image.max_threads.find(kernel.name);
+  return is_openmp(module) && bound != module.image.max_threads.end() ? bound->second : MaxThreads;
+}
+
 void launch(Handle handle, Handle stream_handle, sim_launch_t launch, const void *packed) {
   const Kernel &kernel = live_kernel(handle);
   Module &module = live_module(kernel.module);
@@ -115,10 +128,11 @@ void launch(Handle handle, Handle stream_handle, sim_launch_t launch, const void
   const auto &[bx, by, bz] = launch.block;
   require(gx != 0 && gy != 0 && gz != 0 && bx != 0 && by != 0 && bz != 0, InvalidValue);
   require(!(launch.arguments && packed) && module.device == stream->device, InvalidValue);
+  require(bx * by * bz <= max_threads(kernel), IsHip ? LaunchFailed : InvalidValue);
 
   const bool is_region = is_openmp(module);
   if (is_region)
-    openmp_launch(module, kernel.name, launch);
+    openmp_launch(module, kernel.name);
 
   std::ostringstream line;
   line << "launch " << kernel.name << " grid=" << gx << ',' << gy << ',' << gz << " block=" << bx
@@ -127,7 +141,7 @@ void launch(Handle handle, Handle stream_handle, sim_launch_t launch, const void
   for (const std::string &value : values) {
     std::uintptr_t word = 0;
     std::memcpy(&word, value.data(), std::min(value.size(), sizeof word));
-    if (value.size() == sizeof word && touch_block(*stream, word))
+    if (value.size() == sizeof word && touch_block(*stream, word, is_region))
       line << " pointer";
     else
       line << " 0x" << word;
@@ -149,7 +163,7 @@ void launch(Handle handle, Handle stream_handle, sim_launch_t launch, const void
             if (stand_in)
               stand_in(&launch);
             else if (is_region)
-              openmp_run(*static_cast<const Module *>(launch.module), name, launch, values.size());
+              code_run(*static_cast<const Module *>(launch.module), name, launch, values.size());
           }});
 }
 

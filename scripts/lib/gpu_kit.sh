@@ -21,9 +21,10 @@ kit_programs() {
   echo "22 $root/benches/openmp/runtime.c"
 }
 
-# prepare_kit FOLDER PROCESSOR...
+# prepare_kit FOLDER PROCESSOR...   A test may set `around_compiler` to a command that runs the compiler.
 prepare_kit() {
   local kit=$1 own=$1/own nvidia amd version source name
+  local compile=(${around_compiler:+"$around_compiler"} compile_for_gpu)
   if [[ -n $(ls -A "$kit" 2>/dev/null) && ! -e $kit/run.sh ]]; then
     say "$kit is not empty, and is no kit"
     return 1
@@ -41,8 +42,8 @@ prepare_kit() {
 
   while read -r version source; do
     name=$own/programs/$(basename "$source" .c)-$version
-    [[ -z $nvidia ]] || command_line compile_for_gpu "$version" "$nvidia" -DROUNDS=100 "$source" -o "$name-cuda"
-    [[ -z $amd ]] || command_line compile_for_gpu "$version" "$amd" -DROUNDS=100 "$source" -o "$name-hip"
+    [[ -z $nvidia ]] || command_line "${compile[@]}" "$version" "$nvidia" -DROUNDS=100 "$source" -o "$name-cuda"
+    [[ -z $amd ]] || command_line "${compile[@]}" "$version" "$amd" -DROUNDS=100 "$source" -o "$name-hip"
     [[ $name != *generated* ]] || command_line compile_openmp 22 -fopenmp-extensions "$source" -o "$name-host"
   done < <(kit_programs) | in_parallel
   # Clang reads the source once for each processor, so it cannot come through a pipe.

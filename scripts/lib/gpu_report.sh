@@ -110,7 +110,6 @@ devices=$output
 note "$(grep -v '^host: ' <<<"$devices")"
 if [[ $devices == *Simulated* ]]; then
   note "THE DRIVER IS SIMULATED. This report says nothing of any hardware."
-  export SIMULATED=1
 fi
 
 for backend in cuda hip; do

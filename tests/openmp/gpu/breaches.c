@@ -1,4 +1,4 @@
-/* Runs an AMD image of kernels.c through the C API, and breaks the one rule that its argument
+/* Launches an AMD image of kernels.c through the C API, and breaks the one rule that its argument
  * names. So the simulated driver is seen to refuse each. Usage: breaches IMAGE RULE */
 
 // ON: ours 19 hip
@@ -6,14 +6,12 @@
 // RUN: build kernels.c
 // RUN: as=kernels22 compiler=22 build kernels.c
 // RUN: image=$(offload extract -f -o . kernels) image22=$(offload extract -f -o . kernels22)
+// RUN: unset SIM_DEVICE_CODE
 // RUN: run_directly SIM_PCIE_ATOMICS=0 ./breaches "$image" none
 // RUN: expect 1 'all is well'
-// RUN: for case in "kind:within the load" "stack:dynamic stack" "timer:timer's rate" \
-// RUN:   "environment:not written" "parallelism:parallelism is wrong" "table:not sorted" \
-// RUN:   "heap:the heap" "constructors:before constructors" "twice:run twice" \
-// RUN:   "destructors:before its destructors" "wavefronts:too few wavefronts" \
-// RUN:   "reduction:no launch environment" "counters:not zero" "buffer:too small" \
-// RUN:   "block:320" "hostcall:401" "version:version 4"; do
+// RUN: for case in "kind:within the load" "stack:dynamic stack" "heap:the heap" \
+// RUN:   "reduction:no launch environment" "buffer:too small" "block:320" "hostcall:401" \
+// RUN:   "version:version 4"; do
 // RUN:   [[ $case != version:* ]] || image=$image22
 // RUN:   runtime=none attempt SIM_PCIE_ATOMICS=0 ./breaches "$image" "${case%%:*}"
 // RUN:   ((status != 0))
@@ -82,15 +80,8 @@ static void run(const char *part_of_name, uint32_t threads, uintptr_t environmen
   OK(status);
 }
 
-static void write_environment(void) {
-  const uintptr_t table = allocate(32), pool = global("__omp_rtl_device_memory_pool");
-  put(table, (uint64_t[]){keeps("table") ? 1 : 3, 0, 2, 0}, 4);
-  if (keeps("environment"))
-    put(global("__omp_rtl_device_environment"),
-        (uint64_t[]){1ULL << 32, 0, keeps("timer") ? 100000000 : 1000000000, table, 2,
-                     keeps("parallelism") ? 104 * 2048 / 64 : 104},
-        6);
-  const uintptr_t heap = allocate(4096);
+static void give_heap(void) {
+  const uintptr_t heap = allocate(4096), pool = global("__omp_rtl_device_memory_pool");
   if (pool)
     put(pool, (uint64_t[]){heap, keeps("heap") ? heap + 4096 - pool : 4096}, 2);
 }
@@ -115,17 +106,11 @@ int main(int count, char **arguments) {
   OK(offload_module_load(device, image, image_size, &module));
   if (keeps("stack"))
     OK(offload_device_set_property(device, OFFLOAD_PROPERTY_STACK_LIMIT, 16384));
-  write_environment();
-  for (int runs = !keeps("twice") + keeps("constructors"); runs > 0; runs--)
-    run("amdgcn.device.init", 1, 0);
-
-  run("a_main_thread_has_workers", keeps("wavefronts") ? 128 : 74, 0);
+  give_heap();
+  run("amdgcn.device.init", 1, 0);
   const uintptr_t environment = allocate(16);
-  put(environment, (uint64_t[]){!keeps("counters"), allocate(keeps("buffer") ? 8000 : 8)}, 2);
+  put(environment, (uint64_t[]){0, allocate(keeps("buffer") ? 8000 : 8)}, 2);
   run("teams_reduce", keeps("block") ? 256 : 320, keeps("reduction") ? environment : 0);
-
-  if (keeps("destructors"))
-    run("amdgcn.device.fini", 1, 0);
   OK(offload_module_unload(module));
   puts("all is well");
   return 0;

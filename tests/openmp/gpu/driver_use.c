@@ -7,7 +7,7 @@
 // RUN: run ./driver_use
 
 // ON: plugin 19 cuda
-// RUN: twin=none build
+// RUN: build
 // RUN: run_profiled ./driver_use plugin
 
 #include "../../../c-tests/simulator/simulator.h"

@@ -1,5 +1,4 @@
-/* Each kind of kernel that a GPU runs, with its result checked. On the simulated driver the host's
- * version of each kernel stands in, and SIMULATED leaves out what that cannot show. */
+/* Each kind of kernel that a GPU runs, with its result checked. */
 
 // ON: ours all cuda hip
 // RUN: build
@@ -8,6 +7,21 @@
 // RUN: expect 1 '^launch .*_no_teams_runs_once_l[0-9]+ grid=1,1,1 ' driver.log
 // RUN: expect 1 '^launch .*_bare_kernel_runs_l[0-9]+ grid=3,1,1 block=96,1,1 ' driver.log
 // RUN: expect 1 '^launch .*_dynamic_shared_memory_l[0-9]+ .* shared=4096 ' driver.log
+// RUN: [[ $device == cuda ]] && facts='6912 warps, a tick of 1e-09' || facts='3328 warps, a tick of 1e-08'
+// RUN: expect 2 "^device [01]: $facts s$"
+
+// ON: ours 19 22 cuda hip
+// RUN: build_unoptimised
+// RUN: run ./kernels
+
+// Each mistake that the driver makes on the runtime's behalf fails the check that concerns it.
+// ON: ours 22 cuda hip
+// RUN: build
+// RUN: for case in "block:sums" "environment:digits" "counter:sum =="; do
+// RUN:   attempt SIM_SABOTAGE="${case%:*}" ./kernels
+// RUN:   ((status != 0))
+// RUN:   expect 1 "not so: ${case#*:}"
+// RUN: done
 
 // Profilers and OMPT get the device's times. At exit the profiler is detached before the
 // destructors run.
@@ -20,7 +34,7 @@
 // RUN:   "$(comm -12 <(spans 'profiler (kernel|to-)') <(spans 'record (kernel|to-)'))"
 // RUN: expect 1 '^finalized with 0 buffers out$'
 // RUN: grep -Ff <(fields region 'record begin ' | sed 's/$/ /') out >in_regions
-// RUN: expect 28 '^record kernel ' in_regions
+// RUN: expect 29 '^record kernel ' in_regions
 // RUN: expect 16 '^record to-host size=8 ' in_regions
 
 // A nowait region's copy back is made after its thread has left it, and is still its own.
@@ -33,14 +47,15 @@
 
 // At -O0 an image has the client of LLVM's GPU libc. Unused, it is named only if a kernel faults.
 // ON: ours 22 hip
-// RUN: build -O0 -g
-// RUN: run ./kernels
+// RUN: build_unoptimised
 // RUN: run_to_failure SIM_FAIL_CALL=400 SIM_FAIL_CODE=700 ./kernels
 // RUN: expect 1 "if it calls LLVM's GPU libc"
 
 #include "../check.h"
 
 #include <omp.h>
+
+#include <stdint.h>
 
 enum { COUNT = 100000, TEAMS = 7 };
 static int numbers[COUNT];
@@ -128,12 +143,35 @@ static void a_pointer_leads_to_the_devices_function(void) {
   CHECK(result == 1);
 }
 
+int twice(void) { return 2 * host_or_device; }
+int thrice(void) { return 3 * host_or_device; }
+#pragma omp declare target to(twice, thrice) indirect
+
+#if defined(__NVPTX__) || defined(__AMDGPU__)
+void *__llvm_omp_indirect_call_lookup(void *function);
+#define LOOK_UP __llvm_omp_indirect_call_lookup
+#else
+#define LOOK_UP
+#endif
+
+/* These addresses reach the device as plain numbers, so the image must look them up in its table.
+ */
+static void the_device_translates_a_hosts_function(void) {
+  uintptr_t functions[] = {(uintptr_t)thrice, (uintptr_t)where, (uintptr_t)twice};
+  int digits = 0;
+#pragma omp target map(to : functions) map(digits)
+  for (int i = 0; i < 3; i++)
+    digits = 10 * digits + ((int (*)(void))LOOK_UP((void *)functions[i]))();
+  CHECK(digits == 312);
+}
+
 static void a_kernel_knows_its_device(int device) {
   int number = -1, count = 0;
   double seconds = 0;
 #pragma omp target device(device) map(from : number, count, seconds)
   number = omp_get_device_num(), count = omp_get_num_procs(), seconds = omp_get_wtick();
-  CHECK(getenv("SIMULATED") || (number == device && count > 0 && seconds > 0 && seconds < 1e-3));
+  CHECK(number == device && count > 0 && seconds > 0 && seconds < 1e-3);
+  printf("device %d: %d warps, a tick of %g s\n", device, count, seconds);
 }
 
 static void a_team_has_dynamic_shared_memory(void) {
@@ -141,13 +179,13 @@ static void a_team_has_dynamic_shared_memory(void) {
 #pragma omp target parallel ompx_dyn_cgroup_mem(4096) map(seen)
   {
     int *shared = llvm_omp_target_dynamic_shared_alloc();
-    if (shared && omp_get_thread_num() == 0)
+    if (omp_get_thread_num() == 0)
       shared[1023] = 5;
 #pragma omp barrier
-    if (shared && omp_get_thread_num() == omp_get_num_threads() - 1)
+    if (omp_get_thread_num() == omp_get_num_threads() - 1)
       seen = shared[1023];
   }
-  CHECK(getenv("SIMULATED") || seen == 5);
+  CHECK(seen == 5);
 }
 
 static void a_bare_kernel_runs(void) {
@@ -180,6 +218,7 @@ int main(void) {
   teams_reduce(1030);
   a_kernel_allocates();
   a_pointer_leads_to_the_devices_function();
+  the_device_translates_a_hosts_function();
   for (int device = 0; device < omp_get_num_devices(); device++)
     a_kernel_knows_its_device(device);
   a_team_has_dynamic_shared_memory();

@@ -7,17 +7,14 @@ source "$root/scripts/lib/gpu_kit.sh"
 # ON: ours 22 cuda
 test_it_passes_on_both_simulated_drivers_and_fails_with_no_gpu() {
   unset SIM_LOG
-  LD_LIBRARY_PATH='' prepare_kit "$PWD/kit" sm_80 gfx90a
+  mkdir -p "$compiled"
+  LD_LIBRARY_PATH='' around_compiler=with_device_code prepare_kit "$PWD/kit" sm_80 gfx90a
   (($(du -sm kit | cut -f1) < 60)) || fail "it has 60 MB or more"
   mv kit "kit elsewhere"
   mkdir tools
   for tool in bash cut dirname env getconf grep head mkdir mktemp rm sed tail tar tee timeout uname xz; do
     ln -s "$(command -v "$tool")" tools
   done
-  # The simulator looks for a twin by the name that the program has in the kit.
-  while read -r version source; do
-    compiler=$version build_twin "$(basename "$source" .c)-$version" "$source"
-  done < <(kit_programs)
   export LD_LIBRARY_PATH=$simulator/cuda13:$simulator/hip6
 
   PATH=$PWD/tools SIM_DELAY_US=0 SIM_LENIENT=1 SIM_KERNELS=$simulator/libstand_ins.so \

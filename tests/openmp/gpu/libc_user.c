@@ -1,7 +1,7 @@
 /* Its image has the symbols that a call of LLVM's GPU libc leaves. No package has that library. */
 
 // ON: ours 22 hip
-// RUN: twin=none build
+// RUN: build
 // RUN: run_to_failure ./libc_user
 // RUN: expect 1 "GPU libc.*LLVM's runtime"
 

@@ -13,9 +13,10 @@
 // RUN: run ./generated 1 500
 // RUN: diff expected out
 
-// ON: ours 22 cuda hip
+// ON: ours 19 22 cuda hip
 // RUN: build
-// RUN: run twins/generated 1 20
+// RUN: as=peer device=host build
+// RUN: run ./peer 1 20
 // RUN: expect 20 '^seed '
 // RUN: mv out expected
 // RUN: run SIM_DELAY_US=20 ./generated 1 20

@@ -79,18 +79,18 @@ compare_with_stock() {
 
 # ON: plugin 19 cuda
 test_a_cubin_gets_the_launches_and_copies_of_llvms_plugin() {
-  twin=none build gpu.c
+  build gpu.c
   compare_with_stock ./gpu
   compare_with_stock OMP_NUM_TEAMS=5 OMP_TEAMS_THREAD_LIMIT=64 LIBOMPTARGET_STACK_SIZE=4096 ./gpu
 }
 
 test_so_does_bitcode_that_is_compiled_as_it_runs() {
-  twin=none build gpu.c -fopenmp-target-jit
+  build gpu.c -fopenmp-target-jit
   PATH=$PATH:$cache/nvcc12/bin compare_with_stock ./gpu
 }
 
 test_ompt_records_carry_the_devices_times() {
-  twin=none build gpu.c
+  build gpu.c
   build_tool tracing_tool.c
   run_profiled "$with_tools" ./gpu
   expect 7 '^record kernel '

@@ -25,6 +25,7 @@ find_source() {
 # cached FILE COMMAND...   Makes FILE with COMMAND -o, unless that was done with the same inputs.
 cached() {
   local word key inputs=("$tests"/*.h "$root"/scripts/lib/{llvm,gpu_programs}.sh
+    "$root/c-tests/simulator/executor/retarget.py"
     "$root/include/offload.h" "$root/c-tests/simulator/simulator.h" "$our_runtime"/*.a)
   for word in "${@:3}"; do [[ ! -f $word ]] || inputs+=("$word"); done
   key=$({ echo "${*:2}" && cat "${inputs[@]}"; } | md5sum)
@@ -41,8 +42,8 @@ cached() {
 }
 
 # build [SOURCE] [OPTION...]   Makes ./NAME from an OpenMP program, by default the test's own file.
-# For a simulated GPU it also makes the twin: the host's image, which stands in for the kernels.
-# Before the call, `as=NAME`, `compiler=VERSION`, `device=DEVICE` and `twin=none` change that.
+# For a simulated GPU it also compiles the image's code for the driver to run.
+# Before the call, `as=NAME`, `compiler=VERSION` and `device=DEVICE` change that.
 build() {
   [[ ${1:--} != -* ]] || set -- "$0" "$@"
   local source name options=("${@:2}")
@@ -53,24 +54,16 @@ build() {
   [[ $source != *.f90 ]] || need "flang 22" need_fortran
   case ${source##*.}-$device in
   f90-host) cached "$name" compile_fortran -g "$source" "${options[@]}" ;;
-  f90-cuda) cached "$name" compile_fortran_for_gpu sm_80 "$source" "${options[@]}" ;;
-  f90-hip) cached "$name" compile_fortran_for_gpu gfx90a "$source" "${options[@]}" ;;
+  f90-cuda) cached "$name" with_device_code compile_fortran_for_gpu sm_80 "$source" "${options[@]}" ;;
+  f90-hip) cached "$name" with_device_code compile_fortran_for_gpu gfx90a "$source" "${options[@]}" ;;
   *-host) cached "$name" compile_openmp "$compiler" -g -fopenmp-extensions "$source" "${options[@]}" ;;
-  *-cuda) cached "$name" compile_for_gpu "$compiler" sm_80 "$source" "${options[@]}" ;;
-  *-hip) cached "$name" compile_for_gpu "$compiler" gfx90a "$source" "${options[@]}" ;;
+  *-cuda) cached "$name" with_device_code compile_for_gpu "$compiler" sm_80 "$source" "${options[@]}" ;;
+  *-hip) cached "$name" with_device_code compile_for_gpu "$compiler" gfx90a "$source" "${options[@]}" ;;
   esac
-  [[ $device == host || ${twin:-} == none ]] || build_twin "$name" "$@"
-}
-
-# build_twin NAME SOURCE [OPTION...]   Makes twins/NAME for the host, and its image twins/NAME.so.
-build_twin() {
-  mkdir -p twins
-  as=twins/$1 device=host build "${@:2}"
-  mv "$(offload extract -f -o twins "twins/$1")" "twins/$1.so"
 }
 
 # build_library SOURCE [OPTION...]   Makes ./NAME.so from a library with target regions.
-build_library() { as=${as:-$(basename "${1%.*}").so} twin=none build "$@" -shared -fPIC; }
+build_library() { as=${as:-$(basename "${1%.*}").so} build "$@" -shared -fPIC; }
 
 # build_plain [SOURCE] [OPTION...]   Makes ./NAME with the system's compiler, and no OpenMP.
 build_plain() {

@@ -13,6 +13,8 @@ source "$tests/../../scripts/lib/common.sh"
 source "$root/scripts/lib/gpu_programs.sh"
 # shellcheck source=tests/openmp/runner/building.sh
 source "$tests/runner/building.sh"
+# shellcheck source=tests/openmp/runner/device_code.sh
+source "$tests/runner/device_code.sh"
 # shellcheck source=tests/openmp/runner/checks.sh
 source "$tests/runner/checks.sh"
 
@@ -41,6 +43,5 @@ if [[ $device != host ]]; then
   [[ $device == cuda ]] && front=cuda13 || front=hip6
   need "the simulated driver $front" test -d "$simulator/$front"
   LD_LIBRARY_PATH=$simulator/$front:$LD_LIBRARY_PATH
-  # libomp's warning that a kernel has too few cores would land in the middle of a tool's line.
-  export SIMULATED=1 SIM_HOST_IMAGES=$PWD/twins SIM_LOG=$PWD/driver.log KMP_WARNINGS=0
+  export SIM_DEVICE_CODE=$compiled SIM_LOG=$PWD/driver.log
 fi

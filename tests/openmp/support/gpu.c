@@ -1,4 +1,4 @@
-/* For the simulated CUDA driver, where kernels do nothing: each way that libomptarget picks a
+/* For the simulated CUDA driver: each way that libomptarget picks a
  * geometry, and each kind of copy. 7 kernels. */
 
 #include "../check.h"

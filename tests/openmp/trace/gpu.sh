@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2016,SC2154 # jq's variables, and the runner's
 # Device times beneath LLVM's own CUDA plugin. The driver is simulated.
 
-twin=none build gpu.c -gline-tables-only
+build gpu.c -gline-tables-only
 export SIM_LENIENT=1 SIM_KERNELS=$simulator/libstand_ins.so
 
 # The launches and copies that the driver saw. Those of 8 and 16 bytes hold addresses.
