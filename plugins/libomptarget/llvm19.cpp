@@ -115,7 +115,7 @@ public:
     if (Error error = check(offload_module_load(device_.handle(), image.getStart(), image.getSize(),
                                                 &image.module)))
       return error;
-    return &images_.emplace_back(std::move(image));
+    return &images_.emplace_back(image);
   }
 
   Expected<std::unique_ptr<llvm::MemoryBuffer>>
