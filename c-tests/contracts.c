@@ -287,6 +287,33 @@ static uint64_t property(const rig_t *rig, uint32_t key) {
   return value;
 }
 
+TEST(a_device_has_its_uuid_and_tells_if_it_reaches_pageable_memory) {
+  setenv("SIM_PAGEABLE", "2", 1);
+  const rig_t first = open_device(0), second = open_device(1);
+  EQUAL(first.info.reaches_pageable_memory, 0);
+  EQUAL(second.info.reaches_pageable_memory, 1);
+  EQUAL(first.info.uuid[4], BY_VENDOR(0x40, '0'));
+  EQUAL(second.info.uuid[4], BY_VENDOR(0x41, '1'));
+  OK(offload_runtime_stop());
+  OK(offload_runtime_stop());
+}
+
+TEST(a_block_is_found_with_its_whole_size_and_its_address_on_the_device) {
+  static char pinned[64];
+  const size_t size = (4ULL << 30) + 4096;
+  setenv("SIM_MEMORY", "0x200000000", 1);
+  const rig_t rig = open_device(0);
+  OK(offload_memory_pin(rig.device, pinned, sizeof pinned));
+  offload_memory_info_t info = SIZED(offload_memory_info_t);
+  OK(offload_memory_find(pinned + 9, &info));
+  EQUAL((uintptr_t)info.device_address - (uintptr_t)pinned, BY_VENDOR(0, 1ULL << 60));
+  char *const foreign = sim_alloc(0, size);
+  OK(offload_memory_find(foreign + size - 1, &info));
+  CHECK(info.size == size && info.device_address == foreign);
+  sim_destroy(0, foreign);
+  OK(offload_runtime_stop());
+}
+
 TEST(properties_are_the_drivers) {
   const rig_t first = open_device(0), rig = open_device(1);
   const uint64_t free_before = property(&rig, OFFLOAD_PROPERTY_FREE_MEMORY);

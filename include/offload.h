@@ -674,6 +674,12 @@ typedef struct offload_device_info_t {
   uint32_t max_threads_per_block;
   // The most threads that a compute unit holds at once, or 0 if that is not known.
   uint32_t max_threads_per_unit;
+  // What tells the GPU, or its MIG slice, from all others; zeros if the driver does not say.
+  uint8_t uuid[16];
+  // 1 if its kernels can use all of the host's memory, even what is not pinned; else 0.
+  uint32_t reaches_pageable_memory;
+  // Zero.
+  uint32_t reserved;
 } offload_device_info_t;
 
 // Starts the runtime, which devices need; pools, profilers and binaries do not. Starts are
@@ -945,6 +951,9 @@ typedef struct offload_memory_info_t {
   uint32_t kind;
   // Zero.
   uint32_t reserved;
+  // Its start as kernels know it. That is `block`, except for some GPUs' view of memory from
+  // `offload_memory_pin`. A backend may leave it null for `block`.
+  void *device_address;
 } offload_memory_info_t;
 
 // A device's memory counters, over all kinds of memory.

@@ -9,7 +9,10 @@
 
 #include <string.h>
 
-enum { BATCHES = 10, REGIONS = 1000, COUNT = 256 };
+#ifndef REGIONS
+#define REGIONS 1000
+#endif
+enum { BATCHES = 10, COUNT = 256 };
 
 typedef void region_t(float *a, float *b, float *c, int count);
 

@@ -146,6 +146,12 @@ Device &device(int ordinal) {
 
 std::size_t memory_size() { return setting("SIM_MEMORY", 1L << 30); }
 
+int serial_number(int ordinal) { return ordinal + static_cast<int>(setting("SIM_FIRST_GPU", 0)); }
+
+bool reaches_pageable_memory(int ordinal) {
+  return (setting("SIM_PAGEABLE", 0) >> ordinal & 1) != 0;
+}
+
 int live_device() {
   const int ordinal = current_device();
   if (ordinal < 0)

@@ -169,6 +169,9 @@ int call(const char *function, const std::function<void()> &body);
 void initialize();
 Device &device(int ordinal);
 std::size_t memory_size();
+// Which of the machine's GPUs the device is. Its UUID is made from that.
+int serial_number(int ordinal);
+bool reaches_pageable_memory(int ordinal);
 std::string leaks(int device);
 Handle new_handle();
 extern thread_local bool in_host_function;
@@ -228,6 +231,8 @@ void copy_rows(Handle stream, Rows to, Rows from, std::size_t width, std::size_t
                std::size_t depth);
 void pin(std::uintptr_t address, std::size_t size);
 void unpin(std::uintptr_t address);
+// The block that holds the address, by its start. If there is none, the call fails.
+const std::pair<const std::uintptr_t, Block> &find_block(std::uintptr_t address);
 // Writes as many bytes to `value` as the vendors' drivers do.
 void pointer_attribute(void *value, int which, std::uintptr_t address, int host_type);
 void fill(Handle stream, std::uintptr_t to, std::uint32_t value, std::size_t width,

@@ -27,6 +27,8 @@ int attribute(CUdevice_attribute which, int ordinal) {
     return 0x40 + ordinal;
   case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID:
     return 2;
+  case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS:
+    return reaches_pageable_memory(ordinal) ? 1 : 0;
   case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
     return 32;
   case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
@@ -152,6 +154,10 @@ CUresult cuDeviceGetCount(int *count) { DRIVER(*count = static_cast<int>(world()
 CUresult cuDeviceGet(CUdevice *out, int ordinal) { DRIVER(device(ordinal); *out = ordinal); }
 CUresult cuDeviceGetName(char *name, int size, CUdevice ordinal) {
   DRIVER(std::snprintf(name, size, "Simulated NVIDIA GPU %d", ordinal));
+}
+CUresult cuDeviceGetUuid_v2(CUuuid *id, CUdevice ordinal) {
+  DRIVER(for (int at = 0; at < 16; at++) id->bytes[at] =
+             static_cast<char>(16 * at + serial_number(ordinal)));
 }
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice) { DRIVER(*bytes = memory_size()); }
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice ordinal) {

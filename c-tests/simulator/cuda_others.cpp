@@ -18,9 +18,6 @@ void copy_now(std::uintptr_t to, int to_device, std::uintptr_t from, int from_de
 } // namespace
 
 CUresult cuGetErrorString(CUresult error, const char **text) { return cuGetErrorName(error, text); }
-CUresult cuDeviceGetUuid(CUuuid *id, CUdevice ordinal) {
-  DRIVER(std::memset(id, ordinal + 1, sizeof *id));
-}
 CUresult cuDevicePrimaryCtxGetState(CUdevice ordinal, unsigned *flags, int *is_active) {
   DRIVER(*flags = 0; *is_active = device(ordinal).retains != 0);
 }
@@ -44,10 +41,8 @@ extern "C" {
 // The header maps these names to later versions, and LLVM looks for the first ones.
 CUresult first_event_destroy(CUevent event) __asm__("cuEventDestroy");
 CUresult first_event_destroy(CUevent event) { return cuEventDestroy(event); }
-#ifdef cuDeviceGetUuid
 CUresult first_get_uuid(CUuuid *id, CUdevice ordinal) __asm__("cuDeviceGetUuid");
-CUresult first_get_uuid(CUuuid *id, CUdevice ordinal) { return cuDeviceGetUuid(id, ordinal); }
-#endif
+CUresult first_get_uuid(CUuuid *id, CUdevice ordinal) { return cuDeviceGetUuid_v2(id, ordinal); }
 
 #define UNSUPPORTED(name)                                                                          \
   CUresult unsupported_##name() __asm__(#name);                                                    \

@@ -18,7 +18,6 @@ using namespace sim;
 
 namespace {
 
-constexpr const char *Arch = "gfx90a:sramecc+:xnack-";
 constexpr unsigned SharedMemory = 64 << 10;
 thread_local int current = 0;
 thread_local int lingering_error = 0;
@@ -64,6 +63,10 @@ int attribute(hipDeviceAttribute_t which, int ordinal) {
   }
 }
 
+const char *arch(int ordinal) {
+  return reaches_pageable_memory(ordinal) ? "gfx90a:sramecc+:xnack+" : "gfx90a:sramecc+:xnack-";
+}
+
 int owner(hipStream_t stream) { return live_stream(number(stream))->device; }
 
 void check_grid(const sim_launch_t &launch) {
@@ -99,14 +102,18 @@ hipError_t hipDeviceGet(hipDevice_t *out, int ordinal) { DRIVER(device(ordinal);
 hipError_t hipDeviceGetName(char *name, int size, hipDevice_t ordinal) {
   DRIVER(std::snprintf(name, size, "Simulated AMD GPU %d", ordinal));
 }
+// Its bytes are hexadecimal digits.
+hipError_t hipDeviceGetUuid(hipUUID *id, hipDevice_t ordinal) {
+  DRIVER(std::memcpy(id->bytes, "5eed00000000c0de", 16); id->bytes[4] += serial_number(ordinal));
+}
 hipError_t hipDeviceTotalMem(size_t *bytes, hipDevice_t) { DRIVER(*bytes = memory_size()); }
 hipError_t hipDeviceGetAttribute(int *value, hipDeviceAttribute_t which, int ordinal) {
   DRIVER(device(ordinal); *value = attribute(which, ordinal));
 }
 
 #if SIM_ROCM == 5
-hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int) {
-  DRIVER(*properties = {}; std::snprintf(properties->gcnArchName, 256, "%s", Arch));
+hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int ordinal) {
+  DRIVER(*properties = {}; std::snprintf(properties->gcnArchName, 256, "%s", arch(ordinal)));
 }
 #else
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *, int) {
@@ -114,10 +121,10 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t *, int) {
 }
 extern "C" __attribute__((visibility("default"))) hipError_t hipGetDevicePropertiesR0600(char *,
                                                                                          int);
-hipError_t hipGetDevicePropertiesR0600(char *properties, int) {
+hipError_t hipGetDevicePropertiesR0600(char *properties, int ordinal) {
   constexpr size_t Size = 1472, ArchOffset = 1160;
   DRIVER(std::memset(properties, 'x', Size);
-         std::snprintf(properties + ArchOffset, 256, "%s", Arch));
+         std::snprintf(properties + ArchOffset, 256, "%s", arch(ordinal)));
 }
 
 #pragma GCC visibility push(default)
@@ -199,6 +206,17 @@ hipError_t hipHostRegister(void *start, size_t size, unsigned flags) {
          pin(number(start), size));
 }
 hipError_t hipHostUnregister(void *start) { DRIVER(unpin(number(start))); }
+// Registered memory has another address on the device. No kernel here can use that address.
+hipError_t hipHostGetDevicePointer(void **seen, void *own, unsigned flags) {
+  constexpr std::uintptr_t Alias = 1ULL << 60;
+  DRIVER(require(flags == 0, InvalidValue);
+         give(seen, number(own) +
+                        (find_block(number(own)).second.kind == Memory::Registered ? Alias : 0)));
+}
+hipError_t hipMemGetAddressRange(hipDeviceptr_t *start, size_t *size, hipDeviceptr_t address) {
+  DRIVER(const auto &found = find_block(number(address)); give(start, found.first);
+         *size = found.second.size);
+}
 hipError_t hipPointerGetAttribute(void *value, hipPointer_attribute which, hipDeviceptr_t address) {
   DRIVER(pointer_attribute(value, which, number(address), SIM_ROCM == 5 ? hipMemoryTypeHost : 1));
 }

@@ -147,11 +147,15 @@ void unpin(std::uintptr_t address) {
   world().blocks.erase(found);
 }
 
-void pointer_attribute(void *value, int which, std::uintptr_t address, int host_type) {
-  enum : std::uint8_t { Type = 2, IsManaged = 8, Ordinal = 9, Start = 11, Size = 12 };
+const std::pair<const std::uintptr_t, Block> &find_block(std::uintptr_t address) {
   const auto *const found = block_at(address);
   require(found, InvalidValue);
-  const auto &[start, block] = *found;
+  return *found;
+}
+
+void pointer_attribute(void *value, int which, std::uintptr_t address, int host_type) {
+  enum : std::uint8_t { Type = 2, IsManaged = 8, Ordinal = 9, Start = 11, Size = 12 };
+  const auto &[start, block] = find_block(address);
   const bool is_on_host = block.kind == Memory::Pinned || block.kind == Memory::Registered;
   const auto write = [&](auto answer) { std::memcpy(value, &answer, sizeof answer); };
   switch (which) {
@@ -164,7 +168,7 @@ void pointer_attribute(void *value, int which, std::uintptr_t address, int host_
   case Start:
     return write(start);
   case Size:
-    return write(block.size);
+    return IsHip ? write(static_cast<std::uint32_t>(block.size)) : write(block.size);
   default:
     throw Failure{InvalidValue};
   }

@@ -40,6 +40,12 @@ pub struct offload_device_info_t {
     pub max_threads_per_block: u32,
     /// The most threads that a compute unit holds at once, or 0 if that is not known.
     pub max_threads_per_unit: u32,
+    /// What tells the GPU, or its MIG slice, from all others; zeros if the driver does not say.
+    pub uuid: [u8; 16],
+    /// 1 if its kernels can use all of the host's memory, even what is not pinned; else 0.
+    pub reaches_pageable_memory: u32,
+    /// Zero.
+    pub reserved: u32,
 }
 
 /// Property: bytes of device memory that the driver can still give out.

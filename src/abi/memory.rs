@@ -56,6 +56,9 @@ pub struct offload_memory_info_t {
     pub kind: u32,
     /// Zero.
     pub reserved: u32,
+    /// Its start as kernels know it. That is `block`, except for some GPUs' view of memory from
+    /// `offload_memory_pin`. A backend may leave it null for `block`.
+    pub device_address: *mut c_void,
 }
 
 /// A copy of rows that lie apart: `depth` slices, each of `height` rows, each of `width` bytes.

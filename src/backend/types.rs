@@ -57,6 +57,10 @@ pub struct Properties {
     pub max_shared_memory: usize,
     /// The alignment of every block that the driver allocates.
     pub alignment: usize,
+    /// What tells the GPU, or its MIG slice, from all others; zeros if the driver does not say.
+    pub uuid: [u8; 16],
+    /// Whether its kernels can use all of the host's memory, even what is not pinned.
+    pub reaches_pageable_memory: bool,
     /// How the driver departs from the usual contract.
     pub quirks: Quirks,
 }
@@ -196,6 +200,8 @@ pub struct BlockInfo {
     pub size: usize,
     /// Where it lives.
     pub kind: MemoryKind,
+    /// Its start as kernels know it. Some GPUs see memory that the program has pinned elsewhere.
+    pub device_address: Address,
 }
 
 impl BlockInfo {
@@ -205,6 +211,7 @@ impl BlockInfo {
             address,
             size,
             kind,
+            device_address: address,
         }
     }
 

@@ -114,6 +114,8 @@ pub unsafe extern "C" fn offload_device_info(
             max_block: properties.max_block,
             max_threads_per_block: properties.max_threads_per_block,
             max_threads_per_unit: properties.max_threads_per_unit,
+            uuid: properties.uuid,
+            reaches_pageable_memory: properties.reaches_pageable_memory.into(),
             ..abi::blank()
         })
     })

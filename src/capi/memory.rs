@@ -198,6 +198,7 @@ pub unsafe extern "C" fn offload_memory_find(
             block: block.address as _,
             size: block.size,
             kind: block.kind as u32,
+            device_address: block.device_address as _,
             ..abi::blank()
         })
     })

@@ -162,8 +162,17 @@ impl Device {
         };
         let ours = live().find_map(|(device, state)| {
             let context = state.context()?;
-            let block =
-                (context.cache.find(address)).or_else(|| context.pinned.find(address).map(Some))?;
+            // Only the driver knows where the device sees pinned memory.
+            let pinned = || {
+                let mut block = context.pinned.find(address)?;
+                let seen = call::enter(|| call_out(|| state.backend.find_block(block.address)));
+                if let Some(seen) = seen {
+                    let offset = block.address.wrapping_sub(seen.address);
+                    block.device_address = seen.device_address.wrapping_add(offset);
+                }
+                Some(Some(block))
+            };
+            let block = context.cache.find(address).or_else(pinned)?;
             Some(block.map(|block| (device, block)))
         });
         let theirs = || {

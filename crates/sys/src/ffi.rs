@@ -272,6 +272,9 @@ pub struct offload_device_info_t {
     pub max_block: [u32; 3usize],
     pub max_threads_per_block: u32,
     pub max_threads_per_unit: u32,
+    pub uuid: [u8; 16usize],
+    pub reaches_pageable_memory: u32,
+    pub reserved: u32,
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -325,6 +328,7 @@ pub struct offload_memory_info_t {
     pub size: usize,
     pub kind: u32,
     pub reserved: u32,
+    pub device_address: *mut c::c_void,
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]

@@ -184,7 +184,11 @@ unsafe impl Backend for Foreign {
         self.is_open.load(Acquire).then_some(())?;
         on_device!(self.memory_find(address, info.pointer())).ok()?;
         let kind = abi::memory_kind(info.0.kind).ok()?;
-        Some(BlockInfo::new(info.0.block as Address, info.0.size, kind))
+        let mut block = BlockInfo::new(info.0.block as Address, info.0.size, kind);
+        if !info.0.device_address.is_null() {
+            block.device_address = info.0.device_address as Address;
+        }
+        Some(block)
     }
 
     unsafe fn copy_peer(

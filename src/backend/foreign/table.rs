@@ -139,6 +139,8 @@ unsafe fn describe(table: &offload_backend_t, backend: &str, ordinal: u32) -> Re
         warp_size: info.warp_size.max(1),
         max_threads_per_block: limit(info.max_threads_per_block),
         max_threads_per_unit: info.max_threads_per_unit,
+        uuid: info.uuid,
+        reaches_pageable_memory: info.reaches_pageable_memory != 0,
         max_block: info.max_block.map(limit),
         max_grid: info.max_grid.map(limit),
         max_shared_memory: match info.max_shared_memory {

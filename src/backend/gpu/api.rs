@@ -145,6 +145,7 @@ functions! { Common {
     launch(Raw, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Raw, *const *const c_void, Raw)
         = c"cuLaunchKernel" / c"hipModuleLaunchKernel";
 } optional {
+    device_uuid(*mut [u8; 16], c_int) = c"cuDeviceGetUuid_v2" / c"hipDeviceGetUuid";
     event_elapsed(*mut f32, Raw, Raw) = c"cuEventElapsedTime" / c"hipEventElapsedTime";
     event_elapsed_v2(*mut f32, Raw, Raw) = c"cuEventElapsedTime_v2" / c"hipEventElapsedTime";
     // The first runs after a fault too, but is marked for removal; HIP 5.2 lacks the second.

@@ -160,6 +160,7 @@ impl Vendor for Cuda {
             part(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?
         );
         properties.max_shared_memory = properties.max_shared_memory.max(PLAIN_SHARED_MEMORY);
+        properties.reaches_pageable_memory = part(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)? != 0;
         Ok(())
     }
 

@@ -76,6 +76,11 @@ fn gpu<V: Vendor>(vendor: &Arc<V>, ordinal: c_int) -> Result<Gpu<V>> {
         max_grid: three(numbers.max_grid)?,
         max_shared_memory: one(numbers.max_shared_memory)? as usize,
         alignment: ALIGNMENT,
+        uuid: match &common.device_uuid {
+            Some(ask) => unsafe { get!(vendor, ask, (device)) }.unwrap_or_default(),
+            None => [0; 16],
+        },
+        reaches_pageable_memory: false,
         quirks: Quirks::default(),
     };
     if common.event_elapsed.is_none() && common.event_elapsed_v2.is_none() {

@@ -14,7 +14,8 @@ use super::vendor::{Numbers, Parameters, SUCCESS, Vendor, call, get, needed};
 use super::{Gpu, amd_metadata};
 use crate::Result;
 use crate::backend::{
-    CopySpan, Devices, Direction, KernelDescription, Launch, Properties, StridedCopy,
+    BlockInfo, CopySpan, Devices, Direction, KernelDescription, Launch, MemoryKind, Properties,
+    StridedCopy,
 };
 use crate::error::bail;
 use crate::process::at_exit;
@@ -48,6 +49,8 @@ functions! { Own {
     version(*mut c_int) = c"hipRuntimeGetVersion";
     properties(*mut c_void, c_int) = c"hipGetDeviceProperties";
     properties_r0600(*mut c_void, c_int) = c"hipGetDevicePropertiesR0600";
+    address_range(*mut Raw, *mut usize, Raw) = c"hipMemGetAddressRange";
+    device_pointer(*mut Raw, Raw, c_uint) = c"hipHostGetDevicePointer";
     stream_device(Raw, *mut c_int) = c"hipStreamGetDevice";
     copy_2d(Raw, usize, Raw, usize, usize, usize, c_uint, Raw) = c"hipMemcpy2DAsync";
     best_block(*mut c_int, *mut c_int, Raw, usize, c_int) = c"hipModuleOccupancyMaxPotentialBlockSize";
@@ -167,6 +170,8 @@ impl Vendor for Hip {
             .split(|&byte| byte == 0)
             .next();
         properties.arch = String::from_utf8_lossy(arch.unwrap_or_default()).into();
+        // A kernel survives a page fault only with XNACK.
+        properties.reaches_pageable_memory = properties.arch.contains(":xnack+");
         properties.quirks.no_record_while_pending = true;
         Ok(())
     }
@@ -214,6 +219,23 @@ impl Vendor for Hip {
     /// ROCm 6 renumbered the types.
     fn host_memory_type(&self) -> usize {
         self.own.properties_r0600.is_some().into()
+    }
+
+    /// Some releases of HIP cut the attribute for a size to 32 bits. And only an APU is sure to see
+    /// registered memory at the host's address.
+    fn correct(&self, block: &mut BlockInfo) {
+        let (start, mut size) = (block.address, 0);
+        if let Some(ask) = &self.own.address_range
+            && block.kind != MemoryKind::Pinned
+            && unsafe { get!(self, ask, (&mut size, start)) }.is_ok()
+        {
+            block.size = size;
+        }
+        if let Some(ask) = &self.own.device_pointer
+            && block.kind == MemoryKind::Pinned
+        {
+            block.device_address = unsafe { get!(self, ask, (start, 0)) }.unwrap_or(start);
+        }
     }
 
     unsafe fn owner_of(&self, stream: Raw) -> Result<Option<Raw>> {

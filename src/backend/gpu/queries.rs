@@ -77,10 +77,8 @@ impl<V: Vendor> Gpu<V> {
             kind if kind == vendor.host_memory_type() => MemoryKind::Pinned,
             _ => MemoryKind::Device,
         };
-        Some(BlockInfo::new(
-            attribute(RANGE_START)?,
-            attribute(RANGE_SIZE)?,
-            kind,
-        ))
+        let mut block = BlockInfo::new(attribute(RANGE_START)?, attribute(RANGE_SIZE)?, kind);
+        vendor.correct(&mut block);
+        Some(block)
     }
 }

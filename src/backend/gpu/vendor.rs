@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_int, c_uint};
 use super::Gpu;
 use super::api::{Code, Common, Function, Raw};
 use crate::backend::{
-    Address, CopySpan, KernelDescription, Launch, Properties, RawModule, StridedCopy,
+    Address, BlockInfo, CopySpan, KernelDescription, Launch, Properties, RawModule, StridedCopy,
 };
 use crate::error::error;
 use crate::{Error, Result, Status};
@@ -87,6 +87,8 @@ pub trait Vendor: Sized + Send + Sync + 'static {
     }
     /// The type that the driver's pointer attribute gives to host memory.
     fn host_memory_type(&self) -> usize;
+    /// Mends what the pointer attributes have said of a block.
+    fn correct(&self, _block: &mut BlockInfo) {}
     /// # Safety
     ///
     /// The stream is live. The result is what `enter` takes, if the driver tells.

@@ -87,6 +87,8 @@ fn properties(count: usize, tools: Tools) -> Properties {
         max_grid: [u32::MAX; 3],
         max_shared_memory: u32::MAX as usize,
         alignment: ALIGNMENT,
+        uuid: [0; 16],
+        reaches_pageable_memory: true,
         quirks: Quirks {
             callable_at_exit: true,
             runs_work_in_place: true,

@@ -4,11 +4,14 @@
 # shellcheck source=scripts/lib/gpu_kit.sh
 source "$root/scripts/lib/gpu_kit.sh"
 
+# The times mean nothing here, so few regions will do.
+for_the_simulator() { with_device_code "${@:1:3}" -DREGIONS=20 "${@:4}"; }
+
 # ON: ours 22 cuda
 test_it_passes_on_both_simulated_drivers_and_fails_with_no_gpu() {
   unset SIM_LOG
   mkdir -p "$compiled"
-  LD_LIBRARY_PATH='' around_compiler=with_device_code prepare_kit "$PWD/kit" sm_80 gfx90a
+  LD_LIBRARY_PATH='' around_compiler=for_the_simulator prepare_kit "$PWD/kit" sm_80 gfx90a
   (($(du -sm kit | cut -f1) < 60)) || fail "it has 60 MB or more"
   mv kit "kit elsewhere"
   mkdir tools
