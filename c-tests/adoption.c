@@ -263,3 +263,68 @@ TEST(the_programs_own_work_is_timed_and_counts_as_the_streams) {
   FAILS(INVALID_ARGUMENT, offload_stream_submit(stream, &gemm, fill_natively, NULL));
   OK(offload_runtime_stop());
 }
+
+static void submit_fill(offload_stream_t stream, void *block) {
+  OK(offload_stream_submit(stream, &SIZED(offload_record_t, .kind = OFFLOAD_KIND_KERNEL),
+                           fill_natively, block));
+}
+
+/* Leaves a record pending on a released stream, and waits with the driver's own call. */
+static void work_unseen(void *native, void *block) {
+  offload_stream_t stream = adopt(native);
+  sim_hold(0, true);
+  submit_fill(stream, block);
+  OK(pool_release(rig.streams, stream));
+  sim_hold(0, false);
+  sim_synchronize(0, native);
+}
+
+TEST(work_that_the_program_waited_for_is_reported_at_a_release_or_the_next_adoption) {
+  listener_t *listener = listen_to(OFFLOAD_KIND_KERNEL, 0);
+  rig = open_device(0);
+  void *native = sim_stream_create(0), *block = sim_alloc(0, SIZE);
+  for (int i = 0; i < 10; i++) {
+    work_unseen(native, block);
+    offload_stream_t stream = adopt(native);
+    EQUAL(listener->count, 2 * i + 1);
+    submit_fill(stream, block);
+    sim_synchronize(0, native);
+    OK(pool_release(rig.streams, stream));
+    EQUAL(listener->count, 2 * i + 2);
+  }
+  for (int i = 0; i < listener->count; i++)
+    EQUAL(listener->heard[i].record.timing, OFFLOAD_TIMING_DEVICE);
+  sim_destroy(0, native);
+  sim_destroy(0, block);
+  OK(offload_runtime_stop());
+}
+
+static int bounded;
+
+static void count_bounded(void *user, const offload_record_t *record, void *data) {
+  (void)user, (void)data;
+  bounded += record->timing == OFFLOAD_TIMING_BOUNDS;
+}
+
+static int counter(offload_profiler_config_t *config) {
+  config->kinds = OFFLOAD_KIND_KERNEL;
+  config->on_record = count_bounded;
+  return 0;
+}
+
+static void check_at_exit(void) {
+  EQUAL(bounded, 1);
+  skip_leak_check();
+  _Exit(0);
+}
+
+static void exit_after_unseen_work(void) {
+  unsetenv("SIM_EXPECT_CLEAN");
+  atexit(check_at_exit);
+  OK(profiler_set_default(counter));
+  rig = open_device(0);
+  work_unseen(sim_stream_create(0), sim_alloc(0, SIZE));
+  exit(1);
+}
+
+TEST(the_last_such_work_is_reported_at_exit) { EQUAL(in_child(exit_after_unseen_work), 0); }

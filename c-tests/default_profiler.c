@@ -72,6 +72,13 @@ TEST(named_libraries_are_attached_as_well) {
   EQUAL(heard, HAS_HOOK);
 }
 
+TEST(a_library_that_hides_its_symbols_can_have_one) {
+  void *library = dlopen(HIDDEN_PROFILER, RTLD_NOW);
+  CHECK(library);
+  int (*report_and_count)(void) = (int (*)(void))dlsym(library, "report_and_count");
+  EQUAL(report_and_count(), 1);
+}
+
 TEST(a_bad_library_gives_one_warning_each) {
   setenv("OFFLOAD_PROFILER", "libm.so.6:./absent.so", 1);
   capture_stderr();

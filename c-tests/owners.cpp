@@ -68,6 +68,27 @@ TEST(a_typed_pool_lends_and_may_go_before_its_leases) {
   OK(first.reset());
 }
 
+TEST(a_typed_pool_lends_without_leases_and_passes_on_its_allocators_words) {
+  struct Ten : Tickets {
+    int create(short &ticket) { return next < 9 ? Tickets::create(ticket) : 1; }
+    const char *describe(int) { return "sold out"; }
+  } tickets;
+  Pool<Ten> pool;
+  short first = 99, rest[9], more[2] = {99, 99};
+  OK(pool.create(tickets));
+  OK(pool.acquire(first));
+  OK(pool.acquire_many(9, rest));
+  CHECK(first == -1 &&
+        std::set<short>(rest, rest + 9) == std::set<short>({0, 1, 2, 3, 4, 5, 6, 7, 8}));
+  OK(pool.give_back(first));
+  FAILS(NOT_HELD, pool.give_back(first));
+  FAILS(CALLBACK, pool.acquire_many(2, more));
+  SAYS("sold out");
+  EQUAL(more[0], 99);
+  OK(pool.acquire_many(1, more));
+  EQUAL(more[0], -1);
+}
+
 TEST(owners_run_a_kernel_and_end_what_they_own) {
   Log log;
   Profiler idle;

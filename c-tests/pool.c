@@ -267,3 +267,48 @@ TEST(a_free_resource_takes_no_system_call_or_allocation) {
   EQUAL(mallinfo2().uordblks, heap);
   _exit(0);
 }
+
+TEST(several_are_taken_at_once_or_none) {
+  void *taken[20], *untouched[3] = {&maker, &maker, &maker};
+  OK(make_pool(0, 22));
+  OK(pool_acquire_many(pool, 0, NULL));
+  FAILS(INVALID_ARGUMENT, pool_acquire_many(pool, 1, NULL));
+  FAILS(EXHAUSTED, pool_acquire_many(pool, SIZE_MAX, taken));
+  EQUAL(maker.made, 0);
+  maker.limit = 2;
+  FAILS(CALLBACK, pool_acquire_many(pool, 3, untouched));
+  EQUAL(stats_of(pool).in_use, 0);
+  maker.limit = MOST;
+  OK(pool_acquire_many(pool, LENGTH(taken), taken));
+  FAILS(EXHAUSTED, pool_acquire_many(pool, 3, untouched));
+  EQUAL(stats_of(pool).in_use, LENGTH(taken));
+  CHECK(untouched[0] == &maker && untouched[1] == &maker && untouched[2] == &maker);
+  for (size_t i = 0; i < LENGTH(taken); i++)
+    OK(pool_release(pool, taken[i]));
+  OK(pool_destroy(pool));
+  FAILS(INVALID_HANDLE, pool_acquire_many(pool, 1, taken));
+}
+
+static const char *describe(void *user, int code) {
+  CHECK(user == &maker);
+  return code == 42 ? "the well is dry" : code == 7 ? "still in use" : NULL;
+}
+
+TEST(the_owners_words_for_a_failure_reach_the_caller) {
+  offload_pool_config_t config = SIZED(offload_pool_config_t, .user = &maker, .create = create,
+                                       .destroy = destroy, .initial_size = 2, .describe = describe);
+  void *resources[3];
+  maker.limit = 0;
+  FAILS(CALLBACK, pool_create(&config, &pool));
+  SAYS("create returned 42: the well is dry");
+  maker.limit = 2;
+  OK(pool_create(&config, &pool));
+  FAILS(CALLBACK, pool_acquire_many(pool, 3, resources));
+  SAYS("the well is dry");
+  maker.destroy_code = 7;
+  FAILS(CALLBACK, pool_trim(pool, 1));
+  SAYS(": still in use");
+  maker.destroy_code = 8;
+  FAILS(CALLBACK, pool_destroy(pool));
+  CHECK(strstr(offload_last_error(), "returned 8") && !strchr(offload_last_error(), ':'));
+}

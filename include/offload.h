@@ -94,7 +94,7 @@ uint32_t offload_version(void);
 // A timeout that never runs out.
 #define OFFLOAD_WAIT_FOREVER UINT64_MAX
 
-// What a pool holds. Both callbacks run on a thread that called the pool, with no lock held, and
+// What a pool holds. The callbacks run on a thread that called the pool, with no lock held, and
 // may call this library. Only one `create` of a pool runs at a time, and those who find the pool
 // empty wait for it. So if constructors use the pool, `create` must not call `dlopen` or `dlsym`,
 // or they must call `pool_acquire_wait` with a timeout.
@@ -111,6 +111,9 @@ typedef struct offload_pool_config_t {
   size_t initial_size;
   // The most that there may be; 0 for no bound.
   size_t max_size;
+  // Says why `create` or `destroy` has just returned `code` on this thread. The text is copied
+  // into the caller's `offload_last_error()`. The function and its result may be null.
+  const char *(*describe)(void *user, int code);
 } offload_pool_config_t;
 
 // A pool of resources. Any pointer-sized value is a resource, null included.
@@ -152,6 +155,12 @@ offload_status_t pool_acquire(offload_pool_t pool, void **resource);
 //
 // Errors: TIMEOUT, CALLBACK, DUPLICATE.
 offload_status_t pool_acquire_wait(offload_pool_t pool, uint64_t timeout_ns, void **resource);
+
+// As `pool_acquire`, for `count` resources: the caller gets all of them or none. Each goes back
+// with a `pool_release` of its own. While the call runs, others may find some of them out.
+//
+// Errors: those of `pool_acquire`.
+offload_status_t pool_acquire_many(offload_pool_t pool, size_t count, void **resources);
 
 // Gives a resource back, from any thread.
 //
@@ -440,9 +449,18 @@ offload_status_t profiler_device_add(const char *name, int32_t *device);
 offload_status_t profiler_device_remove(int32_t device);
 
 // The default profiler's factory, as in `offload_profiler_factory_t`. The library does not define
-// it: a program may, and so does each library that is named in OFFLOAD_PROFILER.
+// it: a program may, and so does each library that is named in OFFLOAD_PROFILER. The loader must
+// see the definition, so a library whose version script hides it uses the macro below.
 __attribute__((visibility("default"))) int
 offload_default_profiler(offload_profiler_config_t *config);
+
+// At file scope: gives `factory`, which may be static, to `profiler_set_default` as its library or
+// program is loaded. That works whatever is exported, under `dlopen` too.
+#define OFFLOAD_DEFAULT_PROFILER(factory)                                                          \
+  __attribute__((constructor)) static void offload_set_default_profiler_(void) {                   \
+    (void)profiler_set_default(factory);                                                           \
+  }                                                                                                \
+  struct offload_profiler_config_t
 
 /* === Binaries ================================================================================= */
 
@@ -806,6 +824,7 @@ offload_status_t offload_stream_call(offload_stream_t stream,
 
 // Has `queue` put work of the caller's own, such as a cuBLAS call, on the stream. Profilers hear of
 // it as `record`, a kernel, transfer or fill, with this device and stream and the device's times.
+// A peer copy whose `peer_device` is this device keeps its `device`, the destination.
 // `queue` runs at most once, on this thread, and the driver's current device is as the caller had it.
 //
 // Errors: those of a device; CALLBACK if `queue` fails.

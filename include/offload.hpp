@@ -7,7 +7,9 @@
 
 #include "offload.h"
 
+#include <cstdlib>
 #include <cstring>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -136,6 +138,15 @@ public:
   }
 };
 
+// Whether the bytes hold an image that runs on this processor. If not, `offload_last_error` says
+// why.
+inline bool image_fits(std::string_view bytes, const char *triple, const char *arch) {
+  Binary binary;
+  size_t index = 0;
+  return binary.parse(bytes.data(), bytes.size()) == OFFLOAD_OK &&
+         binary_select(binary.get(), triple, arch, &index) == OFFLOAD_OK;
+}
+
 // A loaded image.
 class Module : public Owner<offload_module_t, offload_module_unload> {
 public:
@@ -209,14 +220,16 @@ using Event = Lease<offload_event_t>;
 //   using Resource = ...;          a plain value no larger than a pointer
 //   int create(Resource &);        0 on success
 //   int destroy(Resource);
+//   const char *describe(int);     optional: why one of those has just failed on this thread
 template <class Allocator> class Pool : public Owner<offload_pool_t, pool_destroy> {
 public:
   using Resource = typename Allocator::Resource;
 
   [[nodiscard]] offload_status_t create(Allocator &allocator, size_t initial_size = 0,
                                         size_t max_size = 0) {
-    const offload_pool_config_t config{sizeof config, &allocator,   create_one,
-                                       destroy_one,   initial_size, max_size};
+    const offload_pool_config_t config{
+        sizeof config,          &allocator, create_one, destroy_one, initial_size, max_size,
+        describer<Allocator>(0)};
     return make(pool_create, &config);
   }
   [[nodiscard]] offload_status_t acquire(Lease<Resource> &lease) const {
@@ -226,7 +239,42 @@ public:
     return lease.acquire_wait(get(), timeout_ns);
   }
 
+  // These lend with no lease, so the caller gives each resource back.
+  [[nodiscard]] offload_status_t acquire(Resource &resource) const {
+    void *taken = nullptr;
+    const offload_status_t status = pool_acquire(get(), &taken);
+    if (status == OFFLOAD_OK)
+      resource = detail::same_bits<Resource>(taken);
+    return status;
+  }
+  // All or none.
+  [[nodiscard]] offload_status_t acquire_many(size_t count, Resource *resources) const {
+    void *few[8];
+    const bool is_few = count <= sizeof few / sizeof *few;
+    void **taken = is_few ? few : static_cast<void **>(std::calloc(count, sizeof *few));
+    if (!taken)
+      return OFFLOAD_ERROR_OUT_OF_MEMORY;
+    const offload_status_t status = pool_acquire_many(get(), count, taken);
+    for (size_t i = 0; status == OFFLOAD_OK && i < count; i++)
+      resources[i] = detail::same_bits<Resource>(taken[i]);
+    if (!is_few)
+      std::free(static_cast<void *>(taken));
+    return status;
+  }
+  offload_status_t give_back(Resource resource) const {
+    return pool_release(get(), detail::same_bits<void *>(resource));
+  }
+
 private:
+  using Describe = decltype(offload_pool_config_t::describe);
+  template <class Own, class = decltype(std::declval<Own &>().describe(0))>
+  static Describe describer(int) {
+    return [](void *allocator, int code) noexcept -> const char * {
+      return static_cast<Own *>(allocator)->describe(code);
+    };
+  }
+  template <class> static Describe describer(long) { return nullptr; }
+
   static int create_one(void *allocator, void **out) noexcept {
     Resource resource{};
     const int code = static_cast<Allocator *>(allocator)->create(resource);

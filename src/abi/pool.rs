@@ -1,4 +1,4 @@
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 
 pub struct offload_pool_s(());
 /// A pool of resources. Any pointer-sized value is a resource, null included.
@@ -7,7 +7,7 @@ pub type offload_pool_t = *mut offload_pool_s;
 /// A timeout that never runs out.
 pub const OFFLOAD_WAIT_FOREVER: u64 = u64::MAX;
 
-/// What a pool holds. Both callbacks run on a thread that called the pool, with no lock held, and
+/// What a pool holds. The callbacks run on a thread that called the pool, with no lock held, and
 /// may call this library. Only one `create` of a pool runs at a time, and those who find the pool
 /// empty wait for it. So if constructors use the pool, `create` must not call `dlopen` or `dlsym`,
 /// or they must call `pool_acquire_wait` with a timeout.
@@ -27,6 +27,9 @@ pub struct offload_pool_config_t {
     pub initial_size: usize,
     /// The most that there may be; 0 for no bound.
     pub max_size: usize,
+    /// Says why `create` or `destroy` has just returned `code` on this thread. The text is copied
+    /// into the caller's `offload_last_error()`. The function and its result may be null.
+    pub describe: Option<unsafe extern "C" fn(user: *mut c_void, code: c_int) -> *const c_char>,
 }
 
 /// A pool's counters. While other threads work they are not of one instant.

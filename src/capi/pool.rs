@@ -1,12 +1,12 @@
-use std::ffi::c_void;
+use std::ffi::{CStr, c_int, c_void};
 use std::ptr;
 use std::time::Duration;
 
 use super::boundary::{Out, OutStruct, guard, is_null};
-use crate::Result;
 use crate::abi::{self, *};
-use crate::error::bail;
+use crate::error::error;
 use crate::pool::{Allocator, PoolHandle, Sizes};
+use crate::{Error, Result};
 
 struct Callbacks(offload_pool_config_t);
 
@@ -14,13 +14,28 @@ struct Callbacks(offload_pool_config_t);
 unsafe impl Send for Callbacks {}
 unsafe impl Sync for Callbacks {}
 
+impl Callbacks {
+    /// The error for a callback's `code`, with the owner's own words after `what`.
+    fn failure(&self, code: c_int, what: std::fmt::Arguments) -> Error {
+        let describe = self.0.describe;
+        let text = describe.map(|describe| unsafe { describe(self.0.user, code) });
+        match text.filter(|text| !text.is_null()) {
+            Some(text) => {
+                let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
+                error!(Callback, "the pool's {what}: {text}")
+            }
+            None => error!(Callback, "the pool's {what}"),
+        }
+    }
+}
+
 impl Allocator for Callbacks {
     fn create(&self) -> Result<usize> {
         let create = self.0.create.ok_or_else(|| is_null("config->create"))?;
         let mut resource = ptr::null_mut();
         match unsafe { create(self.0.user, &mut resource) } {
             0 => Ok(resource as usize),
-            code => bail!(Callback, "the pool's create returned {code}"),
+            code => Err(self.failure(code, format_args!("create returned {code}"))),
         }
     }
 
@@ -28,10 +43,10 @@ impl Allocator for Callbacks {
         let destroy = self.0.destroy;
         match destroy.map(|destroy| unsafe { destroy(self.0.user, resource as *mut c_void) }) {
             None | Some(0) => Ok(()),
-            Some(code) => bail!(
-                Callback,
-                "the pool's destroy returned {code} for {resource:#x}"
-            ),
+            Some(code) => Err(self.failure(
+                code,
+                format_args!("destroy returned {code} for {resource:#x}"),
+            )),
         }
     }
 }
@@ -96,6 +111,26 @@ pub unsafe extern "C" fn pool_acquire_wait(
         let timeout =
             (timeout_ns != OFFLOAD_WAIT_FOREVER).then(|| Duration::from_nanos(timeout_ns));
         out.set(PoolHandle::from(pool).acquire_wait(timeout)? as _)
+    })
+}
+
+/// As `pool_acquire`, for `count` resources: the caller gets all of them or none. Each goes back
+/// with a `pool_release` of its own. While the call runs, others may find some of them out.
+///
+/// Errors: those of `pool_acquire`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pool_acquire_many(
+    pool: offload_pool_t,
+    count: usize,
+    resources: *mut *mut c_void,
+) -> offload_status_t {
+    guard(|| {
+        if resources.is_null() && count != 0 {
+            return Err(is_null("resources"));
+        }
+        PoolHandle::from(pool).acquire_many(count, |index, resource| unsafe {
+            resources.add(index).write(resource as _);
+        })
     })
 }
 

@@ -58,6 +58,7 @@ pub unsafe extern "C" fn offload_stream_call(
 
 /// Has `queue` put work of the caller's own, such as a cuBLAS call, on the stream. Profilers hear of
 /// it as `record`, a kernel, transfer or fill, with this device and stream and the device's times.
+/// A peer copy whose `peer_device` is this device keeps its `device`, the destination.
 /// `queue` runs at most once, on this thread, and the driver's current device is as the caller had it.
 ///
 /// Errors: those of a device; CALLBACK if `queue` fails.

@@ -33,6 +33,8 @@ mod slots;
 
 use std::time::{Duration, Instant};
 
+use smallvec::SmallVec;
+
 pub use shared::PoolHandle;
 
 use crate::Result;
@@ -151,6 +153,31 @@ impl<A: Allocator> Pool<A> {
             let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
             deadline.map_or(Timeout::Never, Timeout::At)
         })
+    }
+
+    /// Takes `count` resources or none. Once it has them all, it calls `give(index, resource)`.
+    pub fn acquire_many(&self, count: usize, mut give: impl FnMut(usize, usize)) -> Result<()> {
+        if count > self.max_size {
+            let bound = self.max_size;
+            bail!(
+                Exhausted,
+                "{count} resources are more than the bound {bound}"
+            );
+        }
+        let mut taken = SmallVec::<[usize; 8]>::new();
+        (taken.try_reserve_exact(count))
+            .map_err(|_| error!(OutOfMemory, "no host memory to take {count} resources"))?;
+        (0..count)
+            .try_for_each(|_| self.acquire().map(|resource| taken.push(resource)))
+            .inspect_err(|_| {
+                taken
+                    .iter()
+                    .for_each(|&resource| _ = self.release(resource))
+            })?;
+        for (index, &resource) in taken.iter().enumerate() {
+            give(index, resource);
+        }
+        Ok(())
     }
 
     #[inline(always)]

@@ -64,6 +64,11 @@ impl PoolHandle {
         POOLS.pin(self.0)?.pool.acquire_wait(timeout)
     }
 
+    /// As [`Pool::acquire_many`].
+    pub fn acquire_many(self, count: usize, give: impl FnMut(usize, usize)) -> Result<()> {
+        POOLS.pin(self.0)?.pool.acquire_many(count, give)
+    }
+
     /// As [`Pool::release`].
     #[inline(always)]
     pub fn release(self, resource: usize) -> Result<()> {

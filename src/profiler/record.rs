@@ -300,9 +300,15 @@ impl Record<'_> {
 
     /// A fresh record of the same work, on the device and stream of `place`.
     pub(crate) fn placed_like(&self, place: &Self) -> Self {
+        // A copy belongs to its destination, which has no number for a stream of the source's.
+        let is_from_here = self.peer_device == Some(place.device) && self.device != place.device;
+        let (device, stream) = match is_from_here {
+            true => (self.device, 0),
+            false => (place.device, place.stream),
+        };
         Self {
-            device: place.device,
-            stream: place.stream,
+            device,
+            stream,
             location: self.location.or(place.location),
             failure: None,
             thread: 0,

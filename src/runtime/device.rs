@@ -168,6 +168,11 @@ impl Device {
     ///
     /// `native` is a stream of this device, and outlasts the lease.
     pub unsafe fn adopt_stream(self, native: usize) -> Result<Lease<Stream>> {
+        // The records of an earlier adoption may be on any of the pool's streams.
+        if profiler::wanted(Kind::Kernel | Kind::Transfer | Kind::Fill) && !call::in_host_function()
+        {
+            call::enter(|| self.collect_records(Flush::Finished, false));
+        }
         // Work that is left on a pooled stream would hold the program's up, so the pool is made to
         // grow while it has only busy ones.
         let (mut lease, mut busy) = (self.stream()?, Vec::new());
@@ -290,19 +295,22 @@ impl Device {
 
     pub(super) fn collect_records(self, which: Flush, waits_for_callbacks: bool) {
         let Ok(device) = self.pin() else { return };
-        let context = device
-            .context()
-            .filter(|context| which != Flush::AtExit || context.driver.quirks.callable_at_exit);
-        for stream in context
-            .map(|context| context.streams.all())
-            .unwrap_or_default()
-        {
-            if let Ok(stream) = Stream(stream).pin() {
-                if which == Flush::All && stream.has_records() {
-                    stream.drain();
-                }
-                stream.collect(waits_for_callbacks);
+        let Some(context) = device.context() else {
+            return;
+        };
+        let is_callable = which != Flush::AtExit || context.driver.quirks.callable_at_exit;
+        for stream in context.streams.all() {
+            let Ok(stream) = Stream(stream).pin() else {
+                continue;
+            };
+            if !is_callable {
+                stream.report_unseen();
+                continue;
             }
+            if which == Flush::All && stream.has_records() {
+                stream.drain();
+            }
+            stream.collect(waits_for_callbacks);
         }
     }
 }

@@ -318,6 +318,10 @@ impl StreamState {
         }
     }
 
+    pub fn report_unseen(&self) {
+        self.timings.report_unseen();
+    }
+
     /// A busy stream would hold its next holder up, and one whose native handle is known costs the
     /// cache a query at each free.
     pub fn cost(&self) -> u32 {
@@ -381,6 +385,10 @@ impl StreamState {
         (self.progress.faults).change_holder(is_acquired && is_own.is_ok());
         if self.progress.was_shared.load(Relaxed) && is_acquired {
             self.take_ticket();
+        }
+        // A holder who waits with the driver's own calls makes no other call that would deliver.
+        if !call::in_host_function() {
+            self.collect(false);
         }
         is_own
     }

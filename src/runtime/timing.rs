@@ -42,6 +42,10 @@ struct Pending {
     anchor: Option<Arc<Anchor>>,
     /// A host function that follows the copy fills it in.
     digest: Option<Arc<OnceLock<Digest>>>,
+    /// The program has the stream's native handle, and may wait for the work with its own calls.
+    may_end_unseen: bool,
+    /// Profilers were given the record at exit. The events stay until the stream's end.
+    is_reported: bool,
 }
 
 #[derive(Default)]
@@ -109,6 +113,8 @@ impl Timings {
             has_own_times,
             anchor,
             digest,
+            may_end_unseen: on.progress.was_shared.load(Relaxed),
+            is_reported: false,
         });
         Ok(())
     }
@@ -135,6 +141,25 @@ impl Timings {
         if self.has_pending() && !profiler::in_callback() {
             self.deliver(on, false);
             poll_until(|| !waits_for_others || self.in_delivery.load(Acquire) == 0);
+        }
+    }
+
+    /// At exit the driver cannot be asked. Work that the program may have waited for with its own
+    /// calls is reported all the same, as having run between its queueing and now.
+    pub fn report_unseen(&self) {
+        if !self.has_pending() || profiler::in_callback() {
+            return;
+        }
+        let records: Vec<KeptRecord> = (self.pending.lock().iter_mut())
+            .filter(|pending| pending.may_end_unseen && !pending.is_reported)
+            .map(|pending| {
+                pending.is_reported = true;
+                pending.record.clone()
+            })
+            .collect();
+        for mut record in records {
+            set_bounds(&mut record.fields, profiler::now());
+            profiler::deliver(&record.get());
         }
     }
 
@@ -174,7 +199,9 @@ impl Timings {
                 self.in_delivery.fetch_sub(1, Release);
             });
             pending.complete(on, failure(ticket));
-            profiler::deliver(&pending.record.get());
+            if !pending.is_reported {
+                profiler::deliver(&pending.record.get());
+            }
             // After a failure they may be pending still, and then must not be recorded again.
             let mut spare = self.spare_events.lock();
             if pending.record.fields.failure.is_none() && spare.len() < MAX_SPARE_EVENTS {
@@ -182,6 +209,11 @@ impl Timings {
             }
         }
     }
+}
+
+fn set_bounds(record: &mut Record, latest: u64) {
+    (record.timing, record.start_ns) = (Timing::Bounds, record.queued_ns);
+    record.end_ns = latest.max(record.queued_ns);
 }
 
 /// A queued copy's bytes are there only in the stream's order, so the stream has them hashed.
@@ -218,9 +250,7 @@ impl Pending {
         record.failure = failure.or(is_lost.then_some(Status::DeviceLost));
         let latest = profiler::now().max(record.queued_ns);
         let Some(Span { length, place }) = measured else {
-            (record.timing, record.start_ns, record.end_ns) =
-                (Timing::Bounds, record.queued_ns, latest);
-            return;
+            return set_bounds(record, latest);
         };
         // The work cannot have run before it was queued, or after now. A span that seems to is
         // shifted, since its length is surer than its place.

@@ -100,6 +100,9 @@ pub struct offload_pool_config_t {
     >,
     pub initial_size: usize,
     pub max_size: usize,
+    pub describe: ::std::option::Option<
+        unsafe extern "C" fn(user: *mut c::c_void, code: c::c_int) -> *const c::c_char,
+    >,
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -627,6 +630,11 @@ unsafe extern "C" {
         pool: offload_pool_t,
         timeout_ns: u64,
         resource: *mut *mut c::c_void,
+    ) -> offload_status_t;
+    pub fn pool_acquire_many(
+        pool: offload_pool_t,
+        count: usize,
+        resources: *mut *mut c::c_void,
     ) -> offload_status_t;
     pub fn pool_release(pool: offload_pool_t, resource: *mut c::c_void) -> offload_status_t;
     pub fn pool_trim(pool: offload_pool_t, keep: usize) -> offload_status_t;
