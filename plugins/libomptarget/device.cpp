@@ -1,5 +1,7 @@
 #include "device.h"
 
+#include <offload.hpp>
+
 #include <algorithm>
 #include <utility>
 
@@ -40,13 +42,7 @@ Device::Device(offload_device_t handle, bool is_host)
       flags_(is_host_ ? OFFLOAD_FLAG_BLOCKING : 0) {}
 
 bool Device::can_run(std::string_view image) const {
-  offload_binary_t binary = nullptr;
-  if (binary_parse(image.data(), image.size(), &binary) != OFFLOAD_OK)
-    return false;
-  size_t index = 0;
-  const offload_status_t status = binary_select(binary, info_.triple, info_.arch, &index);
-  binary_destroy(binary);
-  return status == OFFLOAD_OK;
+  return offloadpp::image_fits(image, info_.triple, info_.arch);
 }
 
 bool Device::is_busy() const {

@@ -307,7 +307,9 @@ public:
       : GenericPluginTy(arch), name_(name), arch_(arch), elf_machine_(elf_machine) {}
 
   Expected<int32_t> initImpl() override {
-    if (Error error = check(offload_runtime_start()))
+    // No GPU's driver is loaded unless this plugin can have its devices.
+    const char *backends = arch_ == llvm::Triple::nvptx64 ? "-hip" : "-cuda,-hip";
+    if (Error error = check(offload_runtime_start_backends(backends)))
       return error;
     for (offload_device_t device : Device::list())
       if (llvm::Triple(Device::info_of(device).triple).getArch() == arch_)

@@ -1,14 +1,15 @@
 #!/usr/bin/env bash
-# A target region on the host, through our plugins and through LLVM's own.
+# A target region through our plugins, and through LLVM's CUDA plugin with our adapter, beside LLVM's own.
 set -euo pipefail
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "$0")/../lib/common.sh"
 # shellcheck source=scripts/lib/compare.sh
 source "$root/scripts/lib/compare.sh"
-# shellcheck source=scripts/lib/llvm.sh
-source "$root/scripts/lib/llvm.sh"
+# shellcheck source=scripts/lib/gpu_programs.sh
+source "$root/scripts/lib/gpu_programs.sh"
 
-install_project -DOFFLOAD_EXAMPLES=ON
+build_with_simulator -DOFFLOAD_BENCHMARKS=ON
+install_project
 built=$build/openmp
 mkdir -p "$built"
 cc -shared -fPIC -I"$root/include" "$root/tests/openmp/support/log_profiler.c" \
@@ -29,9 +30,24 @@ compare_regions() {
     -- env LD_LIBRARY_PATH="$4" "$program" arrays
 }
 
+# compare_adapted LIBRARIES   The driver does nothing, so what is left is the plugin's own work.
+compare_adapted() {
+  local program=$built/threads-sm_80 rest=$build/benches/noop:$1 threads
+  need_gpu_compilers || { skip "the adapter: no compilers for GPUs" && return; }
+  compile_for_gpu 19 sm_80 "$root/benches/openmp/threads.c" -o "$program"
+  grep -q '^profiler kernel' \
+    <(LD_LIBRARY_PATH=$adapted_libomptarget:$rest OFFLOAD_PROFILER=$built/log_profiler.so "$program" 1 1)
+  for threads in 1 4; do
+    compare "adapted CUDA plugin / LLVM's, no-op driver, threads: $threads" 0.95 \
+      env LD_LIBRARY_PATH="$adapted_libomptarget:$rest" "$program" "$threads" \
+      -- env LD_LIBRARY_PATH="$stock_libomptarget:$rest" "$program" "$threads"
+  done
+}
+
 if libraries=$(openmp_libraries 19) && build_both_libomptargets -O3; then
   compare_regions "in libomptarget 19 / its own" 19 "$our_libomptarget:$libraries" \
     "$stock_libomptarget:$libraries"
+  compare_adapted "$libraries"
 else
   skip "regions in libomptarget 19: it cannot be built"
 fi

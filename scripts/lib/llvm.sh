@@ -143,14 +143,46 @@ build_libomptarget() {
     quietly ninja -C "$folder" omptarget
 }
 
-# name_libomptargets LEVEL   Sets $our_libomptarget and $stock_libomptarget to the folders of the
-# two builds at that level of optimisation.
+# name_libomptargets LEVEL   Sets $our_libomptarget, $stock_libomptarget and $adapted_libomptarget
+# to the folders of the three libraries at that level of optimisation.
 name_libomptargets() {
   our_libomptarget=$cache/libomptarget-$(cksum <<<"$build" | cut -d' ' -f1)$1
   stock_libomptarget=$our_libomptarget/stock
+  adapted_libomptarget=$our_libomptarget/adapted
 }
 
-# Builds libomptarget 19 as it comes, then adds our plugins to that build as a user would.
+# Prints the blocks of one language in the page "Keep your plugin".
+adapter_edits() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/{/^\`/!p}" "$root/docs/keep-your-plugin.md"; }
+
+# Makes that page's edits to a copy of LLVM's CUDA plugin. The copy takes the original's place in
+# the build that is there, so only the plugin is compiled again.
+build_adapted_libomptarget() {
+  local folder=$adapted_libomptarget prefix=$build/prefix edits
+  edits=$(adapter_edits sed && adapter_edits cmake-line &&
+    cat "$prefix"/include/* "$prefix/lib/cmake/Offload/OffloadPlugin.cmake" | cksum) || return
+  [[ ! -e $folder/edits || $edits != "$(<"$folder/edits")" ]] || return 0
+  say "putting our adapter into LLVM's CUDA plugin"
+  rm -rf "$folder" && mkdir "$folder" &&
+    cp -a "$(libomptarget_source)/offload/plugins-nextgen/cuda" "$folder" &&
+    sed -E -i "$(adapter_edits sed)" "$folder/cuda/src/rtl.cpp" || return
+  adapter_edits cmake-line | sed "s|(.*/offload/lib/\(.*\))|(\"$prefix/lib/\1\")|" >>"$folder/cuda/CMakeLists.txt"
+  cat >"$folder/swap.cmake" <<'CMAKE'
+include_guard(GLOBAL)
+set(adapted_cuda "${CMAKE_CURRENT_LIST_DIR}/cuda")
+macro(add_subdirectory)
+  if("${ARGV}" STREQUAL cuda)
+    _add_subdirectory("${adapted_cuda}" adapted-cuda)
+  else()
+    _add_subdirectory(${ARGV})
+  endif()
+endmacro()
+CMAKE
+  build_libomptarget "$our_libomptarget" -DCMAKE_PROJECT_INCLUDE="$folder/swap.cmake" &&
+    cp "$our_libomptarget"/{libomptarget.so.19.*,compile_commands.json} "$folder" &&
+    echo "$edits" >"$folder/edits"
+}
+
+# Builds libomptarget 19 as it comes, then adds our adapter and our plugins in turn, as a user would.
 # The library must be in $build/prefix. The one argument is the level of optimisation, such as -O3.
 build_both_libomptargets() {
   name_libomptargets "$1"
@@ -160,6 +192,7 @@ build_both_libomptargets() {
       -DCMAKE_CXX_FLAGS_RELEASE="$1 -DNDEBUG" || return
     install -D -t "$stock_libomptarget" "$our_libomptarget"/libomptarget.so.19.* || return
   fi
+  build_adapted_libomptarget || return
   build_libomptarget "$our_libomptarget" -DOFFLOAD_REPLACE_CUDA=ON \
     -DCMAKE_PROJECT_INCLUDE="$build/prefix/lib/cmake/Offload/OffloadLibomptarget.cmake"
 }

@@ -58,6 +58,15 @@ test_a_backend_in_c_comes_before_the_hosts_devices() {
   expect 1 '^profiler device .*name=example device'
 }
 
+test_the_plugin_for_the_host_loads_no_gpu_driver() {
+  build counted.c
+  run_profiled LD_DEBUG=libs LD_DEBUG_OUTPUT=loader ./counted
+  expect_counted_work profiler
+  cat loader.* >out
+  expect 1 'find library=liboffload.so'
+  expect 0 'find library=lib(cuda|amdhip64)'
+}
+
 # libomptarget's own copies of 16 bytes hold device addresses, which differ by run. Those of 8 bytes
 # make the arrays of constructors and destructors, which our backend does earlier, so they are counted.
 driver_log() { sed -E '/^copy .* size=8 /d; s/(size=16) hash=.*/\1/' driver.log; }
