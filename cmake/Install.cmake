@@ -7,7 +7,16 @@ set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/Offload")
 install(TARGETS offload offload_static EXPORT OffloadTargets)
 install(PROGRAMS "${command}" TYPE BIN)
 install(DIRECTORY include/ TYPE INCLUDE)
-install(FILES LICENSE TYPE DOC)
+
+# In the checkout's layout, so that the manual's links hold.
+set(documents "${CMAKE_INSTALL_DATAROOTDIR}/doc/offload")
+install(FILES CHANGELOG.md LICENSE NOTICES.txt README.md DESTINATION "${documents}")
+install(DIRECTORY docs DESTINATION "${documents}")
+get_filename_component(rust_commands "${OFFLOAD_CARGO}" DIRECTORY)
+execute_process(COMMAND "${rust_commands}/rustc" --print sysroot WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+  OUTPUT_VARIABLE rust_root OUTPUT_STRIP_TRAILING_WHITESPACE)
+# A distribution's Rust may keep its standard library's notices elsewhere.
+install(FILES "${rust_root}/share/doc/rust/COPYRIGHT-library.html" DESTINATION "${documents}" OPTIONAL)
 
 install(EXPORT OffloadTargets NAMESPACE Offload:: DESTINATION "${package_dir}")
 configure_package_config_file(cmake/OffloadConfig.cmake.in package/OffloadConfig.cmake
@@ -45,13 +54,5 @@ add_custom_target(offload_manual ALL DEPENDS "${share}/man/man1/offload.1")
 install(DIRECTORY "${share}/" TYPE DATA)
 
 if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
-  set(CPACK_PACKAGE_NAME offload)
-  set(CPACK_GENERATOR TGZ)
-  set(CPACK_PACKAGE_CONTACT "The offload developers" CACHE STRING "The package's maintainer")
-  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
-  set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
-  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS "${PROJECT_BINARY_DIR}/lib" "${PROJECT_BINARY_DIR}/empty-driver")
-  set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-  include(CPack)
+  include(cmake/Packages.cmake)
 endif()

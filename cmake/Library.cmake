@@ -41,7 +41,16 @@ endif()
 add_custom_target(offload_rust DEPENDS "${rust_archive}")
 
 set(command "${PROJECT_BINARY_DIR}/bin/offload")
-offload_cargo("${command}" offload --bin offload --features "cli${backends}" -- -C codegen-units=1)
+# rustc links the command itself, so it must be told of a sysroot.
+set(command_linking "")
+if(CMAKE_SYSROOT)
+  separate_arguments(command_linking UNIX_COMMAND "${CMAKE_EXE_LINKER_FLAGS}")
+  list(APPEND command_linking "--sysroot=${CMAKE_SYSROOT}")
+  list(TRANSFORM command_linking PREPEND -Clink-arg=)
+  list(APPEND command_linking "-Clinker=${CMAKE_C_COMPILER}")
+endif()
+offload_cargo("${command}" offload --bin offload --features "cli${backends}"
+  -- -C codegen-units=1 ${command_linking})
 add_custom_target(offload_command_build ALL DEPENDS "${command}")
 add_executable(Offload::command IMPORTED GLOBAL)
 set_target_properties(Offload::command PROPERTIES IMPORTED_LOCATION "${command}")
@@ -107,7 +116,7 @@ function(offload_rust_module target archive)
   file(CONFIGURE OUTPUT "${script}" CONTENT "{ global: ${ARGN}; local: *; };\n")
   list(TRANSFORM ARGN PREPEND "LINKER:--undefined=" OUTPUT_VARIABLE pull_exports)
   target_link_options(${target} PRIVATE ${pull_exports} "-Wl,--version-script=${script}"
-    LINKER:--gc-sections,--strip-debug,--as-needed,-z,defs,-z,nodelete)
+    LINKER:-soname,lib${target}.so LINKER:--gc-sections,--strip-debug,--as-needed,-z,defs,-z,nodelete)
   set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib"
     BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
   install(TARGETS ${target} DESTINATION "${CMAKE_INSTALL_LIBDIR}")

@@ -3,9 +3,10 @@
 set -euo pipefail
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "$0")/../lib/common.sh"
+# shellcheck source=scripts/lib/old_glibc.sh
+source "$root/scripts/lib/old_glibc.sh"
 
-install_commands pkg-config:pkg-config dpkg-shlibdeps:dpkg-dev file:file ||
-  { skip "packaging" && exit; }
+install_commands pkg-config:pkg-config || { skip "packaging" && exit; }
 build_project
 # shellcheck source=scripts/lib/consumer.sh
 source "$root/scripts/lib/consumer.sh"
@@ -51,10 +52,60 @@ if grep -rlI -e "$root" -e /opt/offload moved; then
   exit 1
 fi
 
-say "CPack's tarball and .deb"
-quietly cpack --config "$build/CPackConfig.cmake" -G 'TGZ;DEB' -B "$top/packages"
-mkdir tarball && tar -C tarball -xf "$top"/packages/*.tar.gz --strip-components=1
+say "the notices"
+"$root/scripts/notices.sh" --check
+
+# has_documents PREFIX
+has_documents() {
+  local file
+  for file in CHANGELOG.md LICENSE NOTICES.txt README.md docs/pools.md; do
+    cmp "$root/$file" "$1/share/doc/offload/$file"
+  done
+}
+has_documents moved
+
+fetch_old_glibc || { skip "the tarball and the .deb: no glibc 2.28" && exit; }
+"$root/scripts/package.sh" >/dev/null
+
+say "the tarball, on glibc 2.28"
+mkdir tarball && tar -C tarball -xf "$build"/packages/*.tar.gz --strip-components=1
+has_documents tarball
+mapfile -t libraries < <(find "$work/tarball/lib" -type f -name '*.so*')
+newest=$(objdump -T tarball/bin/offload "${libraries[@]}" | grep -oP 'GLIBC_\K[0-9.]+' | sort -V | tail -n 1)
+[[ $(sort -V <<<"$newest"$'\n'2.28 | tail -n 1) == 2.28 ]] || { say "the tarball needs glibc $newest" && exit 1; }
+# A symbol that 2.28 lacks altogether would have no version. The shim's driver is an empty one here.
+for library in "${libraries[@]}"; do
+  quietly cc --sysroot="$old_glibc" "${old_glibc_flags[@]}" -Wl,--no-allow-shlib-undefined,--no-as-needed \
+    -Wl,-rpath-link,"$work/tarball/lib:$build/empty-driver:$old_libgcc" -shared -xc /dev/null -xnone "$library" -o closed.so
+done
+prints "SAXPY from four threads" on_old_glibc '' tarball/bin/offload check
+for library in liboffload.so liboffload.a; do
+  cc --sysroot="$old_glibc" "${old_glibc_flags[@]}" saxpy.c -Itarball/include "tarball/lib/$library" \
+    -lgcc_s -pthread -ldl -lm -o old
+  prints " 0 wrong results" on_old_glibc "$work/tarball/lib" ./old "$saxpy_binary"
+done
 with_pkg_config "$work/tarball"
-dpkg -x "$top"/packages/*.deb deb
+if [[ -d openmp ]]; then
+  clang-22 -g -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu openmp/openmp.c -o app
+  prints "offload: device 0: launching" sh -c 'LIBOMPTARGET_INFO=16 tarball/bin/offload run -- ./app 2>&1'
+  prints "target enter data" sh -c 'tarball/bin/offload run --trace run.json -- ./app 2>&1'
+  prints "target enter data" sh -c 'tarball/bin/offload trace -o traced.json -- ./app 2>&1'
+fi
+
+say "the .deb"
+deb=$(echo "$build"/packages/*.deb)
+dpkg -x "$deb" deb
+has_documents deb/usr
 consume from_deb -DCMAKE_PREFIX_PATH="$work/deb/usr"
-prints libc6 dpkg --field "$top"/packages/*.deb Depends
+if [[ -d openmp ]]; then
+  clang-22 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu openmp/openmp.c -Ldeb/usr/lib/offload/omptarget \
+    -Wl,-rpath,"$work/deb/usr/lib/offload/omptarget" -o linked
+  prints "offload: device 0: launching" sh -c 'LIBOMPTARGET_INFO=16 ./linked 2>&1'
+fi
+prints libc6 dpkg --field "$deb" Depends
+diff <(dpkg --info "$deb" shlibs) - <<<"liboffload 1 offload (>= $(dpkg --field "$deb" Version))"
+if install_packages lintian; then
+  quietly lintian --fail-on error "$deb"
+else
+  skip lintian
+fi
