@@ -227,7 +227,7 @@ public:
       return work();
     offload_record_t record = record_of(kind);
     describe(record);
-    if (const offload_stream_t stream = adopt_queue(async)) {
+    if (offload_stream_t stream = adopt_queue(async)) {
       std::optional<llvm::Error> result;
       auto run = [&] { return result.emplace(work()) ? 1 : 0; };
       const auto call = [](void *own, void *) { return (*static_cast<decltype(run) *>(own))(); };
@@ -253,7 +253,7 @@ private:
       return false;
     std::vector<offload_device_t> devices(count);
     offload_device_list(devices.data(), devices.size(), &count);
-    for (const offload_device_t device : devices) {
+    for (offload_device_t device : devices) {
       auto info = sized<offload_device_info_t>();
       if (offload_device_info(device, &info) == OFFLOAD_OK &&
           llvm::StringRef(backend_).equals_insensitive(info.backend) &&
@@ -335,7 +335,7 @@ private:
     if (!timer_ || llvm::errorToBool(this->initAsyncInfoImpl(async)))
       return nullptr;
     void *queue = static_cast<__tgt_async_info *>(async)->Queue;
-    if (const offload_stream_t known = find_adopted(queue))
+    if (offload_stream_t known = find_adopted(queue))
       return known;
     Stream stream;
     if (stream.adopt(timer_, queue) != OFFLOAD_OK)
@@ -348,7 +348,7 @@ private:
   // The plugin has waited with its own driver call. The query delivers the finished work's records.
   void deliver_records(void *queue) {
     bool is_done = false;
-    if (const offload_stream_t stream = find_adopted(queue))
+    if (offload_stream_t stream = find_adopted(queue))
       offload_stream_query(stream, &is_done);
   }
 

@@ -89,7 +89,9 @@ test_the_parser_refuses_an_image_for_a_later_gpu() {
 
 test_clang_tidy() {
   need clang-tidy install_packages clang-tidy-22
-  # The pattern leaves out LLVM's own lines, but not the templates that they instantiate.
+  # Only our lines count. The analyser would spend its time in LLVM's, and their comments name
+  # arguments in LLVM's style.
   clang-tidy-22 --quiet --config-file="$root/.clang-tidy" -p "$adapted_libomptarget" \
+    --checks='-clang-analyzer-*,-bugprone-argument-comment' \
     --line-filter='[{"name":"offload_llvm.hpp"}]' --header-filter=offload_llvm "$adapted_libomptarget/cuda/src/rtl.cpp"
 }
