@@ -5,7 +5,7 @@ need "LLVM's CUDA plugin with our adapter, which the suite builds" test -e "$ada
 stock=LD_LIBRARY_PATH=$stock_libomptarget:$simulator/cuda12:$libraries
 LD_LIBRARY_PATH=$adapted_libomptarget:$simulator/cuda12:$libraries
 export SIM_LENIENT=1
-twin=none build gpu.c -gline-tables-only
+build gpu.c -gline-tables-only
 
 # Copies of 8 and 16 bytes hold addresses, which differ by run.
 driver_log() { sed -E 's/(size=(8|16)) hash=.*/\1/' driver.log; }
@@ -48,7 +48,7 @@ test_nothing_leaks() {
 }
 
 test_threads_lose_no_record() {
-  twin=none build ../../../benches/openmp/threads.c
+  build ../../../benches/openmp/threads.c
   run_profiled SIM_DELAY_US=0 SIM_EXPECT_CLEAN=1 KMP_BLOCKTIME=0 ./threads 4 5
   expect 400 '^launch __omp_offloading_' driver.log
   expect 400 '^profiler kernel .* status=0 timing=device .* name=__omp_offloading_'

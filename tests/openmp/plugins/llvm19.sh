@@ -95,6 +95,8 @@ test_a_cubin_gets_the_launches_and_copies_of_llvms_plugin() {
 
 test_so_does_bitcode_that_is_compiled_as_it_runs() {
   build gpu.c -fopenmp-target-jit
+  # The simulator has no code for an image that is made at run time, so its kernels do nothing.
+  unset SIM_DEVICE_CODE
   PATH=$PATH:$cache/nvcc12/bin compare_with_stock ./gpu
 }
 
