@@ -349,6 +349,9 @@ typedef struct offload_record_t {
   uint32_t construct;
   // Zero.
   uint32_t reserved2;
+  // With `OFFLOAD_RECORD_READABLE`: where the bytes can be read, if not at the copy's host end.
+  // That is for a copy that goes through a staging buffer. A profiler sees null.
+  const void *contents;
 } offload_record_t;
 
 // A profiler. Each callback may be null, but not both of the first two.
@@ -1145,6 +1148,15 @@ offload_status_t offload_module_load(offload_device_t device,
                                      const void *bytes,
                                      size_t size,
                                      offload_module_t *module);
+
+// In a forked child, gives a module on `device` for one that the parent had loaded. Its kernels and
+// variables are the parent's, as the fork has left them, and no constructor runs. Its image stays
+// loaded for good. A module that is already the device's own is given back as it is.
+//
+// Errors: UNSUPPORTED unless both devices are the host backend's.
+offload_status_t offload_module_inherit(offload_device_t device,
+                                        offload_module_t parents,
+                                        offload_module_t *module);
 
 // Waits for the device's queued work, and unloads the module with its kernels and globals.
 offload_status_t offload_module_unload(offload_module_t module);

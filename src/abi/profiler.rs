@@ -173,6 +173,9 @@ pub struct offload_record_t {
     pub construct: u32,
     /// Zero.
     pub reserved2: u32,
+    /// With `OFFLOAD_RECORD_READABLE`: where the bytes can be read, if not at the copy's host end.
+    /// That is for a copy that goes through a staging buffer. A profiler sees null.
+    pub contents: *const c_void,
 }
 
 /// A profiler. Each callback may be null, but not both of the first two.

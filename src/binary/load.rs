@@ -107,6 +107,14 @@ fn load_image<T>(data: &[u8], kind: ImageKind, target: &Target, load: Load<T>) -
 }
 
 impl<T> Loaded<T> {
+    /// The same units, each with what `convert` makes of its module.
+    pub fn map(&self, convert: impl Fn(&T) -> T) -> Self {
+        Self {
+            modules: self.modules.iter().map(convert).collect(),
+            refusals: self.refusals.clone(),
+        }
+    }
+
     /// What `find` gives for the first module that has it.
     pub fn find<Found>(&self, find: impl Fn(&T) -> Result<Found>) -> Result<Found> {
         let mut outcomes = self.modules.iter().map(find);

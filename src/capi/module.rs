@@ -29,6 +29,23 @@ pub unsafe extern "C" fn offload_module_load(
     })
 }
 
+/// In a forked child, gives a module on `device` for one that the parent had loaded. Its kernels and
+/// variables are the parent's, as the fork has left them, and no constructor runs. Its image stays
+/// loaded for good. A module that is already the device's own is given back as it is.
+///
+/// Errors: UNSUPPORTED unless both devices are the host backend's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_module_inherit(
+    device: offload_device_t,
+    parents: offload_module_t,
+    module: *mut offload_module_t,
+) -> offload_status_t {
+    guard(|| {
+        let out = unsafe { Out::new(module, "module") }?;
+        out.set(Device::from(device).inherit(parents.into())?.into())
+    })
+}
+
 /// Waits for the device's queued work, and unloads the module with its kernels and globals.
 #[unsafe(no_mangle)]
 pub extern "C" fn offload_module_unload(module: offload_module_t) -> offload_status_t {

@@ -247,6 +247,20 @@ impl<T, const HOT: bool> Table<T, HOT> {
         }
     }
 
+    /// In a forked child: shows `look` the value of a handle that was live in the parent. No thread
+    /// of the child can remove that value, but a thread of the parent may have left its locks held.
+    pub fn inherited<R>(&self, handle: Handle, look: impl FnOnce(&T) -> R) -> Option<R> {
+        let entry = self.entries.get(self.index_of(handle))?;
+        let is_live = Self::is_live(entry.state.load(Acquire), handle);
+        let is_inherited = is_live && !Origin(entry.origin.load(Relaxed)).is_here();
+        // SAFETY: a live entry's value is written only after its removal, which a child is refused.
+        is_inherited.then(|| {
+            entry
+                .value
+                .with(|cell| unsafe { (*cell).as_ref() }.map(look))
+        })?
+    }
+
     #[cold]
     fn refuse(&self, handle: Handle) -> Error {
         let kind = format!("{:?}", self.kind).to_lowercase();

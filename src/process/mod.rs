@@ -10,4 +10,5 @@ mod thread;
 pub use callout::{call_loader, call_out, keep_mapped, uncancellable};
 pub use exit::{at_exit, is_interrupted};
 pub use fork::{ForkHandlers, Origin, PerProcess};
-pub use thread::{ThreadKey, spawn, thread_id};
+#[allow(unused_imports, reason = "only the other crates use `this_thread`")]
+pub use thread::{ThreadKey, spawn, this_thread, thread_id};

@@ -42,6 +42,14 @@ pub fn thread_id() -> u32 {
     }
 }
 
+/// A number for this thread that is never 0. Unlike its id, the number is the same in a forked child.
+#[allow(dead_code, reason = "only the other crates keep state across a fork")]
+#[inline]
+pub fn this_thread() -> usize {
+    // SAFETY: the call has no arguments, and cannot fail.
+    (unsafe { libc::pthread_self() }) as usize
+}
+
 /// Starts a thread that takes none of the program's asynchronous signals. False if it cannot.
 ///
 /// Nobody joins it, and it is not one of Rust's: those need the loader's lock to start and to end,

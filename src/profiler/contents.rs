@@ -53,9 +53,10 @@ impl HostBytes {
             return None;
         }
         let start = match record.direction? {
+            Direction::OnDevice => return None,
+            _ if record.contents != 0 => record.contents,
             Direction::ToDevice => record.source,
             Direction::ToHost => record.address,
-            Direction::OnDevice => return None,
         };
         let is_plain = !record.is_strided && !record.is_implicit && record.failure.is_none();
         let size = record.size as usize;

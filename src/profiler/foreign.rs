@@ -136,6 +136,7 @@ impl From<&Record<'_>> for offload_record_t {
             clock_offset: record.clock.offset,
             reserved: 0,
             reserved2: 0,
+            contents: std::ptr::null(),
             construct: record.construct.map_or(0, |construct| {
                 construct as u32 | (OFFLOAD_CONSTRUCT_NOWAIT * u32::from(record.is_nowait))
             }),
@@ -191,6 +192,7 @@ pub unsafe fn read_record<'a>(from: &offload_record_t) -> Result<Record<'a>> {
         is_readable: kind == Kind::Transfer
             && from.flags & OFFLOAD_RECORD_READABLE != 0
             && super::contents::is_wanted(),
+        contents: from.contents as usize,
         digest: Default::default(),
         timing: match from.timing {
             OFFLOAD_TIMING_HOST => Timing::Host,

@@ -253,6 +253,8 @@ pub struct Record<'a> {
     pub(crate) is_streamless: bool,
     /// The host's end of this copy can be read for a hash, as soon as the copy is over.
     pub(crate) is_readable: bool,
+    /// Where those bytes are, if not at the host's end; else 0.
+    pub(crate) contents: usize,
     /// Of those bytes, if they were hashed before it was delivered.
     pub(crate) digest: Digest,
 }
@@ -294,6 +296,7 @@ impl Record<'_> {
             hidden_from: 0,
             is_streamless: false,
             is_readable: false,
+            contents: 0,
             digest: Digest::default(),
         }
     }

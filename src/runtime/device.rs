@@ -262,6 +262,12 @@ impl Device {
         })
     }
 
+    /// In a forked child: a module for an image that the parent had loaded on a host device, with its
+    /// variables as the fork has left them. The image stays loaded for good.
+    pub fn inherit(self, parents: Module) -> Result<Module> {
+        self.enter(|context| parents.inherit(context))
+    }
+
     /// As the cache's `retrying`, but the device is pinned only between the tries.
     fn retrying_unpinned<T>(self, call: impl Fn() -> Result<T>) -> Result<T> {
         let mut retries = 0;

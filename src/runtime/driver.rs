@@ -89,6 +89,8 @@ pub struct OwnedStream {
 pub struct OwnedModule {
     driver: Arc<Driver>,
     raw: RawModule,
+    /// The image is a parent process's, and stays loaded.
+    is_inherited: bool,
 }
 
 // Each block below keeps the backend's contract, since `self` owns the handle and keeps its
@@ -253,8 +255,23 @@ mod calls {
         /// The image's code may run, and its headers have been checked against its size.
         pub unsafe fn load(driver: &Arc<Driver>, image: &[u8], kind: ImageKind) -> Result<Self> {
             let raw = driver.call(|backend| unsafe { backend.module_load(image, kind) })?;
-            let driver = driver.clone();
-            Ok(Self { driver, raw })
+            let (driver, is_inherited) = (driver.clone(), false);
+            Ok(Self {
+                driver,
+                raw,
+                is_inherited,
+            })
+        }
+
+        /// The same image on a forked child's device. Both devices are the host backend's, whose
+        /// modules belong to no device.
+        pub fn inherited_by(&self, driver: &Arc<Driver>) -> Self {
+            let (driver, raw) = (driver.clone(), self.raw);
+            Self {
+                driver,
+                raw,
+                is_inherited: true,
+            }
         }
 
         pub fn kernel(&self, name: &CStr) -> Result<KernelDescription> {
@@ -268,7 +285,9 @@ mod calls {
 
     impl Drop for OwnedModule {
         fn drop(&mut self) {
-            (self.driver).dispose(|backend| unsafe { backend.module_unload(self.raw) });
+            if !self.is_inherited {
+                (self.driver).dispose(|backend| unsafe { backend.module_unload(self.raw) });
+            }
         }
     }
 }

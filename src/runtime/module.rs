@@ -42,6 +42,25 @@ impl Module {
         Ok(Self(handle))
     }
 
+    pub(super) fn inherit(self, context: &Arc<Context>) -> Result<Self> {
+        if MODULES
+            .pin(self.0)
+            .is_ok_and(|own| Arc::ptr_eq(&own.context, context))
+        {
+            return Ok(self);
+        }
+        let is_host = |context: &Context| context.info.properties.backend == "host";
+        let owned = MODULES.inherited(self.0, |parents| {
+            let is_possible = is_host(&parents.context) && is_host(context);
+            is_possible.then(|| parents.owned.map(|unit| unit.inherited_by(&context.driver)))
+        });
+        match owned {
+            Some(Some(owned)) => Self::create(context, owned),
+            Some(None) => bail!(Unsupported, "only the host's modules survive a fork"),
+            None => bail!(InvalidHandle, "the module is not one of a parent process"),
+        }
+    }
+
     /// Waits for the device's queued work, and unloads the module. Its kernels go with it.
     pub fn unload(self) -> Result<()> {
         MODULES.pin(self.0)?;

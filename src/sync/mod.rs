@@ -13,21 +13,33 @@ pub use base::sync::Condvar;
 pub use base::sync::atomic::{
     AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
 };
-pub use mutex::{Mutex, MutexGuard, SpinLock, holds_lock, rank};
+#[allow(unused_imports, reason = "only the other crates name a `Rank`")]
+pub use mutex::{Mutex, MutexGuard, Rank, SpinLock, holds_lock, rank};
 
 /// How long we wait for another thread's foreign code where that may be waiting for us in turn,
 /// through a lock that we cannot see, such as the loader's.
 const GRACE_PERIOD: Duration = Duration::from_secs(2);
 
-/// Polls for what another thread is about to finish, where a wake-up would tax the hot path.
-pub fn poll_until(mut is_done: impl FnMut() -> bool) {
-    let mut rounds = 0_u32;
-    while !is_done() {
-        rounds = rounds.saturating_add(1);
-        match cfg!(loom) || rounds < 64 {
+/// Pauses between looks at what another thread is about to finish: briefly at first, and then longer.
+#[derive(Default)]
+pub struct Backoff(u32);
+
+impl Backoff {
+    #[cold]
+    pub fn pause(&mut self) {
+        self.0 = self.0.saturating_add(1);
+        match cfg!(loom) || self.0 < 64 {
             true => base::thread::yield_now(),
             false => sleep(100),
         }
+    }
+}
+
+/// Polls for what another thread is about to finish, where a wake-up would tax the hot path.
+pub fn poll_until(mut is_done: impl FnMut() -> bool) {
+    let mut backoff = Backoff::default();
+    while !is_done() {
+        backoff.pause();
     }
 }
 

@@ -5,16 +5,21 @@ use std::ops::{Deref, DerefMut};
 use std::sync::PoisonError;
 use std::time::Duration;
 
-use super::{Condvar, base};
+use super::{Condvar, base, const_fn};
 
 /// A thread may take a lock only if it holds none, or only those of a lower rank.
+#[allow(dead_code, reason = "some ranks are those of the other crates")]
 pub mod rank {
     /// A memory cache's budget, under which its arenas are locked.
     pub const CACHE_BUDGET: u8 = 1;
     /// The trace's writer and its thread's flag, under which its buffers are locked.
     pub const TRACE_WRITER: u8 = 1;
+    /// The images on an OpenMP device, under which its variables are mapped.
+    pub const OPENMP_IMAGES: u8 = 1;
+    /// A set of shards of mappings.
+    pub const MAPPING_SHARDS: u8 = 2;
     /// All other locks. Nothing is locked under them.
-    pub const LEAF: u8 = 2;
+    pub const LEAF: u8 = 3;
 }
 
 thread_local! {
@@ -28,11 +33,18 @@ pub fn holds_lock() -> bool {
 }
 
 /// A guard, and the rank that its thread held before, if that is tracked.
-pub struct Ranked<Guard>(Guard, Option<Outer>);
+pub struct Ranked<Guard>(Guard, Option<Rank>);
 
-struct Outer(u8);
+/// While this lasts, its thread counts as holding a lock. It keeps the rank that was held before.
+pub struct Rank(u8);
 
-impl Outer {
+impl Rank {
+    /// For spin locks of the caller's own, which only debug builds track.
+    #[inline(always)]
+    pub fn briefly(rank: u8) -> Option<Self> {
+        Self::of(rank, cfg!(debug_assertions))
+    }
+
     /// Loom's threads share one of the system's, and so its thread-locals.
     #[inline(always)]
     fn of(rank: u8, is_tracked: bool) -> Option<Self> {
@@ -45,7 +57,7 @@ impl Outer {
     }
 }
 
-impl Drop for Outer {
+impl Drop for Rank {
     #[inline(always)]
     fn drop(&mut self) {
         HELD.set(self.0);
@@ -75,13 +87,24 @@ pub struct Mutex<T, const RANK: u8 = { rank::LEAF }>(base::sync::Mutex<T>);
 pub type MutexGuard<'a, T> = Ranked<base::sync::MutexGuard<'a, T>>;
 
 impl<T, const RANK: u8> Mutex<T, RANK> {
-    pub fn new(value: T) -> Self {
-        Self(base::sync::Mutex::new(value))
+    const_fn! {
+        pub fn new(value: T) -> Self {
+            Self(base::sync::Mutex::new(value))
+        }
+    }
+
+    /// A fork takes many locks at once, so this has no rank.
+    #[allow(
+        dead_code,
+        reason = "a child of the core starts afresh; the other crates use this"
+    )]
+    pub fn lock_for_fork(&self) -> MutexGuard<'_, T> {
+        Ranked(self.0.lock().unwrap_or_else(PoisonError::into_inner), None)
     }
 
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        let outer = Outer::of(RANK, true);
+        let outer = Rank::of(RANK, true);
         Ranked(self.0.lock().unwrap_or_else(PoisonError::into_inner), outer)
     }
 }
@@ -115,7 +138,7 @@ impl<T> SpinLock<T> {
 
     #[inline(always)]
     pub fn lock(&self) -> impl DerefMut<Target = T> {
-        Ranked(self.0.lock(), Outer::of(rank::LEAF, cfg!(debug_assertions)))
+        Ranked(self.0.lock(), Rank::briefly(rank::LEAF))
     }
 }
 
@@ -127,7 +150,7 @@ mod tests {
     use super::*;
 
     #[test]
-    #[should_panic(expected = "rank 1 is taken under one of rank 2")]
+    #[should_panic(expected = "rank 1 is taken under one of rank 3")]
     fn a_lock_out_of_order_is_caught() {
         let (budget, arena) = (
             Mutex::<(), { rank::CACHE_BUDGET }>::new(()),

@@ -10,7 +10,7 @@ use std::slice;
 use iced_x86::{
     Code, Decoder, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, Register,
 };
-use offload_ompt::loaded::Loaded;
+use offload_support::loaded::Loaded;
 use offload_support::process::call_loader;
 
 /// What each general register is known to hold.

@@ -55,7 +55,7 @@ pub fn open() -> Option<(Device, DeviceInfo)> {
     let mut ordinal = 0;
     (call_out(|| current_device(&mut ordinal)) == 0).then_some(())?;
     // The backend is never stopped: the plugin ends among the destructors, too late for the driver.
-    offload_sys::start_backend("cuda").ok()?;
+    offload_sys::start_backends("cuda").ok()?;
     set_hooks(&HOOKS);
     let mut devices = offload_sys::devices().ok()?.into_iter();
     let found = devices.find(|(_, info)| info.backend == "cuda" && info.ordinal == ordinal)?;

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::slice;
 
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
-use offload_ompt::loaded::{Elf, Loaded};
+use offload_support::loaded::{Elf, Loaded};
 use offload_support::process::PerProcess;
 use offload_support::sync::Mutex;
 use offload_sys::binary::openmp_entries;

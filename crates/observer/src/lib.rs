@@ -17,8 +17,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use offload_ompt::abi::{self, EMI, Function, SetCallback, StartTool, Tool};
 use offload_ompt::libomp::{displaced, start_tool_in, take_tool_slot};
-use offload_ompt::loaded::Loaded;
 use offload_ompt::tool::{self, Role, Versions};
+use offload_support::loaded::Loaded;
 use offload_support::process::call_out;
 use offload_support::settings;
 

@@ -8,7 +8,6 @@ mod connection;
 pub mod device;
 mod exit;
 pub mod libomp;
-pub mod loaded;
 pub mod once;
 pub mod region;
 pub mod tool;

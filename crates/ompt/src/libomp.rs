@@ -10,13 +10,14 @@ use object::{Object, ObjectSymbol, RelocationTarget};
 use offload_support::process::call_loader;
 
 use crate::abi::{Function, StartTool, Tool};
-use crate::loaded::{Elf, Loaded};
 use crate::once::Gate;
+use offload_support::loaded::{Elf, Loaded};
 
 const START_TOOL: &CStr = c"ompt_start_tool";
 const CONNECT: &CStr = c"ompt_libomp_connect";
 
-fn function(name: &CStr) -> Function {
+/// The address of one of libomp's functions, or 0.
+pub fn function(name: &CStr) -> Function {
     // A libomp that came with a `dlopen` is out of our scope if we were preloaded. Under any other
     // name it leaves the handle null, which is `RTLD_DEFAULT`. The handle stays open.
     // SAFETY: both names are C strings, and `RTLD_NOLOAD` runs no code.

@@ -1,20 +1,20 @@
-//! What the runtime says to the user, and how it ends a program that cannot go on.
+//! How the runtime ends a program that cannot go on.
 
-use std::fmt::Display;
-use std::io::{self, Write};
+use offload_support::process::uncancellable;
+pub use offload_support::settings::say;
 
-use crate::cancellation::Uncancellable;
-
-/// Prints a message in one write, so that threads do not mix their lines.
-#[cold]
-pub fn say(message: impl Display) {
-    let _uncancellable = Uncancellable::begin();
-    let _ = io::stderr().write_all(format!("offload: {message:#}\n").as_bytes());
-}
-
-/// OpenMP's runtime error termination. It aborts, so that a debugger stops at the construct.
+/// OpenMP's runtime error termination. It aborts, so that a debugger stops at the construct, but
+/// first writes out what the program and its profilers hold.
 #[cold]
 pub fn terminate(error: anyhow::Error) -> ! {
-    say(format_args!("error: {error:#}"));
+    unsafe extern "C" {
+        /// In glibc this flushes each stream as `exit` does, and leaves the streams open.
+        safe fn fcloseall() -> libc::c_int;
+    }
+    uncancellable(|| {
+        fcloseall();
+        say(format_args!("error: {error:#}"));
+        offload_sys::profiler::flush_finished();
+    });
     std::process::abort()
 }

@@ -4,13 +4,12 @@
 use std::ffi::CStr;
 
 use anyhow::Result;
+use offload_sys::Stream;
 
-use crate::device::Device;
-use crate::gpu::Vendor;
-use crate::offload::Stream;
+use crate::hardware::{Hardware, Vendor};
 
 pub struct Interop {
-    device: &'static Device,
+    device: &'static Hardware,
     stream: Option<Stream>,
     foreign: &'static ForeignRuntime,
     /// The device, its context and the stream, as the foreign runtime knows them.
@@ -56,20 +55,21 @@ pub struct Property {
 }
 
 impl Interop {
-    pub fn new(device: &'static Device, wants_stream: bool) -> Result<Self> {
-        let stream = wants_stream.then(|| device.handle.stream()).transpose()?;
+    pub fn new(device: &'static Hardware, wants_stream: bool) -> Result<Self> {
+        let _in_use = device.enter()?;
+        let stream = wants_stream.then(|| device.handle().stream()).transpose()?;
         let native = || stream.as_ref().map(Stream::native).transpose();
         let ordinal = Some(device.info.ordinal as usize);
-        let (foreign, handles) = match device.gpu.as_ref().map(|gpu| gpu.vendor) {
+        let (foreign, handles) = match device.vendor {
             None => (
                 &LIBRARY,
                 [
-                    Some(device.handle.handle()),
+                    Some(device.handle().handle()),
                     None,
                     stream.as_ref().map(Stream::handle),
                 ],
             ),
-            Some(Vendor::Nvidia) => (&CUDA, [ordinal, Some(device.handle.native()?), native()?]),
+            Some(Vendor::Nvidia) => (&CUDA, [ordinal, Some(device.handle().native()?), native()?]),
             Some(Vendor::Amd) => (&HIP, [ordinal, None, native()?]),
         };
         Ok(Self {
@@ -82,6 +82,7 @@ impl Interop {
 
     /// Waits for the work that the program has queued.
     pub fn synchronize(&self) -> Result<()> {
+        self.device.check_driver()?;
         self.stream.as_ref().map_or(Ok(()), Stream::synchronize)
     }
 

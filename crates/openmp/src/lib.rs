@@ -2,30 +2,30 @@
 //! libomptarget, beside the stock libomp. docs/architecture.md has the design.
 //!
 //! Addresses are plain integers here. Each comes from the program through `exports`, whose callers
-//! vouch for it as OpenMP demands, or from the library.
+//! vouch for it as OpenMP demands, or from the library. A function that follows one is `unsafe`.
 
 mod annotation;
-mod cancellation;
 mod compiler;
 mod construct;
 mod device;
+mod devices;
 mod diagnostics;
+mod dialect;
+mod exit;
 mod exports;
 mod gpu;
+mod hardware;
 mod info;
 mod interop;
-mod kernel;
+mod label;
 mod libomp;
 mod library;
-mod mapping;
+mod lifetime;
+mod listeners;
 mod memory;
-mod module;
 mod queue;
-mod runtime;
 mod settings;
-
-use offload_support::span;
-use offload_sys as offload;
+mod workspace;
 
 #[cfg(test)]
 use c_api as _;

@@ -3,29 +3,37 @@
 use std::ptr;
 
 use anyhow::{Result, ensure};
+use offload_support::span::{Rows, Span};
+use offload_sys::{Direction, MemoryKind, Users};
 
 use crate::annotation::Annotation;
 use crate::device::Device;
-use crate::offload::{Direction, MemoryKind, Users};
-use crate::span::{Rows, Span};
+use crate::devices;
+
+/// The device of that number, ready and current, or none for the host.
+pub fn device_in_use(number: i32) -> Result<Option<&'static Device>> {
+    let device = devices::ready(number)?;
+    device.map(|device| device.hardware.enter()).transpose()?;
+    Ok(device)
+}
 
 /// An address, with the device that it is on; none for the host.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct Pointer {
     pub device: Option<&'static Device>,
     pub address: usize,
 }
 
-impl Place {
+impl Pointer {
     pub fn new(address: usize, device: i32) -> Result<Self> {
         ensure!(address != 0, "a pointer is null");
-        let device = crate::runtime::device(device)?;
+        let device = device_in_use(device)?;
         Ok(Self { device, address })
     }
 
     /// Tells profilers, while it lasts, which call of the program's this thread is serving.
     pub fn annotation(self, caller: usize) -> Option<Box<Annotation>> {
-        Annotation::of_call(self.device?, caller)
+        Annotation::of_call(&self.device?.hardware, caller)
     }
 
     pub fn offset(self, bytes: usize) -> Self {
@@ -38,7 +46,11 @@ impl Place {
 pub fn alloc(device: Option<&Device>, kind: MemoryKind, size: usize) -> Result<usize> {
     match device {
         _ if size == 0 => Ok(0),
-        Some(device) => Ok((device.handle.alloc(kind, Span::new(0, size), 0)?).into_address()),
+        Some(device) => Ok((device
+            .hardware
+            .handle()
+            .alloc(kind, Span::new(0, size), 0)?)
+        .into_address()),
         // SAFETY: any size may be asked for.
         None => Ok(unsafe { libc::malloc(size) } as usize),
     }
@@ -47,11 +59,21 @@ pub fn alloc(device: Option<&Device>, kind: MemoryKind, size: usize) -> Result<u
 /// # Safety
 ///
 /// The block is from `alloc`, and is not used again.
-pub unsafe fn free(block: Place) -> Result<()> {
+pub unsafe fn free(block: Pointer) -> Result<()> {
     // SAFETY: passed on to the caller.
     unsafe {
         match block.device {
-            Some(device) => device.handle.free(block.address, Users::AnyStream)?,
+            // The memory has gone with the driver.
+            Some(device) if device.hardware.check_driver().is_err() => {}
+            Some(device) => match device
+                .hardware
+                .handle()
+                .free(block.address, Users::AnyStream)
+            {
+                // A forked child can use its parent's blocks on the host, but cannot give them back.
+                Err(error) if device.has_forked() && offload_sys::is_foreign_block(&error) => {}
+                freed => freed?,
+            },
             None => libc::free(block.address as _),
         }
     }
@@ -61,8 +83,11 @@ pub unsafe fn free(block: Place) -> Result<()> {
 /// # Safety
 ///
 /// Both ends have `size` bytes.
-pub unsafe fn copy(to: Place, from: Place, size: usize) -> Result<()> {
-    let rows = |place: Place| Span::new(place.address, size).into();
+pub unsafe fn copy(to: Pointer, from: Pointer, size: usize) -> Result<()> {
+    if size == 0 {
+        return Ok(());
+    }
+    let rows = |end: Pointer| Span::new(end.address, size).into();
     // SAFETY: passed on to the caller.
     unsafe { copy_rows(to.device, rows(to), from.device, rows(from)) }
 }
@@ -77,7 +102,8 @@ unsafe fn copy_rows(
     from: Rows,
 ) -> Result<()> {
     let pairs = to.iter().map(|row| row.start).zip(from.iter());
-    let (device, direction) = match [to_device, from_device].map(|end| Some(end?.handle)) {
+    let (device, direction) = match [to_device, from_device].map(|end| Some(end?.hardware.handle()))
+    {
         [None, None] => {
             // SAFETY: passed on to the caller.
             pairs.for_each(|(to, from)| unsafe {
@@ -110,13 +136,13 @@ unsafe fn copy_rows(
 /// # Safety
 ///
 /// `to` has `size` bytes.
-pub unsafe fn fill(to: Place, byte: u8, size: usize) -> Result<()> {
+pub unsafe fn fill(to: Pointer, byte: u8, size: usize) -> Result<()> {
     let Some(device) = to.device else {
         // SAFETY: passed on to the caller.
         unsafe { ptr::write_bytes(to.address as *mut u8, byte, size) };
         return Ok(());
     };
-    let stream = device.handle.stream()?;
+    let stream = device.hardware.handle().stream()?;
     // SAFETY: passed on to the caller.
     unsafe { stream.fill(Span::new(to.address, size), byte) }?;
     stream.synchronize()
@@ -124,15 +150,15 @@ pub unsafe fn fill(to: Place, byte: u8, size: usize) -> Result<()> {
 
 /// One end of `omp_target_memcpy_rect`: an array, and the corner of the part that is copied.
 pub struct Array<'a> {
-    pub start: Place,
+    pub start: Pointer,
     pub offsets: &'a [usize],
     pub dimensions: &'a [usize],
 }
 
 /// A copy of a rectangular part of one array into another, as rows of bytes.
 pub struct RectangularCopy {
-    to: Place,
-    from: Place,
+    to: Pointer,
+    from: Pointer,
     row_size: usize,
     /// From the outermost dimension inwards, but for those that the rows take in.
     steps: Vec<Step>,
@@ -196,8 +222,8 @@ impl RectangularCopy {
         if inner.count == 0 || self.row_size == 0 {
             return Ok(());
         }
-        let rows = |place: Place, pitch| Rows {
-            first: Span::new(place.address, self.row_size),
+        let rows = |end: Pointer, pitch| Rows {
+            first: Span::new(end.address, self.row_size),
             count: inner.count,
             pitch,
         };

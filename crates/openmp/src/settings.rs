@@ -1,14 +1,38 @@
 //! Settings from the environment. docs/settings.md lists them.
+//!
+//! Threads that race may each read a setting, since a fork must not find a lock held here.
 
-use std::ffi::{CStr, OsStr, OsString, c_char};
-use std::os::unix::ffi::OsStrExt;
-use std::str::FromStr;
-use std::sync::LazyLock;
+use std::ffi::CStr;
 
-use crate::diagnostics::say;
+use offload_support::settings::{parsed, size, variable};
+use once_cell::race::OnceBox;
 
-/// Those that only a GPU needs. On the host the teams' settings are libomp's to follow. A limit of 0
-/// is none.
+/// `OMP_TARGET_OFFLOAD`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Policy {
+    Default,
+    Mandatory,
+    Disabled,
+}
+
+/// libomp reads this too, and warns of a bad value. It asks us for the devices while it starts, so
+/// we cannot ask back.
+pub fn policy() -> Policy {
+    static POLICY: OnceBox<Policy> = OnceBox::new();
+    *POLICY.get_or_init(|| {
+        let text = variable(c"OMP_TARGET_OFFLOAD").unwrap_or_default();
+        Box::new(
+            match text.to_string_lossy().trim().to_ascii_lowercase().as_str() {
+                "mandatory" => Policy::Mandatory,
+                "disabled" => Policy::Disabled,
+                _ => Policy::Default,
+            },
+        )
+    })
+}
+
+/// The settings that only a GPU needs. On the host the teams' settings are libomp's to follow. A
+/// limit of 0 is none.
 pub struct GpuSettings {
     pub teams: u32,
     pub thread_limit: u32,
@@ -18,38 +42,20 @@ pub struct GpuSettings {
     pub debug_flags: u32,
 }
 
-pub static GPU: LazyLock<GpuSettings> = LazyLock::new(|| GpuSettings {
-    teams: number(c"OMP_NUM_TEAMS").unwrap_or(0),
-    thread_limit: number(c"OMP_TEAMS_THREAD_LIMIT").unwrap_or(0),
-    stack_size: number(c"LIBOMPTARGET_STACK_SIZE"),
-    heap_size: number(c"LIBOMPTARGET_HEAP_SIZE"),
-    shared_memory: number(c"LIBOMPTARGET_SHARED_MEMORY_SIZE").unwrap_or(0),
-    debug_flags: number(c"LIBOMPTARGET_DEVICE_RTL_DEBUG").unwrap_or(0),
-});
-
-fn number<T: FromStr>(name: &CStr) -> Option<T> {
-    parsed(name, "a whole number", |text| text.parse().ok())
-}
-
-/// A variable's value. An empty one counts as unset, and so do all in a set-uid program.
-pub fn variable(name: &CStr) -> Option<OsString> {
-    unsafe extern "C" {
-        fn secure_getenv(name: *const c_char) -> *const c_char;
-    }
-    // SAFETY: the result is null or a C string, which is copied at once.
-    let value = unsafe { CStr::from_ptr(secure_getenv(name.as_ptr()).as_ref()?) };
-    (!value.is_empty()).then(|| OsStr::from_bytes(value.to_bytes()).to_owned())
-}
-
-/// A variable's value through `parse`, with a warning if that refuses it.
-pub fn parsed<T>(name: &CStr, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
-    let text = variable(name)?;
-    let value = text.to_str().and_then(|text| parse(text.trim()));
-    if value.is_none() {
-        let name = name.to_string_lossy();
-        say(format_args!(
-            "{name}: {text:?} is not {expected}; using the default"
-        ));
-    }
-    value
+pub fn gpu() -> &'static GpuSettings {
+    static GPU: OnceBox<GpuSettings> = OnceBox::new();
+    let number =
+        |name: &CStr| parsed(name, "a whole number", |text| text.parse().ok()).unwrap_or(0);
+    let bytes = |name: &CStr| size(name).map(|size| size as u64);
+    GPU.get_or_init(|| {
+        let shared_memory = bytes(c"LIBOMPTARGET_SHARED_MEMORY_SIZE").unwrap_or(0);
+        Box::new(GpuSettings {
+            teams: number(c"OMP_NUM_TEAMS"),
+            thread_limit: number(c"OMP_TEAMS_THREAD_LIMIT"),
+            stack_size: bytes(c"LIBOMPTARGET_STACK_SIZE"),
+            heap_size: bytes(c"LIBOMPTARGET_HEAP_SIZE"),
+            shared_memory: shared_memory.try_into().unwrap_or(u32::MAX),
+            debug_flags: number(c"LIBOMPTARGET_DEVICE_RTL_DEBUG"),
+        })
+    })
 }

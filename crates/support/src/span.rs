@@ -10,12 +10,14 @@ pub struct Span {
 }
 
 impl Span {
+    #[inline]
     pub fn new(start: usize, size: usize) -> Self {
         let size = size.min(usize::MAX - start);
         Self { start, size }
     }
 
     /// The bytes of the pointer at `address`.
+    #[inline]
     pub fn of_pointer(address: usize) -> Self {
         Self::new(address, size_of::<usize>())
     }
@@ -25,22 +27,35 @@ impl Span {
         Self::new(values.as_ptr().expose_provenance(), size_of_val(values))
     }
 
+    /// # Safety
+    ///
+    /// The bytes can be read, and nobody writes them, for `'a`.
+    pub unsafe fn bytes<'a>(self) -> &'a [u8] {
+        // SAFETY: passed on to the caller.
+        unsafe { array(self.start as *const u8, self.size) }
+    }
+
+    #[inline]
     pub fn between(start: usize, end: usize) -> Self {
         Self::new(start, end.saturating_sub(start))
     }
 
+    #[inline]
     pub fn end(self) -> usize {
         self.start + self.size
     }
 
+    #[inline]
     pub fn is_empty(self) -> bool {
         self.size == 0
     }
 
+    #[inline]
     pub fn contains(self, other: Self) -> bool {
         self.start <= other.start && other.end() <= self.end()
     }
 
+    #[inline]
     pub fn intersection(self, other: Self) -> Self {
         Self::between(self.start.max(other.start), self.end().min(other.end()))
     }
@@ -49,6 +64,20 @@ impl Span {
 impl fmt::Display for Span {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{} bytes at {:#x}", self.size, self.start)
+    }
+}
+
+/// A C array. A null one is empty.
+///
+/// # Safety
+///
+/// `first` is null, or points to `count` values that last for `'a`.
+#[inline]
+pub unsafe fn array<'a, T>(first: *const T, count: usize) -> &'a [T] {
+    match first.is_null() {
+        true => &[],
+        // SAFETY: passed on to the caller.
+        false => unsafe { std::slice::from_raw_parts(first, count) },
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString};
 use std::fmt;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::status::{checked, fetch, find, text};
 use crate::{DeviceInfo, ffi};
@@ -12,20 +12,7 @@ use crate::{DeviceInfo, ffi};
 pub struct Target {
     pub triple: String,
     pub arch: String,
-    is_bitcode: bool,
-}
-
-impl Target {
-    /// The backend that runs such images, if any does.
-    pub fn backend(&self) -> Option<&'static str> {
-        match self.triple.split('-').next() {
-            _ if self.is_bitcode => None,
-            Some("nvptx64") => Some("cuda"),
-            Some("amdgcn") => Some("hip"),
-            Some(std::env::consts::ARCH) => Some("host"),
-            _ => None,
-        }
-    }
+    pub is_bitcode: bool,
 }
 
 impl fmt::Display for Target {
@@ -55,18 +42,31 @@ fn with_binary<T>(
     result
 }
 
-pub fn target_of(image: &[u8]) -> Result<Target> {
-    with_binary(image, |binary| {
-        let info = fetch(|out| checked!(binary_image_info(binary, 0, out)))?;
-        // SAFETY: the strings last as long as the binary.
-        let [triple, arch] = [info.triple, info.arch].map(|string| unsafe { text(string) });
-        let is_bitcode = info.kind == ffi::OFFLOAD_IMAGE_BITCODE;
-        Ok(Target {
-            triple,
-            arch,
-            is_bitcode,
-        })
+/// What each image in a container is for. A bare image is a container of one.
+pub fn targets_in(bytes: &[u8]) -> Result<Vec<Target>> {
+    with_binary(bytes, |binary| {
+        let target = |index| {
+            let info = fetch(|out| checked!(binary_image_info(binary, index, out)))?;
+            // SAFETY: the strings last as long as the binary.
+            let [triple, arch] = [info.triple, info.arch].map(|string| unsafe { text(string) });
+            let is_bitcode = info.kind == ffi::OFFLOAD_IMAGE_BITCODE;
+            Ok(Target {
+                triple,
+                arch,
+                is_bitcode,
+            })
+        };
+        (0..fetch(|out| checked!(binary_image_count(binary, out)))?)
+            .map(target)
+            .collect()
     })
+}
+
+pub fn target_of(image: &[u8]) -> Result<Target> {
+    targets_in(image)?
+        .into_iter()
+        .next()
+        .context("an image is empty")
 }
 
 pub fn runs_on(image: &[u8], device: &DeviceInfo) -> Result<bool> {
@@ -85,6 +85,8 @@ pub struct Entry<'a> {
     pub size: usize,
     pub flags: u32,
     pub data: u64,
+    /// It has the layout of LLVM 20 and later.
+    pub is_long: bool,
 }
 
 /// OpenMP's entries in a table, which CUDA and HIP may share.
@@ -108,6 +110,7 @@ pub unsafe fn openmp_entries(mut table: &[u8]) -> Result<Vec<Entry<'_>>> {
                 size: entry.size as usize,
                 flags: entry.flags,
                 data: entry.data,
+                is_long: entry.producer != ffi::OFFLOAD_PRODUCER_UNKNOWN,
             });
         }
     }

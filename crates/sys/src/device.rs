@@ -31,6 +31,13 @@ pub struct DeviceInfo {
     pub max_threads_per_block: u32,
 }
 
+impl DeviceInfo {
+    /// Whether the device is one of the library's own on the host, whose kernels run in this process.
+    pub fn is_host(&self) -> bool {
+        self.backend == "host"
+    }
+}
+
 #[derive(Clone, Copy)]
 #[repr(u32)]
 pub enum Property {
@@ -71,11 +78,14 @@ pub fn set_host_devices(count: usize) -> Result<()> {
     check(checked!(offload_runtime_set_host_devices(count)))
 }
 
-/// Starts it for good. One that this build of the library lacks simply has no device.
-pub fn start_backend(name: &str) -> Result<()> {
-    let name = CString::new(name)?;
-    // SAFETY: it is a C string.
-    find(|(): &mut ()| unsafe { ffi::offload_runtime_start_backends(name.as_ptr()) }).map(drop)
+/// Starts the backends in a list such as `cuda` or `-cuda,-hip`, for good. An empty list is all of
+/// them. A backend that this build of the library lacks simply has no device.
+pub fn start_backends(list: &str) -> Result<()> {
+    if list.is_empty() {
+        return check(checked!(offload_runtime_start()));
+    }
+    let list = CString::new(list)?;
+    find(|(): &mut ()| checked!(offload_runtime_start_backends(list.as_ptr()))).map(drop)
 }
 
 /// The processors of a backend's devices, or why it has none.
@@ -120,6 +130,11 @@ pub fn devices() -> Result<Vec<(Device, DeviceInfo)>> {
 }
 
 impl Device {
+    #[inline]
+    pub fn from_handle(handle: usize) -> Self {
+        Self(handle)
+    }
+
     /// The `offload_device_t`.
     pub fn handle(self) -> usize {
         self.0
@@ -148,8 +163,30 @@ impl Device {
     /// A block of `host.size` bytes that stands for `host`. An alignment of 0 is the device's own.
     #[inline]
     pub fn alloc(self, kind: MemoryKind, host: Span, alignment: usize) -> Result<Block> {
+        self.alloc_with(kind, host, alignment, 0)
+    }
+
+    /// A block that a runtime needs for itself, of which profilers hear only if they ask.
+    pub fn alloc_implicit(self, kind: MemoryKind, size: usize, alignment: usize) -> Result<Block> {
+        self.alloc_with(
+            kind,
+            Span::new(0, size),
+            alignment,
+            ffi::OFFLOAD_FLAG_IMPLICIT,
+        )
+    }
+
+    #[inline]
+    fn alloc_with(
+        self,
+        kind: MemoryKind,
+        host: Span,
+        alignment: usize,
+        flags: u32,
+    ) -> Result<Block> {
         let options = ffi::offload_alloc_options_t {
             kind: kind as u32,
+            flags,
             alignment,
             host_pointer: host.start as _,
             ..Default::default()
@@ -183,16 +220,38 @@ impl Device {
     /// Both ends are valid, and where `direction` says.
     #[inline]
     pub unsafe fn copy(self, to: usize, from: Span, direction: Direction) -> Result<()> {
-        let direction = direction as u32;
+        // SAFETY: passed on to the caller.
+        unsafe { self.copy_with(to, from, direction, 0) }
+    }
+
+    /// A copy that a runtime makes for itself.
+    ///
+    /// # Safety
+    ///
+    /// As for `copy`.
+    pub unsafe fn copy_implicit(self, to: usize, from: Span, direction: Direction) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.copy_with(to, from, direction, ffi::OFFLOAD_FLAG_IMPLICIT) }
+    }
+
+    #[inline]
+    unsafe fn copy_with(
+        self,
+        to: usize,
+        from: Span,
+        direction: Direction,
+        flags: u32,
+    ) -> Result<()> {
+        let (device, source) = (self.0 as _, from.start as _);
         // SAFETY: passed on to the caller.
         check(unsafe {
             ffi::offload_memory_copy_now(
-                self.0 as _,
+                device,
                 to as _,
-                from.start as _,
+                source,
                 from.size,
-                direction,
-                0,
+                direction as u32,
+                flags,
             )
         })
     }
@@ -223,6 +282,18 @@ impl Device {
         fetch(|out| checked!(offload_device_property(self.0 as _, property as u32, out)))
     }
 
+    /// A backend of a third party need not have properties.
+    pub fn set_property_if_supported(self, property: Property, value: u64) -> Result<()> {
+        match checked!(offload_device_set_property(
+            self.0 as _,
+            property as u32,
+            value
+        )) {
+            ffi::OFFLOAD_ERROR_UNSUPPORTED => Ok(()),
+            status => check(status),
+        }
+    }
+
     pub fn set_property(self, property: Property, value: u64) -> Result<()> {
         check(checked!(offload_device_set_property(
             self.0 as _,
@@ -239,11 +310,13 @@ pub struct Block {
 }
 
 impl Block {
+    #[inline]
     pub fn address(&self) -> usize {
         self.address
     }
 
     /// Hands the block over to the program.
+    #[inline]
     pub fn into_address(self) -> usize {
         ManuallyDrop::new(self).address
     }

@@ -165,6 +165,7 @@ pub struct offload_record_t {
     pub uncertainty_ns: u64,
     pub construct: u32,
     pub reserved2: u32,
+    pub contents: *const c::c_void,
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -860,6 +861,11 @@ unsafe extern "C" {
         device: offload_device_t,
         bytes: *const c::c_void,
         size: usize,
+        module: *mut offload_module_t,
+    ) -> offload_status_t;
+    pub fn offload_module_inherit(
+        device: offload_device_t,
+        parents: offload_module_t,
         module: *mut offload_module_t,
     ) -> offload_status_t;
     pub fn offload_module_unload(module: offload_module_t) -> offload_status_t;

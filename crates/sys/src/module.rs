@@ -8,7 +8,7 @@ use crate::status::{check, checked, fetch, find};
 use crate::{Device, Stream, ffi};
 use offload_support::span::Span;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Module(usize);
 
 #[derive(Clone, Copy)]
@@ -31,6 +31,12 @@ impl Module {
             ffi::offload_module_load(device.0 as _, image.as_ptr().cast(), image.len(), out)
         })
         .map(|module| Self(module as usize))
+    }
+
+    /// In a forked child: the child's own handle for a module of its parent's.
+    pub fn inherit(self, device: Device) -> Result<Self> {
+        fetch(|out| checked!(offload_module_inherit(device.0 as _, self.0 as _, out)))
+            .map(|module| Self(module as usize))
     }
 
     pub fn unload(self) -> Result<()> {

@@ -42,6 +42,28 @@ pub unsafe fn report(record: &Record) {
     unsafe { profiler_report(record) };
 }
 
+/// Has profilers write out the records of work that is over, and waits for no other work.
+pub fn flush_finished() {
+    checked!(profiler_flush(OFFLOAD_FLUSH_NO_WAIT));
+}
+
+/// Reports `work` as one operation.
+///
+/// # Safety
+///
+/// As for [`report`].
+pub unsafe fn around(mut record: Record, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    // SAFETY: passed on to the caller.
+    unsafe { profiler_begin(&mut record) };
+    let outcome = work();
+    record.status = outcome
+        .as_ref()
+        .map_or(OFFLOAD_ERROR_DRIVER, |()| OFFLOAD_OK);
+    // SAFETY: as above.
+    unsafe { profiler_end(&record) };
+    outcome
+}
+
 /// Names this instant.
 pub fn mark(name: &CStr) {
     let record = Record {

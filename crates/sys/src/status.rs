@@ -56,6 +56,11 @@ pub fn is_from_fork(error: &anyhow::Error) -> bool {
     has_status(error, ffi::OFFLOAD_ERROR_FORKED)
 }
 
+/// Whether the cause is that the device never gave out the block.
+pub fn is_foreign_block(error: &anyhow::Error) -> bool {
+    has_status(error, ffi::OFFLOAD_ERROR_NOT_HELD)
+}
+
 pub fn is_fault(error: &anyhow::Error) -> bool {
     has_status(error, ffi::OFFLOAD_ERROR_DEVICE_LOST)
 }

@@ -1,5 +1,6 @@
 //! Streams and events, each of which goes back to its device's pool when it is dropped.
 
+use std::ffi::{c_int, c_void};
 use std::ptr;
 
 use anyhow::Result;
@@ -105,6 +106,56 @@ impl Stream {
         };
         // SAFETY: passed on to the caller.
         check(unsafe { ffi::offload_memory_copy_strided(stream as _, &copy) })
+    }
+
+    /// Queues a copy that a runtime makes for itself.
+    ///
+    /// # Safety
+    ///
+    /// Both ends are where `direction` says until the copy is over.
+    pub unsafe fn copy_implicit(&self, to: usize, from: Span, direction: Direction) -> Result<()> {
+        let (stream, flags) = (self.handle() as _, ffi::OFFLOAD_FLAG_IMPLICIT);
+        // SAFETY: passed on to the caller.
+        check(unsafe {
+            ffi::offload_memory_copy(
+                stream,
+                to as _,
+                from.start as _,
+                from.size,
+                direction as u32,
+                flags,
+            )
+        })
+    }
+
+    /// Profilers hear of what `queue` puts on the stream as `record`.
+    ///
+    /// # Safety
+    ///
+    /// The record's pointers are null or valid, and bytes that it calls readable last until the work is over.
+    pub unsafe fn submit(
+        &self,
+        record: &ffi::offload_record_t,
+        queue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        type Call<'a> = (&'a mut dyn FnMut() -> Result<()>, Result<()>);
+        unsafe extern "C" fn run(user: *mut c_void, _native: *mut c_void) -> c_int {
+            // SAFETY: `user` is the call below, and this runs within it.
+            let (queue, outcome) = unsafe { &mut *user.cast::<Call>() };
+            *outcome = queue();
+            outcome.is_err().into()
+        }
+        let mut call: Call = (queue, Ok(()));
+        // SAFETY: passed on to the caller.
+        let status = unsafe {
+            ffi::offload_stream_submit(
+                self.handle() as _,
+                record,
+                Some(run),
+                (&raw mut call).cast(),
+            )
+        };
+        call.1.and_then(|()| check(status))
     }
 
     /// # Safety

@@ -18,6 +18,7 @@
 #include <dlfcn.h>
 #include <sched.h>
 #include <stdbool.h>
+#include <unistd.h>
 
 enum { COUNT = 1 << 18 };
 static float a[COUNT], b[COUNT], c[COUNT];
@@ -135,6 +136,53 @@ static void a_region_waits_for_anothers_copy(void) {
   CHECK(seen == 5 && calls("cuStreamWaitEvent", "hipStreamWaitEvent") == waits + 1);
 }
 
+/* Each thread's region ends with a copy back, which may hold the thread until its kernel is over.
+ */
+static void regions_that_read_one_table_overlap(void) {
+  enum { READERS = 3 };
+  const uint64_t before = launches();
+#pragma omp target enter data map(to : a)
+  SIM(hold)(0, true);
+#pragma omp parallel num_threads(READERS + 1)
+  if (omp_get_thread_num() == READERS) {
+    while (launches() < before + READERS)
+      sched_yield();
+    SIM(hold)(0, false);
+  } else {
+    float *own = c + omp_get_thread_num() * (COUNT / READERS);
+    while (launches() < before + omp_get_thread_num())
+      sched_yield();
+#pragma omp target map(to : a) map(from : own[0 : COUNT / READERS])
+    own[0] = 1;
+  }
+#pragma omp target exit data map(release : a)
+}
+
+/* A thread takes a reference while another's region runs, and then writes its host copy. The region
+ * has copied back by then, or has lost the last reference and copies nothing. */
+static void a_write_after_a_reference_stays(size_t count) {
+  float *data = c;
+  const uint64_t before = launches();
+  SIM(hold)(0, true);
+#pragma omp parallel num_threads(3)
+  if (omp_get_thread_num() == 0) {
+#pragma omp target map(from : data[0 : count])
+    data[0] = data[1] = 1;
+  } else {
+    while (launches() == before)
+      sched_yield();
+    usleep(omp_get_thread_num() * 20000);
+    if (omp_get_thread_num() == 2) {
+      SIM(hold)(0, false);
+    } else {
+#pragma omp target enter data map(alloc : data[0 : count])
+      data[1] = 7;
+    }
+  }
+#pragma omp target exit data map(delete : data[0 : count])
+  CHECK(data[1] == 7);
+}
+
 void *llvm_omp_target_lock_mem(void *start, size_t size, int device);
 void llvm_omp_target_unlock_mem(void *start, int device);
 /* libomptarget 19 lacks it. */
@@ -161,6 +209,9 @@ int main(int count, char **arguments) {
   interop_gives_the_drivers_stream();
   nowait_regions_overlap_and_free_their_threads();
   a_region_waits_for_anothers_copy();
+  regions_that_read_one_table_overlap();
+  a_write_after_a_reference_stays(2);
+  a_write_after_a_reference_stays(COUNT);
   only_pinned_host_memory_is_accessible();
   return 0;
 }

@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::fmt;
 
 use anyhow::{Result, ensure};
+use offload_support::span::{Span, array};
 
-use super::{Name, array};
-use crate::span::Span;
+use crate::label::Text;
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -97,13 +97,7 @@ pub struct Component {
     pub base: usize,
     pub data: Span,
     pub map_type: MapType,
-    pub name: Name,
-}
-
-impl fmt::Display for Component {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{} ({})", self.name, self.data)
-    }
+    pub name: Text,
 }
 
 /// What a mapper adds its components to. It only ever sees the address.
@@ -112,7 +106,7 @@ pub type Components = Vec<Component>;
 /// The function that the compiler makes of a `declare mapper`.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Mapper(unsafe extern "C" fn(*mut Components, usize, usize, usize, MapType, Name));
+pub struct Mapper(unsafe extern "C" fn(*mut Components, usize, usize, usize, MapType, Text));
 
 #[derive(Clone, Copy)]
 pub struct Clauses<'a> {
@@ -121,7 +115,7 @@ pub struct Clauses<'a> {
     sizes: &'a [usize],
     types: &'a [MapType],
     /// Empty in a program without debug information.
-    names: &'a [Name],
+    names: &'a [Text],
     /// Empty if no component has a mapper.
     mappers: &'a [Option<Mapper>],
 }
@@ -138,7 +132,7 @@ impl<'a> Clauses<'a> {
         starts: *const usize,
         sizes: *const usize,
         types: *const MapType,
-        names: *const Name,
+        names: *const Text,
         mappers: *const Option<Mapper>,
     ) -> Self {
         // SAFETY: passed on to the caller.
@@ -178,6 +172,12 @@ impl<'a> Clauses<'a> {
         // SAFETY: the compiler paired this mapper with this component.
         unsafe { mapper(&mut components, base, data.start, data.size, map_type, name) };
         Some(components)
+    }
+
+    /// The name of the first component, in which flang also names the construct's file.
+    #[inline]
+    pub fn first_name(&self) -> Text {
+        self.names.first().copied().unwrap_or_default()
     }
 
     /// Answers a component that has `MapType::RETURN`.

@@ -1,18 +1,19 @@
-//! What clang hands to the runtime. All that differs between its releases is in `versions`.
+//! What clang and flang hand to the runtime, and its translation into the runtime's own terms. What
+//! differs between their releases is in `dialect`.
 
 mod clauses;
-mod source;
+mod items;
 mod strided;
-mod versions;
 
-use std::slice;
+use anyhow::Result;
+use offload_support::span::{Span, array};
 
 pub use clauses::{Clauses, Component, Components, MapType, Mapper};
-pub use source::{Ident, Name, Site};
-pub use strided::Section;
-pub use versions::{Convention, releases_in};
 
-use crate::span::Span;
+use crate::construct::Region;
+use crate::dialect::Version;
+use crate::gpu::Request;
+use crate::label::Text;
 
 /// The device code of one executable or shared library.
 #[repr(C)]
@@ -21,9 +22,6 @@ pub struct Descriptor {
     images: *const Image,
     entries: Bounds,
 }
-
-// SAFETY: a descriptor and its images are never written.
-unsafe impl Sync for Descriptor {}
 
 #[repr(C)]
 struct Image {
@@ -41,7 +39,7 @@ impl Bounds {
     fn bytes(&self) -> &[u8] {
         let span = Span::between(self.start, self.end);
         // SAFETY: only the compiler makes bounds, and they lie in the same file as their bytes.
-        unsafe { array(span.start as *const u8, span.size) }
+        unsafe { span.bytes() }
     }
 }
 
@@ -67,7 +65,7 @@ pub struct KernelArguments {
     starts: *const usize,
     sizes: *const usize,
     types: *const MapType,
-    names: *const Name,
+    names: *const Text,
     mappers: *const Option<Mapper>,
     trip_count: u64,
     flags: u64,
@@ -76,30 +74,12 @@ pub struct KernelArguments {
     shared_memory: u32,
 }
 
-/// What the arguments of a `target` construct say.
-pub struct Region<'a> {
-    pub clauses: Clauses<'a>,
-    pub convention: Convention,
-    pub request: Request,
-    pub is_nowait: bool,
-}
-
-/// The parallelism that a region asks for. A number that is 0 is left to the runtime.
-#[derive(Default)]
-pub struct Request {
-    pub teams: [u32; 3],
-    pub threads: [u32; 3],
-    /// Iterations of the loop that the teams share out.
-    pub trip_count: u64,
-    pub shared_memory: u32,
-}
-
 impl KernelArguments {
-    /// The layout is trusted only for a known version.
-    #[inline]
-    pub fn read(&self, has_teams: bool) -> anyhow::Result<Region<'_>> {
-        const NOWAIT: u64 = 1;
-        let convention = Convention::of_version(self.version)?;
+    /// `kernel` is the host address that stands for the kernel. The layout is trusted only for a
+    /// known version.
+    #[inline(always)]
+    pub fn read(&self, kernel: usize, has_teams: bool) -> Result<(Region, Clauses<'_>)> {
+        let version = Version::new(self.version)?;
         // SAFETY: only the compiler makes these arguments.
         let clauses = unsafe {
             Clauses::new(
@@ -118,25 +98,20 @@ impl KernelArguments {
             trip_count: self.trip_count,
             shared_memory: self.shared_memory,
         };
-        Ok(Region {
+        Ok((
+            Region {
+                kernel,
+                version,
+                request,
+            },
             clauses,
-            convention,
-            request,
-            is_nowait: self.flags & NOWAIT != 0,
-        })
+        ))
     }
-}
 
-/// A C array. A null one is empty.
-///
-/// # Safety
-///
-/// `first` is null, or points to `count` values that last for `'a`.
-#[inline]
-pub unsafe fn array<'a, T>(first: *const T, count: usize) -> &'a [T] {
-    match first.is_null() {
-        true => &[],
-        // SAFETY: passed on to the caller.
-        false => unsafe { slice::from_raw_parts(first, count) },
+    /// After `read` has accepted the version.
+    #[inline]
+    pub fn is_nowait(&self) -> bool {
+        const NOWAIT: u64 = 1;
+        self.flags & NOWAIT != 0
     }
 }

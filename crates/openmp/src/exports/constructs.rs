@@ -4,13 +4,14 @@
 
 use std::ptr::null;
 
+use offload_support::span::{Span, array};
+
 use super::{FAILURE, SUCCESS};
-use crate::compiler::{
-    Clauses, Component, Components, Ident, KernelArguments, MapType, Mapper, Name, Site, array,
-};
+use crate::compiler::{Clauses, Component, Components, KernelArguments, MapType, Mapper};
 use crate::construct::{Construct, Kind, Running};
+use crate::diagnostics::terminate;
+use crate::label::{Ident, Label, Text};
 use crate::libomp::{self, Dependence};
-use crate::span::Span;
 
 /// On `FAILURE` the program runs the region's host version.
 #[unsafe(no_mangle)]
@@ -24,14 +25,22 @@ extern "C" fn from___tgt_target_kernel(
     arguments: &KernelArguments,
 ) -> i32 {
     const NO_TEAMS_CONSTRUCT: i32 = -1;
-    let construct = Construct {
+    let mut construct = Construct {
         kind: Kind::Target,
         is_nowait: false,
         caller,
-        site: Site::of(ident),
+        label: Label::of(ident),
         device,
     };
-    match construct.run_region(kernel, teams != NO_TEAMS_CONSTRUCT, arguments) {
+    let (region, clauses) = match arguments.read(kernel, teams != NO_TEAMS_CONSTRUCT) {
+        Ok(read) => read,
+        Err(error) => terminate(error.context(construct.to_string())),
+    };
+    (construct.is_nowait, construct.label) = (
+        arguments.is_nowait(),
+        construct.label.named(clauses.first_name()),
+    );
+    match construct.run_region(&region, &clauses) {
         true => SUCCESS,
         false => FAILURE,
     }
@@ -73,15 +82,16 @@ macro_rules! data_construct {
             starts: *const usize,
             sizes: *const usize,
             types: *const MapType,
-            names: *const Name,
+            names: *const Text,
             mappers: *const Option<Mapper>,
         ) {
             // SAFETY: the arrays are the compiler's.
             let clauses = unsafe {
                 Clauses::new(count as usize, bases, starts, sizes, types, names, mappers)
             };
-            let (kind, is_nowait, site) = ($kind, $is_nowait, Site::of(ident));
-            Construct { kind, is_nowait, site, caller, device }.move_data(&clauses);
+            let (kind, is_nowait) = ($kind, $is_nowait);
+            let label = Label::of(ident).named(clauses.first_name());
+            Construct { kind, is_nowait, label, caller, device }.move_data(&clauses);
         }
     };
     (@short $name:ident, $full:ident) => {
@@ -140,7 +150,7 @@ extern "C" fn __tgt_push_mapper_component(
     start: usize,
     size: usize,
     map_type: MapType,
-    name: Name,
+    name: Text,
 ) {
     components.push(Component {
         base,

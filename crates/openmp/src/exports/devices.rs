@@ -4,40 +4,50 @@ use std::ffi::{CStr, c_char};
 use std::ptr;
 
 use super::{routine, status};
-use crate::compiler::Site;
+use crate::devices::{self, INVALID_DEVICE};
 use crate::diagnostics::say;
-use crate::{info, runtime};
+use crate::label::Label;
+use crate::{info, lifetime};
 
 const HOST_UID: &CStr = c"HOST";
-const INVALID_DEVICE: i32 = -2;
+
+/// The count of devices is also the host's number.
+fn count() -> i32 {
+    lifetime::start();
+    devices::count() as i32
+}
 
 #[unsafe(no_mangle)]
 extern "C" fn omp_get_num_devices() -> i32 {
-    runtime::devices().len() as i32
+    count()
 }
 
 /// libomp's own `omp_get_num_devices` asks for this name.
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_get_num_devices() -> i32 {
-    runtime::devices().len() as i32
+    count()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn omp_get_initial_device() -> i32 {
-    runtime::initial_device()
+    count()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn omp_get_device_num() -> i32 {
-    runtime::initial_device()
+    count()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn omp_get_uid_from_device(number: i32) -> *const c_char {
+    // This routine alone answers for `omp_invalid_device`, with null.
+    if number == INVALID_DEVICE {
+        return ptr::null();
+    }
     match routine("omp_get_uid_from_device", || {
-        runtime::device_as_it_is(number.into())
+        devices::as_it_is(number.into())
     }) {
-        Some(Some(device)) => device.uid.as_ptr(),
+        Some(Some(device)) => device.hardware.uid.as_ptr(),
         Some(None) => HOST_UID.as_ptr(),
         None => ptr::null(),
     }
@@ -48,12 +58,10 @@ unsafe extern "C" fn omp_get_device_from_uid(uid: *const c_char) -> i32 {
     // SAFETY: it is a C string.
     let uid = (!uid.is_null()).then(|| unsafe { CStr::from_ptr(uid) });
     if uid == Some(HOST_UID) {
-        return runtime::initial_device();
+        return count();
     }
-    let device = runtime::devices()
-        .iter()
-        .find(|device| uid == Some(&device.uid));
-    device.map_or(INVALID_DEVICE, |device| device.number)
+    let device = devices::all().find(|device| uid == Some(&device.hardware.uid));
+    device.map_or(INVALID_DEVICE, |device| device.number())
 }
 
 /// What libomp calls for `omp_pause_resource` and `omp_pause_resource_all`.
@@ -63,8 +71,8 @@ extern "C" fn tgt_pause_resource(kind: i32, number: i32) -> i32 {
     const ALL_DEVICES: i32 = -11;
     status(routine("omp_pause_resource", || {
         let devices = match number {
-            ALL_DEVICES => runtime::devices(),
-            _ => runtime::device_as_it_is(number.into())?.map_or(&[][..], std::slice::from_ref),
+            ALL_DEVICES => Vec::from_iter(devices::all()),
+            _ => Vec::from_iter(devices::as_it_is(number.into())?),
         };
         devices
             .iter()
@@ -74,16 +82,17 @@ extern "C" fn tgt_pause_resource(kind: i32, number: i32) -> i32 {
 
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_init_all_rtls() {
-    for number in 0..runtime::initial_device() {
-        routine("__tgt_init_all_rtls", || runtime::device(number));
+    devices::want_all();
+    for number in 0..count() {
+        routine("__tgt_init_all_rtls", || devices::ready(number));
     }
 }
 
 /// Returns whether there is such a device.
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_print_device_info(number: i64) -> i32 {
-    let device = runtime::devices().get(number as usize);
-    device.map(say).is_some().into()
+    let device = devices::all().nth(number as usize);
+    device.map(|device| say(&device.hardware)).is_some().into()
 }
 
 #[unsafe(no_mangle)]
@@ -93,7 +102,7 @@ extern "C" fn __tgt_set_info_flag(topics: u32) {
 
 #[unsafe(no_mangle)]
 extern "C" fn ompx_dump_mapping_tables() {
-    for device in runtime::devices() {
-        device.table.print(device.number, Site::default());
+    for device in devices::all() {
+        info::print_table(device.number(), &device.table.summaries(), Label::default());
     }
 }

@@ -6,12 +6,13 @@ use std::ffi::{CStr, c_char};
 use std::ptr;
 
 use anyhow::Result;
+use offload_support::span::array;
 
-use crate::compiler::{Ident, Site, array};
+use crate::devices;
 use crate::diagnostics::terminate;
 use crate::interop::{Interop, Value};
+use crate::label::{Ident, Label};
 use crate::libomp::{self, Dependence};
-use crate::runtime;
 
 /// The program's `omp_interop_t`, in which `omp_interop_none` is null.
 type Object = Option<Box<Interop>>;
@@ -27,7 +28,9 @@ unsafe fn construct(
 ) {
     // SAFETY: passed on to the caller.
     libomp::wait_for(unsafe { array(dependences, count as usize) });
-    work().unwrap_or_else(|error| terminate(error.context(format!("interop{}", Site::of(ident)))));
+    work().unwrap_or_else(|error| {
+        terminate(error.context(format!("interop{}", Label::of(ident).at_place())))
+    });
 }
 
 #[unsafe(no_mangle)]
@@ -44,8 +47,9 @@ unsafe extern "C" fn __tgt_interop_init(
     // SAFETY: the list is the compiler's, and the object is the program's to be initialised.
     unsafe {
         construct(ident, count, dependences, || {
-            let device = runtime::device_of_construct(device.into())?;
-            let interop = device.map(|device| Interop::new(device, interop_type == TARGETSYNC));
+            let device = devices::of_construct(device.into())?;
+            let interop =
+                device.map(|device| Interop::new(&device.hardware, interop_type == TARGETSYNC));
             object.write(interop.transpose()?.map(Box::new));
             Ok(())
         });

@@ -1,22 +1,20 @@
 //! OpenMP's device memory routines, and those behind libomp's device allocators.
 
 use anyhow::{Context, Result, ensure};
+use offload_support::span::{Span, array};
+use offload_sys::MemoryKind;
 
 use super::{routine, status};
 use crate::annotation::Annotation;
-use crate::compiler::array;
-use crate::device::Device;
 use crate::diagnostics::terminate;
 use crate::libomp::{self, Dependence};
-use crate::memory::{self, Array, Place, RectangularCopy};
-use crate::offload::{self, MemoryKind};
-use crate::span::Span;
-use crate::{library, runtime};
+use crate::memory::{self, Array, Pointer, RectangularCopy, device_in_use};
+use crate::{devices, library};
 
 fn alloc(name: &'static str, caller: usize, kind: MemoryKind, size: usize, device: i32) -> usize {
     let block = routine(name, || {
-        let device = runtime::device(device)?;
-        let _annotation = device.and_then(|device| Annotation::of_call(device, caller));
+        let device = device_in_use(device)?;
+        let _annotation = device.and_then(|device| Annotation::of_call(&device.hardware, caller));
         memory::alloc(device, kind, size)
     });
     block.unwrap_or(0)
@@ -26,20 +24,25 @@ fn alloc(name: &'static str, caller: usize, kind: MemoryKind, size: usize, devic
 ///
 /// The program is done with the block.
 unsafe fn free(name: &'static str, caller: usize, block: usize, device: i32) {
-    if block != 0 {
-        routine(name, || {
-            // Nothing that could fail comes before the block is given back.
-            let device = runtime::device_as_it_is(device.into())?;
-            let block = Place {
-                device,
-                address: block,
-            };
-            let _annotation = block.annotation(caller);
-            // SAFETY: passed on to the caller.
-            unsafe { memory::free(block) }?;
-            device.map_or(Ok(()), Device::make_current)
-        });
-    }
+    routine(name, || {
+        // Nothing that could fail comes before the block is given back.
+        let device = devices::as_it_is(device.into())?;
+        if block == 0 {
+            return Ok(());
+        }
+        let block = Pointer {
+            device,
+            address: block,
+        };
+        let _annotation = block.annotation(caller);
+        // SAFETY: passed on to the caller.
+        unsafe { memory::free(block) }?;
+        // After the driver's end there is no context left to make current.
+        let hardware = device
+            .map(|device| &device.hardware)
+            .filter(|own| own.check_driver().is_ok());
+        hardware.map_or(Ok(()), |hardware| hardware.enter().map(drop))
+    });
 }
 
 #[unsafe(no_mangle)]
@@ -94,9 +97,9 @@ extern "C" fn llvm_omp_target_dynamic_shared_alloc() -> usize {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn llvm_omp_target_lock_mem(start: usize, size: usize, device: i32) -> usize {
     let pinned = routine("llvm_omp_target_lock_mem", || {
-        match Place::new(start, device)?.device {
+        match Pointer::new(start, device)?.device {
             // SAFETY: the program unlocks it before it goes.
-            Some(device) => unsafe { device.handle.pin(Span::new(start, size)) },
+            Some(device) => unsafe { device.hardware.handle().pin(Span::new(start, size)) },
             None => Ok(()),
         }
     });
@@ -106,15 +109,15 @@ unsafe extern "C" fn llvm_omp_target_lock_mem(start: usize, size: usize, device:
 #[unsafe(no_mangle)]
 extern "C" fn llvm_omp_target_unlock_mem(start: usize, device: i32) {
     routine("llvm_omp_target_unlock_mem", || {
-        (runtime::device(device)?).map_or(Ok(()), |device| device.handle.unpin(start))
+        (device_in_use(device)?).map_or(Ok(()), |device| device.hardware.handle().unpin(start))
     });
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn omp_target_is_present(address: usize, device: i32) -> i32 {
     let is_present = || {
-        let device = runtime::device(device)?;
-        Ok(address != 0 && device.is_none_or(|device| device.table.is_mapped(address)))
+        let device = device_in_use(device)?;
+        Ok(address != 0 && device.is_none_or(|device| device.table.find(address, false).is_some()))
     };
     routine("omp_target_is_present", is_present)
         .unwrap_or(false)
@@ -124,12 +127,14 @@ extern "C" fn omp_target_is_present(address: usize, device: i32) -> i32 {
 /// Code on the host's devices can reach all of the host's memory.
 #[unsafe(no_mangle)]
 extern "C" fn omp_target_is_accessible(address: usize, size: usize, device: i32) -> i32 {
-    let is_accessible = match routine("omp_target_is_accessible", || runtime::device(device)) {
-        Some(Some(device)) if device.gpu.is_some() && !library::requires_unified_memory() => {
+    let is_accessible = match routine("omp_target_is_accessible", || device_in_use(device)) {
+        Some(Some(device))
+            if !device.hardware.info.is_host() && !library::requires_unified_memory() =>
+        {
             let last = Span::new(address, size.max(1)).end() - 1;
             [address, last]
                 .into_iter()
-                .all(offload::is_reached_by_devices)
+                .all(offload_sys::is_reached_by_devices)
         }
         device => device.is_some(),
     };
@@ -143,8 +148,9 @@ extern "C" fn omp_get_mapped_ptr(address: usize, device: i32) -> usize {
     } else {
         0
     };
-    match routine("omp_get_mapped_ptr", || runtime::device(device)) {
-        Some(Some(device)) => device.table.expose(address).unwrap_or(unmapped),
+    match routine("omp_get_mapped_ptr", || device_in_use(device)) {
+        Some(Some(device)) => (device.table.find(address, true))
+            .map_or(unmapped, |mapping| mapping.translate(address)),
         Some(None) => address,
         None => 0,
     }
@@ -161,11 +167,18 @@ extern "C" fn from_omp_target_associate_ptr(
 ) -> i32 {
     status(routine("omp_target_associate_ptr", || {
         ensure!(host != 0, "the host pointer is null");
-        let storage = Place::new(storage, device)?.offset(offset);
+        let storage = Pointer::new(storage, device)?.offset(offset);
         let device = storage.device.context("the host has no mappings")?;
         let host = Span::new(host, size);
-        device.table.associate(host, storage.address)?;
-        offload_ompt::tell_association(device.info.number, true, host, storage.address, caller);
+        // SAFETY: the storage is the program's word.
+        unsafe { device.table.associate(host, storage.address) }?;
+        offload_ompt::tell_association(
+            device.hardware.number_in_records(),
+            true,
+            host,
+            storage.address,
+            caller,
+        );
         Ok(())
     }))
 }
@@ -173,9 +186,19 @@ extern "C" fn from_omp_target_associate_ptr(
 #[unsafe(no_mangle)]
 extern "C" fn from_omp_target_disassociate_ptr(caller: usize, host: usize, device: i32) -> i32 {
     status(routine("omp_target_disassociate_ptr", || {
-        let device = runtime::device(device)?.context("the host has no mappings")?;
-        let (host, storage) = device.table.disassociate(host)?;
-        offload_ompt::tell_association(device.info.number, false, host, storage, caller);
+        let device = device_in_use(device)?.context("the host has no mappings")?;
+        let offload_mapping::Summary {
+            host,
+            device: storage,
+            ..
+        } = device.table.disassociate(host)?;
+        offload_ompt::tell_association(
+            device.hardware.number_in_records(),
+            false,
+            host,
+            storage,
+            caller,
+        );
         Ok(())
     }))
 }
@@ -247,8 +270,12 @@ now_or_later! {
         to_device: i32,
         from_device: i32,
     ) -> i32 = |when, name| status(when.run(name, || {
-        let to = Place::new(to, to_device)?.offset(to_offset);
-        let from = Place::new(from, from_device)?.offset(from_offset);
+        // `omp_target_alloc` gives null for 0 bytes, so an empty copy may have null ends.
+        let end = |address, device| match size {
+            0 => device_in_use(device).map(|device| Pointer { device, address }),
+            _ => Pointer::new(address, device),
+        };
+        let (to, from) = (end(to, to_device)?.offset(to_offset), end(from, from_device)?.offset(from_offset));
         Ok(move || {
             let _annotation = to.annotation(caller).or_else(|| from.annotation(caller));
             // SAFETY: both ends are the program's word.
@@ -280,7 +307,7 @@ now_or_later! {
                 Ok(unsafe { array(first, rank as usize) })
             };
             let end = |address, device, offsets, dimensions| {
-                let start = Place::new(address, device)?;
+                let start = Pointer::new(address, device)?;
                 anyhow::Ok(Array { start, offsets: list(offsets)?, dimensions: list(dimensions)? })
             };
             let to = end(to, to_device, to_offsets, to_dimensions)?;
@@ -303,9 +330,9 @@ now_or_later! {
         size: usize,
         device: i32,
     ) -> usize = |when, name| match (start, size) {
-        (0, _) | (_, 0) => start,
+        (0, _) | (_, 0) => routine(name, || device_in_use(device)).map_or(0, |_| start),
         _ => when.run(name, || {
-            let to = Place::new(start, device)?;
+            let to = Pointer::new(start, device)?;
             // SAFETY: the memory is the program's word.
             Ok(move || unsafe { memory::fill(to, value as u8, size) })
         }).map_or(0, |()| start),

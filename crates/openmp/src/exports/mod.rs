@@ -12,15 +12,27 @@ mod registration;
 mod unserved;
 
 use anyhow::Result;
+use offload_support::process::uncancellable;
 
-use crate::diagnostics::say;
+use crate::devices::InvalidDevice;
+use crate::diagnostics::{say, terminate};
+use crate::lifetime;
 
 const SUCCESS: i32 = 0;
 const FAILURE: i32 = -1;
 
-/// Runs a routine that can return its failure, which the user is also told the cause of.
+/// Runs a routine that can return its failure, which the user is also told the cause of. Only
+/// `omp_invalid_device` ends the program, as OpenMP demands.
 fn routine<T>(name: &'static str, work: impl FnOnce() -> Result<T>) -> Option<T> {
-    work().map_err(|error| say(error.context(name))).ok()
+    lifetime::start();
+    match uncancellable(work) {
+        Ok(result) => Some(result),
+        Err(error) if error.is::<InvalidDevice>() => terminate(error.context(name)),
+        Err(error) => {
+            say(error.context(name));
+            None
+        }
+    }
 }
 
 fn status(outcome: Option<()>) -> i32 {

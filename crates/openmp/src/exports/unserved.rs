@@ -15,7 +15,7 @@ macro_rules! unserved {
 
 fn refuse(name: &str, purpose: &str) -> ! {
     terminate(anyhow!(
-        "{name} is for {purpose}, which this runtime does not serve; use LLVM's"
+        "{name} is for {purpose}, which this runtime does not serve; use that compiler's own"
     ))
 }
 

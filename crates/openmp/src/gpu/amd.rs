@@ -4,23 +4,24 @@ use anyhow::{Context, Result, ensure};
 use memchr::memmem;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection};
+use offload_support::span::Span;
+use offload_sys::{Block, MemoryKind, Module};
 
-use super::write;
-use crate::device::Device;
-use crate::offload::{Block, MemoryKind, Module};
+use super::variables::write;
+use crate::dialect::Dialect;
+use crate::hardware::Hardware;
 use crate::settings;
-use crate::span::Span;
 
 /// For kernels whose stack the compiler could not size. HIP starts with 1 KiB, and an overflow hangs.
 pub const STACK_SIZE: u64 = 16 << 10;
 const HEAP_SIZE: u64 = 512 << 20;
 
 /// Changes words in the image's metadata, each for one of the same length.
-pub fn prepare(image: &mut [u8], is_from_clang_19: bool) -> Result<()> {
+pub fn prepare(image: &mut [u8], dialect: Dialect) -> Result<()> {
     const ABI_VERSION_AT: usize = 8;
     const CODE_OBJECT_4: u8 = 2;
     ensure!(
-        is_from_clang_19 || image[ABI_VERSION_AT] > CODE_OBJECT_4,
+        dialect.runs_code_object_4 || image[ABI_VERSION_AT] > CODE_OBJECT_4,
         "code object version 4 from clang 22 gives wrong results; build with -mcode-object-version=5"
     );
     let uses_hostcall = [&b"__ockl_hostcall"[..], b"amdhsa.printf"]
@@ -52,18 +53,18 @@ fn replace<const N: usize>(bytes: &mut [u8], old: &[u8; N], new: &[u8; N]) {
 }
 
 /// Clang 19's images get their heap from the host. Those of 22 have their own.
-pub fn give_heap(device: &Device, module: Module) -> Result<Option<Block>> {
+pub fn give_heap(device: &Hardware, module: Module) -> Result<Option<Block>> {
     let Some(pool) = module.global(c"__omp_rtl_device_memory_pool")? else {
         return Ok(None);
     };
     let default_size = HEAP_SIZE.min(device.info.total_memory / 16);
-    let size = settings::GPU.heap_size.unwrap_or(default_size) as usize;
+    let size = settings::gpu().heap_size.unwrap_or(default_size) as usize;
     let heap = device
-        .handle
+        .handle()
         .alloc(MemoryKind::Device, Span::new(0, size), 0);
     let heap = heap.context("allocating the heap that LIBOMPTARGET_HEAP_SIZE sizes")?;
     // The image measures the heap's end from this variable's own address.
     let reach = (heap.address() + size).wrapping_sub(pool.start);
-    write(device.handle, pool, &[heap.address(), reach])?;
+    write(device.handle(), pool, &[heap.address(), reach])?;
     Ok(Some(heap))
 }

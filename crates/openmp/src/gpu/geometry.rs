@@ -2,11 +2,21 @@
 //! that a tuned program stays tuned.
 
 use anyhow::{Result, bail, ensure};
+use offload_sys::{DeviceInfo, Geometry};
 
-use super::{Gpu, Vendor};
-use crate::compiler::Request;
-use crate::offload::{DeviceInfo, Geometry};
+use crate::dialect::Dialect;
+use crate::hardware::Vendor;
 use crate::settings;
+
+/// The parallelism that a region asks for. A number that is 0 is left to the runtime.
+#[derive(Default)]
+pub struct Request {
+    pub teams: [u32; 3],
+    pub threads: [u32; 3],
+    /// Iterations of the loop that the teams share out.
+    pub trip_count: u64,
+    pub shared_memory: u32,
+}
 
 /// The smallest block that a short loop is spread over.
 const FEWEST_THREADS: u32 = 32;
@@ -68,20 +78,16 @@ impl Configuration {
 #[derive(Clone, Copy)]
 pub struct Profile {
     configuration: Configuration,
-    is_from_clang_19: bool,
+    generic_wavefronts: u32,
 }
 
 impl Profile {
-    pub fn new(
-        configuration: Option<Configuration>,
-        drivers_limit: u32,
-        is_from_clang_19: bool,
-    ) -> Self {
+    pub fn new(configuration: Option<Configuration>, drivers_limit: u32, dialect: Dialect) -> Self {
         let mut configuration = configuration.unwrap_or(Configuration::BARE);
         configuration.max_threads = at_most(drivers_limit, configuration.max_threads);
         Self {
             configuration,
-            is_from_clang_19,
+            generic_wavefronts: dialect.generic_wavefronts,
         }
     }
 
@@ -107,18 +113,21 @@ impl Limits {
         };
         Self {
             warp: info.warp_size,
-            max_threads: at_most(info.max_threads_per_block, settings::GPU.thread_limit),
-            max_blocks: at_most(info.max_blocks, settings::GPU.teams),
+            max_threads: at_most(info.max_threads_per_block, settings::gpu().thread_limit),
+            max_blocks: at_most(info.max_blocks, settings::gpu().teams),
             usual_threads,
             usual_blocks,
         }
     }
-}
 
-impl Gpu {
-    pub fn geometry(&self, profile: &Profile, request: &Request) -> Result<Geometry> {
-        let (kernel, limits) = (&profile.configuration, &self.limits);
-        let shared_memory = request.shared_memory.max(settings::GPU.shared_memory);
+    pub fn geometry(
+        &self,
+        vendor: Vendor,
+        profile: &Profile,
+        request: &Request,
+    ) -> Result<Geometry> {
+        let (kernel, limits) = (&profile.configuration, self);
+        let shared_memory = request.shared_memory.max(settings::gpu().shared_memory);
         let (grid, block) = match kernel.mode {
             Mode::Unknown(mode) => {
                 bail!("execution mode {mode} is from a compiler that this runtime does not know")
@@ -126,11 +135,11 @@ impl Gpu {
             Mode::Bare => (request.teams, request.threads),
             _ => {
                 let mut threads = limits.threads(kernel, request);
-                if self.vendor == Vendor::Amd && kernel.mode == Mode::Generic {
+                if vendor == Vendor::Amd && kernel.mode == Mode::Generic {
                     threads = limits.with_a_worker_wavefront(profile, threads)?;
                 }
                 let mut blocks = limits.blocks(kernel.mode, request, &mut threads);
-                if self.vendor == Vendor::Amd {
+                if vendor == Vendor::Amd {
                     blocks = blocks.min(u32::MAX / threads);
                 }
                 ([blocks, 1, 1], [threads, 1, 1])
@@ -142,9 +151,7 @@ impl Gpu {
             shared_memory,
         })
     }
-}
 
-impl Limits {
     fn threads(&self, kernel: &Configuration, request: &Request) -> u32 {
         let wanted = match (request.threads[0], kernel.mode) {
             (0, _) => self.usual_threads.max(kernel.min_threads),
@@ -154,11 +161,10 @@ impl Limits {
         wanted.min(kernel.max_threads).min(self.max_threads).max(1)
     }
 
-    /// With no whole wavefront beside the main thread's, parallel regions are skipped or hang. Only
-    /// clang 22's code runs them on the main thread, if that has its whole wavefront.
+    /// With no whole wavefront beside the main thread's, parallel regions may be skipped or hang.
     fn with_a_worker_wavefront(&self, profile: &Profile, threads: u32) -> Result<u32> {
         let most = profile.configuration.max_threads;
-        let needed = self.warp * if profile.is_from_clang_19 { 2 } else { 1 };
+        let needed = self.warp * profile.generic_wavefronts;
         ensure!(
             most >= needed,
             "on this GPU the kernel needs {needed} threads a team, and its thread_limit allows \
@@ -206,29 +212,30 @@ mod tests {
         usual_blocks: 416,
     };
 
-    fn generic(max_threads: u32, is_from_clang_19: bool) -> Profile {
+    fn generic(max_threads: u32, generic_wavefronts: u32) -> Profile {
         let configuration = Configuration {
             mode: Mode::Generic,
+            max_threads,
             ..Configuration::BARE
         };
-        Profile::new(Some(configuration), max_threads, is_from_clang_19)
+        Profile {
+            configuration,
+            generic_wavefronts,
+        }
     }
 
     #[test]
     fn a_generic_block_on_amd_has_two_wavefronts_or_is_refused() {
-        let block = |most, is_19, threads| {
-            AMD.with_a_worker_wavefront(&generic(most, is_19), threads)
+        let block = |most, wavefronts, threads| {
+            AMD.with_a_worker_wavefront(&generic(most, wavefronts), threads)
                 .ok()
         };
         assert_eq!(
-            [block(1024, true, 74), block(1024, true, 320)],
+            [block(1024, 2, 74), block(1024, 2, 320)],
             [Some(128), Some(320)]
         );
-        assert_eq!(
-            [block(64, true, 64), block(64, false, 64)],
-            [None, Some(64)]
-        );
-        assert_eq!(block(32, false, 32), None);
+        assert_eq!([block(64, 2, 64), block(64, 1, 64)], [None, Some(64)]);
+        assert_eq!(block(32, 1, 32), None);
     }
 
     #[test]

@@ -1,14 +1,11 @@
 //! What is read from a GPU image's own bytes, which spares the device a copy for each fact.
 
-use std::ffi::CString;
-
 use anyhow::{Context, Result, ensure};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 use rustc_hash::FxHashMap;
 
 use super::geometry::Configuration;
-use crate::compiler;
 
 pub struct Image<'a>(ElfFile64<'a, LittleEndian>);
 
@@ -38,19 +35,10 @@ impl<'a> Image<'a> {
         configurations.collect()
     }
 
-    /// The variables that point to the constructors (`init`) or destructors (`fini`) of an NVIDIA
-    /// image. Each name ends in its function's priority, by which they are sorted.
-    pub fn array_of(&self, phase: &str) -> Vec<CString> {
+    /// Whether an image for NVIDIA has constructors (`init`) or destructors (`fini`).
+    pub fn has_array(&self, phase: &str) -> bool {
         let prefix = format!("__{phase}_array_object_");
-        let mut names = Vec::from_iter(
-            self.names()
-                .filter(|name| name.starts_with(prefix.as_bytes())),
-        );
-        names.sort_by_key(|name| {
-            let priority = name.rsplit(|&byte| byte == b'_').next()?;
-            str::from_utf8(priority).ok()?.parse::<u32>().ok()
-        });
-        names.into_iter().flat_map(CString::new).collect()
+        self.names().any(|name| name.starts_with(prefix.as_bytes()))
     }
 
     /// Refuses an image that has functions of LLVM's GPU libc and the client that they reach the host
@@ -65,9 +53,5 @@ impl<'a> Image<'a> {
             "its kernels call LLVM's GPU libc, such as printf, which only LLVM's runtime serves"
         );
         Ok(has_client)
-    }
-
-    pub fn newest_release(&self) -> Option<u32> {
-        compiler::releases_in(self.0.data()).max()
     }
 }

@@ -1,0 +1,238 @@
+//! A construct's items and attachments, and what has become of them.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use offload_support::span::Rows;
+
+use crate::item::{Attachment, Item, MapKind, Role};
+use crate::mapping::Phase;
+use crate::memory::Memory;
+use crate::plan::{Obstacle, Plan, Slot};
+use crate::shards::ShardSet;
+
+/// A list can be cleared and filled again and again, and then allocates nothing.
+pub struct List<M: Memory> {
+    pub(crate) entries: Vec<Entry<M::Label>>,
+    pub(crate) attachments: Vec<Attaching<M::Label>>,
+    /// The rows of strided items.
+    pub(crate) planes: Vec<Rows>,
+    /// The storage of private items.
+    pub(crate) private: Vec<(M::Block, M::Label)>,
+    pub(crate) plan: Plan<M>,
+    /// The device reaches the host's memory, so only a `close` item gets storage there.
+    pub(crate) is_unified: bool,
+}
+
+pub(crate) struct Entry<L> {
+    pub item: Item<L>,
+    pub slot: Slot,
+    /// The base, which becomes a device address if the data is on the device.
+    pub value: usize,
+    /// That of a private item, for its transfers.
+    pub allocation: usize,
+    pub is_copied: bool,
+    /// The item was prefetched when its mapping had so many uses.
+    pub prefetched_at: Option<u32>,
+    /// The region has made the item's mapping, and is to copy from it what was not prefetched.
+    pub may_leave_early: bool,
+    /// The planes of a strided item.
+    pub planes: Option<Range<u32>>,
+}
+
+pub(crate) struct Attaching<L> {
+    pub attachment: Attachment<L>,
+    pub pointer_slot: Slot,
+    pub pointee_slot: Slot,
+    pub is_due: bool,
+    /// Once the pointer is written: its device address, and its value there.
+    pub written: Option<(usize, usize)>,
+}
+
+impl<M: Memory> Default for List<M> {
+    fn default() -> Self {
+        Self {
+            entries: Vec::new(),
+            attachments: Vec::new(),
+            planes: Vec::new(),
+            private: Vec::new(),
+            plan: Plan::default(),
+            is_unified: false,
+        }
+    }
+}
+
+impl<M: Memory> List<M> {
+    /// Starts the list of a new construct. `is_unified` is `requires unified_shared_memory`.
+    #[inline]
+    pub fn clear(&mut self, is_unified: bool) {
+        self.entries.clear();
+        self.attachments.clear();
+        self.planes.clear();
+        (self.plan.shards, self.is_unified) = (ShardSet::default(), is_unified);
+    }
+
+    /// Adds an item, and gives its index.
+    ///
+    /// # Safety
+    ///
+    /// What the item's kind may copy is valid host memory until the construct's work is over. No
+    /// other thread deletes its mapping meanwhile.
+    #[inline(always)]
+    pub unsafe fn push(&mut self, item: Item<M::Label>) -> usize {
+        self.plan.shards |= ShardSet::of_address(item.data.start);
+        self.entries.push(Entry {
+            item,
+            slot: None,
+            value: item.base,
+            allocation: 0,
+            is_copied: false,
+            prefetched_at: None,
+            may_leave_early: false,
+            planes: None,
+        });
+        self.entries.len() - 1
+    }
+
+    /// Adds an item of an update that moves only `planes`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`List::push`], and the planes lie within the item's data.
+    pub unsafe fn push_strided(
+        &mut self,
+        item: Item<M::Label>,
+        planes: impl Iterator<Item = Rows>,
+    ) {
+        // SAFETY: passed on to the caller.
+        let (index, first) = (unsafe { self.push(item) }, self.planes.len() as u32);
+        self.planes.extend(planes);
+        self.entries[index].planes = Some(first..self.planes.len() as u32);
+    }
+
+    /// # Safety
+    ///
+    /// The pointer is valid host memory until the construct's work is over. It lies within its private
+    /// item, if it names one.
+    #[inline(always)]
+    pub unsafe fn attach(&mut self, attachment: Attachment<M::Label>) {
+        self.plan.shards |= ShardSet::of_address(attachment.pointer.start);
+        self.attachments.push(Attaching {
+            attachment,
+            pointer_slot: None,
+            pointee_slot: None,
+            is_due: false,
+            written: None,
+        });
+    }
+
+    /// The number of items.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    #[inline]
+    pub fn item(&self, index: usize) -> &Item<M::Label> {
+        &self.entries[index].item
+    }
+
+    /// After entering: the device address of an item's base, or what stands for it if the item has
+    /// no storage.
+    #[inline]
+    pub fn value(&self, index: usize) -> usize {
+        self.entries[index].value
+    }
+
+    /// After a region's kernel is queued: offers `memory` the items that the region's end is likely
+    /// to copy back, so that one wait can cover the kernel and the copies.
+    pub fn prefetch(&mut self, memory: &mut M) -> Result<()> {
+        let mut declined = Vec::new();
+        for Entry {
+            item,
+            slot,
+            prefetched_at,
+            ..
+        } in &mut self.entries
+        {
+            let Some(visit) = self
+                .plan
+                .get(*slot)
+                .filter(|_| item.kind.contains(MapKind::FROM))
+            else {
+                continue;
+            };
+            let is_new = visit.phase == Phase::Arriving;
+            if item.data.is_empty() || !is_new && !item.kind.contains(MapKind::ALWAYS) {
+                continue;
+            }
+            // SAFETY: the region has a reference to the mapping.
+            match unsafe { memory.prefetch(visit.transfer(item.data.into(), item.label)) }? {
+                true => *prefetched_at = Some(visit.uses.wrapping_add(1)),
+                false => declined.extend(is_new.then_some(*slot)),
+            }
+        }
+        if !declined.is_empty() {
+            declined.sort_unstable();
+            for entry in self
+                .entries
+                .iter_mut()
+                .filter(|entry| entry.item.role == Role::Map)
+            {
+                entry.may_leave_early = declined.binary_search(&entry.slot).is_ok();
+            }
+        }
+        Ok(())
+    }
+
+    /// After a failure: exiting is to copy nothing over the host's data, and to ask for nothing.
+    #[cold]
+    pub fn discard_results(&mut self) {
+        for entry in &mut self.entries {
+            entry.item.kind.remove(MapKind::FROM | MapKind::PRESENT);
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty() && self.attachments.is_empty()
+    }
+
+    /// Frees the blocks of private items, and of the mappings that the construct has removed.
+    #[inline(always)]
+    pub(crate) fn free_storage(&mut self, memory: &mut M) -> Result<()> {
+        let mut freed = Ok(());
+        for visit in self.plan.visits.iter_mut().rev() {
+            if let Some(block) = visit.block.take() {
+                freed =
+                    freed.and(memory.free(block, visit.summary.is_exposed, visit.summary.label));
+            }
+        }
+        while let Some((block, label)) = self.private.pop() {
+            freed = freed.and(memory.free(block, false, label));
+        }
+        freed
+    }
+
+    #[cold]
+    pub(crate) fn refusal(&self, obstacle: Obstacle) -> anyhow::Error {
+        self.plan.refusal(obstacle, |index| *self.item(index))
+    }
+}
+
+impl<L> Entry<L> {
+    /// The item at `index` has no mapping, though `overlap` may hold a part of it. That is an error
+    /// if the item must be present, which under unified memory all data is.
+    #[inline]
+    pub fn allow_absence(
+        &self,
+        index: usize,
+        overlap: Slot,
+        is_unified: bool,
+    ) -> Result<(), Obstacle> {
+        match self.item.kind.contains(MapKind::PRESENT) && !is_unified {
+            true => Err(Obstacle::Absent(index as u32, overlap)),
+            false => Ok(()),
+        }
+    }
+}

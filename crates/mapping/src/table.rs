@@ -1,0 +1,176 @@
+//! A device's mappings, and what is done to them outside constructs.
+
+use anyhow::{Result, bail, ensure};
+use offload_support::process::this_thread;
+use offload_support::span::Span;
+use offload_support::sync::Backoff;
+
+use crate::mapping::{Mapping, Phase, Storage, Summary};
+use crate::memory::Memory;
+use crate::shards::{Locked, ShardSet, Shards};
+
+pub struct Table<M: Memory> {
+    pub(crate) shards: Shards<M>,
+}
+
+impl<M: Memory> Default for Table<M> {
+    fn default() -> Self {
+        Self {
+            shards: Shards::default(),
+        }
+    }
+}
+
+impl<M: Memory> Table<M> {
+    /// The mapping that holds a byte. With `exposes`, the program may use the storage as it likes.
+    pub fn find(&self, address: usize, exposes: bool) -> Option<Summary<M::Label>> {
+        self.shards.with(address, |locked| {
+            let Some(key) = locked.find(Span::new(address, 1))? else {
+                return Ok(None);
+            };
+            let mapping = locked.get(key)?;
+            if mapping.phase == Phase::Arriving {
+                return Ok(None);
+            }
+            mapping.summary.is_exposed |= exposes;
+            mapping.uses = mapping.uses.wrapping_add(exposes.into());
+            Ok(Some(mapping.summary))
+        })
+    }
+
+    /// All mappings, in ascending order.
+    pub fn summaries(&self) -> Vec<Summary<M::Label>> {
+        let locked = self.shards.lock(ShardSet::ALL);
+        let mappings = (locked.all()).filter(|(_, mapping)| mapping.phase != Phase::Arriving);
+        let mut summaries = Vec::from_iter(mappings.map(|(_, mapping)| mapping.summary));
+        drop(locked);
+        summaries.sort_unstable_by_key(|summary| summary.host.start);
+        summaries
+    }
+
+    /// Maps a variable of an image, or gives the mapping that is in its way.
+    ///
+    /// # Safety
+    ///
+    /// `device` is storage of that size, until the mapping is removed.
+    pub unsafe fn declare(
+        &self,
+        host: Span,
+        device: usize,
+        label: M::Label,
+    ) -> Result<(), Summary<M::Label>> {
+        self.insert(Summary::new(host, device, Storage::Declared, label))
+    }
+
+    /// Undoes `declare`.
+    pub fn undeclare(&self, host: Span) {
+        self.remove_if(host.start, |summary| {
+            (summary.host, summary.storage) == (host, Storage::Declared)
+        });
+    }
+
+    /// Maps host data to storage of the program's. To do the same again is no error.
+    ///
+    /// # Safety
+    ///
+    /// As for `declare`.
+    pub unsafe fn associate(&self, host: Span, device: usize) -> Result<()> {
+        ensure!(!host.is_empty(), "the size is 0");
+        match self.insert(Summary::new(
+            host,
+            device,
+            Storage::Associated,
+            M::Label::default(),
+        )) {
+            Err(other) if (other.host, other.device) != (host, device) => {
+                bail!("{host} overlap a mapping: {other}")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Undoes `associate`, and gives the mapping that it has removed.
+    pub fn disassociate(&self, start: usize) -> Result<Summary<M::Label>> {
+        let is_associated =
+            |own: &Summary<_>| own.storage == Storage::Associated && own.host.start == start;
+        if let Some(removed) = self.remove_if(start, |own| is_associated(own) && own.holds == 0) {
+            return Ok(removed.summary);
+        }
+        match self.find(start, false) {
+            None => bail!("{start:#x} is not mapped"),
+            Some(other) if other.holds != 0 => bail!("ompx_hold keeps the mapping: {other}"),
+            Some(other) if is_associated(&other) => bail!("a construct is copying {other}"),
+            Some(other) => {
+                bail!("{start:#x} was not given to omp_target_associate_ptr, and lies in {other}")
+            }
+        }
+    }
+
+    /// Removes every mapping. `on_removed` sees each just before its block is dropped.
+    pub fn clear(&self, mut on_removed: impl FnMut(&Summary<M::Label>)) {
+        for summary in self.summaries() {
+            if let Some(removed) = self.remove_if(summary.host.start, |_| true) {
+                on_removed(&removed.summary);
+            }
+        }
+    }
+
+    /// Locks the whole table, so that a `fork` copies it in a whole state.
+    pub fn freeze(&self) -> Frozen<'_, M> {
+        Frozen(self.shards.lock_for_fork())
+    }
+
+    fn insert(&self, summary: Summary<M::Label>) -> Result<(), Summary<M::Label>> {
+        self.shards.with(summary.host.start, |locked| {
+            if let Some(key) = locked.find(summary.host)? {
+                return Ok(Err(locked.get(key)?.summary));
+            }
+            (locked.insert(Mapping::new(summary, summary.host.start, Phase::Settled)))
+                .map(|_| Ok(()))
+        })
+    }
+
+    /// Waits until no other thread has the mapping of a byte in hand, and removes it if `is_meant`.
+    fn remove_if(
+        &self,
+        address: usize,
+        is_meant: impl Fn(&Summary<M::Label>) -> bool,
+    ) -> Option<Mapping<M>> {
+        let mut backoff = Backoff::default();
+        loop {
+            let outcome = self.shards.with(address, |locked| {
+                let Some(key) = locked.find(Span::new(address, 1))? else {
+                    return Ok(Some(None));
+                };
+                let mapping = locked.get(key)?;
+                Ok(match mapping.phase {
+                    _ if !is_meant(&mapping.summary) => Some(None),
+                    Phase::Settled => Some(Some(locked.remove(key)?)),
+                    _ => (mapping.thread == this_thread()).then_some(None),
+                })
+            });
+            match outcome {
+                Some(removed) => return removed,
+                None => backoff.pause(),
+            }
+        }
+    }
+}
+
+/// A table whose shards are all locked. Dropping this unlocks them.
+pub struct Frozen<'a, M: Memory>(Locked<'a, M>);
+
+impl<M: Memory> Frozen<'_, M> {
+    /// In a forked child: takes mappings out of the hands of threads that the child does not have.
+    /// A mapping that was being made or removed is gone, and its block is not freed.
+    pub fn thaw_in_child(mut self) {
+        let orphans = (self.0.all())
+            .filter(|(_, own)| own.phase != Phase::Settled && own.thread != this_thread());
+        for key in Vec::from_iter(orphans.map(|(key, _)| key)) {
+            match self.0.get(key) {
+                Ok(mapping) if mapping.phase == Phase::Copying => mapping.phase = Phase::Settled,
+                _ => std::mem::forget(self.0.remove(key)),
+            }
+        }
+    }
+}

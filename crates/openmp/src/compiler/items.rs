@@ -1,0 +1,312 @@
+//! Turns the compiler's components into the items and attachments of the data environment.
+//!
+//! Mappers are applied here, and the compiler's several ways to ask for a pointer to be set all
+//! become an `Attachment`.
+
+use anyhow::{Context, Result};
+use offload_mapping::{Attachment, Condition, Item, MapKind, Role};
+use offload_support::span::Span;
+
+use super::clauses::{Clauses, Component, Components, MapType};
+use super::strided::Section;
+use crate::construct::{self, Construct, Kind};
+use crate::label::Label;
+use crate::workspace::{Argument, Items};
+
+// SAFETY: a region's arguments are the components that the compiler has marked as its parameters.
+unsafe impl construct::Clauses for Clauses<'_> {
+    #[inline(always)]
+    fn read(&self, construct: &Construct, items: &mut Items) -> Result<()> {
+        let mut reader = Reader {
+            clauses: self,
+            construct,
+            items,
+        };
+        for (index, component) in self.components().enumerate() {
+            let argument = match self.apply_mapper(index, &component) {
+                None => reader.add(component, Some(index))?,
+                Some(parts) => reader.add_mapped(component, parts)?,
+            };
+            if component
+                .map_type
+                .contains(MapType::argument_of(construct.kind))
+            {
+                reader.items.arguments.push(argument);
+            }
+        }
+        Ok(())
+    }
+
+    fn answer(&self, items: &Items) {
+        let asking = (self.components().enumerate())
+            .filter(|(_, own)| own.map_type.contains(MapType::RETURN));
+        for ((index, _), &argument) in asking.zip(&items.arguments) {
+            self.return_address(index, items.value(argument));
+        }
+    }
+
+    fn has_results(&self) -> bool {
+        (self.components()).any(|own| own.map_type.intersects(MapType::FROM | MapType::RETURN))
+    }
+
+    fn describe(&self, construct: &Construct) -> String {
+        let line = |own: Component| {
+            format!(
+                "\n  {}: {} ({})",
+                own.map_type,
+                construct.label.named(own.name),
+                own.data
+            )
+        };
+        self.components().map(line).collect()
+    }
+}
+
+impl MapType {
+    /// The bit of the components whose values a construct passes on.
+    #[inline(always)]
+    fn argument_of(kind: Kind) -> Self {
+        if kind == Kind::Target {
+            Self::PARAMETER
+        } else {
+            Self::RETURN
+        }
+    }
+
+    #[inline(always)]
+    fn kind(self) -> MapKind {
+        let pairs = [
+            (Self::TO, MapKind::TO),
+            (Self::FROM, MapKind::FROM),
+            (Self::ALWAYS, MapKind::ALWAYS),
+            (Self::DELETE, MapKind::DELETE),
+            (Self::RETURN, MapKind::EXPOSE),
+            (Self::IMPLICIT, MapKind::IMPLICIT),
+            (Self::CLOSE, MapKind::CLOSE),
+            (Self::PRESENT, MapKind::PRESENT),
+            (Self::HOLD, MapKind::HOLD),
+            (Self::NULLIFY, MapKind::NULLIFY),
+        ];
+        let mut kind = MapKind::empty();
+        for (theirs, ours) in pairs {
+            kind.set(ours, self.contains(theirs));
+        }
+        kind
+    }
+}
+
+/// Its components come from `Clauses`, whose maker vouches for the data that they describe.
+struct Reader<'a> {
+    clauses: &'a Clauses<'a>,
+    construct: &'a Construct,
+    items: &'a mut Items,
+}
+
+impl Reader<'_> {
+    /// `index` is the component's in the compiler's arrays, unless a mapper has made the component.
+    #[inline(always)]
+    fn add(&mut self, component: Component, index: Option<usize>) -> Result<Argument> {
+        let has = |bits| component.map_type.contains(bits);
+        component.map_type.check()?;
+        Ok(if has(MapType::LITERAL) {
+            if has(MapType::POINTER_AND_OBJECT) {
+                self.add_capture(component)?;
+            }
+            Argument::Literal(component.base)
+        } else if self.construct.kind == Kind::Update {
+            self.add_update(component, index)?
+        } else if has(MapType::ATTACH) {
+            self.add_attachment(component)
+        } else if has(MapType::PRIVATE) {
+            self.push(Role::Private, component)
+        } else if has(MapType::POINTER_AND_OBJECT) {
+            self.add_pointer_and_object(component)
+        } else {
+            self.add_data(component)
+        })
+    }
+
+    /// A pointer that a region uses, or that `use_device_ptr` names, takes no reference. At the
+    /// end it might otherwise release a mapping that another thread has made meanwhile.
+    #[inline(always)]
+    fn add_data(&mut self, component: Component) -> Argument {
+        let only_asks = component.data.is_empty()
+            && (self.construct.kind == Kind::Target
+                || component.map_type.contains(MapType::RETURN));
+        self.push(if only_asks { Role::Lookup } else { Role::Map }, component)
+    }
+
+    /// The mapper's parts do the mapping, and the component itself only gives its address.
+    #[inline(never)]
+    fn add_mapped(&mut self, whole: Component, parts: Components) -> Result<Argument> {
+        for part in parts {
+            self.add(part, None)?;
+        }
+        if self.construct.kind == Kind::Update {
+            return Ok(Argument::Literal(whole.base));
+        }
+        let base = match whole.map_type.contains(MapType::POINTER_AND_OBJECT) {
+            true => self.read_pointer(whole.base),
+            false => whole.base,
+        };
+        let map_type = whole.map_type - MapType::TO - MapType::FROM;
+        Ok(self.push(
+            Role::Lookup,
+            Component {
+                base,
+                map_type,
+                ..whole
+            },
+        ))
+    }
+
+    #[inline(never)]
+    fn add_update(&mut self, component: Component, index: Option<usize>) -> Result<Argument> {
+        if !component.map_type.contains(MapType::STRIDED) {
+            return Ok(self.push(Role::Map, component));
+        }
+        let section = Section::read(self.clauses, &component, index, self.construct)?;
+        let item = self.item(
+            Role::Map,
+            Component {
+                data: section.extent(),
+                ..component
+            },
+        );
+        // SAFETY: the section is a part of the program's array, and its planes lie within its extent.
+        unsafe { self.items.list.push_strided(item, section.planes()) };
+        Ok(Argument::Literal(component.base))
+    }
+
+    /// Maps a pointer and what it points to, and attaches them.
+    #[inline(never)]
+    fn add_pointer_and_object(&mut self, component: Component) -> Argument {
+        let data = Span::of_pointer(component.base);
+        let map_type = component.map_type & (MapType::HOLD | MapType::CLOSE);
+        let pointee = Component {
+            base: self.read_pointer(component.base),
+            ..component
+        };
+        self.push(
+            Role::Map,
+            Component {
+                data,
+                map_type,
+                ..component
+            },
+        );
+        self.attach(data, pointee, Condition::Always, None);
+        self.add_data(pointee)
+    }
+
+    /// Attaches a pointer, and maps neither end. With `PRIVATE` the pointer is a private copy.
+    #[inline(always)]
+    fn add_attachment(&mut self, component: Component) -> Argument {
+        let Component { base, map_type, .. } = component;
+        let pointer = Span::new(base, component.data.size);
+        let pointee = Component {
+            base: self.read_pointer(base),
+            data: Span::new(component.data.start, 0),
+            ..component
+        };
+        if map_type.contains(MapType::PRIVATE) {
+            let private = self.items.list.len();
+            self.attach(pointer, pointee, Condition::IfMapped, Some(private));
+            return self.push(
+                Role::Private,
+                Component {
+                    data: pointer,
+                    map_type: map_type | MapType::TO,
+                    ..component
+                },
+            );
+        }
+        let condition = if map_type.contains(MapType::ALWAYS) {
+            Condition::IfMapped
+        } else {
+            Condition::IfNew
+        };
+        self.attach(pointer, pointee, condition, None);
+        Argument::Literal(base)
+    }
+
+    /// What a lambda captured by reference. The base is the reference's place in the closure.
+    #[inline(never)]
+    fn add_capture(&mut self, component: Component) -> Result<()> {
+        let (pointer, list) = (Span::of_pointer(component.base), &self.items.list);
+        let closure = (0..list.len()).rfind(|&index| list.item(index).data.contains(pointer));
+        let closure = closure.context("a lambda's capture belongs to no closure")?;
+        let private = (list.item(closure).role == Role::Private).then_some(closure);
+        self.attach(
+            pointer,
+            Component {
+                base: component.data.start,
+                ..component
+            },
+            Condition::IfMapped,
+            private,
+        );
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn attach(
+        &mut self,
+        pointer: Span,
+        pointee: Component,
+        condition: Condition,
+        private: Option<usize>,
+    ) {
+        if matches!(self.construct.kind, Kind::Target | Kind::EnterData) {
+            let (value, label) = (pointee.base, self.label(&pointee));
+            let attachment = Attachment {
+                pointer,
+                value,
+                pointee: pointee.data,
+                condition,
+                private,
+                label,
+            };
+            // SAFETY: the pointer is the program's, and lies in a private item if it is said to.
+            unsafe { self.items.list.attach(attachment) };
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, role: Role, component: Component) -> Argument {
+        // SAFETY: the component describes the program's data.
+        Argument::Item(unsafe { self.items.list.push(self.item(role, component)) })
+    }
+
+    #[inline(always)]
+    fn item(&self, role: Role, component: Component) -> Item<Label> {
+        let Component {
+            data,
+            base,
+            map_type,
+            ..
+        } = component;
+        Item {
+            data,
+            base,
+            kind: map_type.kind(),
+            role,
+            label: self.label(&component),
+        }
+    }
+
+    #[inline(always)]
+    fn label(&self, component: &Component) -> Label {
+        self.construct.label.named(component.name)
+    }
+
+    /// At an exit the pointer may be gone, and its value is not needed.
+    #[inline(always)]
+    fn read_pointer(&self, address: usize) -> usize {
+        match self.construct.kind {
+            Kind::ExitData => 0,
+            // SAFETY: the compiler says that a pointer lies there.
+            _ => unsafe { (address as *const usize).read_unaligned() },
+        }
+    }
+}

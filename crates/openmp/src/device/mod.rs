@@ -1,0 +1,196 @@
+//! One of OpenMP's devices: its hardware, its data environment, and the libraries' images on it.
+
+mod binding;
+mod image;
+mod images;
+mod kernel;
+mod sharing;
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use anyhow::{Context, Result, ensure};
+use offload_mapping::Table;
+use offload_support::process::Origin;
+
+use crate::annotation::Annotation;
+use crate::gpu::{self, Gpu};
+use crate::hardware::Hardware;
+use crate::library::{self, Library};
+use crate::queue::{Queue, Sequel};
+use images::Images;
+pub use kernel::Kernel;
+use sharing::Sharing;
+use sharing::Turn;
+
+pub struct Device {
+    pub hardware: Hardware,
+    pub gpu: Option<Gpu>,
+    pub table: Table<Queue>,
+    images: Images,
+    sharing: Sharing,
+    /// Whether small items share allocations and copies.
+    packs: bool,
+    /// The process whose handles the device has.
+    origin: AtomicU32,
+    first_origin: Origin,
+    /// All libraries of this generation are loaded. It is 0 until the device's first use.
+    generation: AtomicU64,
+}
+
+impl Device {
+    pub fn new(hardware: Hardware) -> Self {
+        Self {
+            gpu: Gpu::new(&hardware),
+            packs: gpu::may_pack(&hardware),
+            hardware,
+            table: Table::default(),
+            images: Images::default(),
+            sharing: Sharing::default(),
+            origin: AtomicU32::new(Origin::here().0),
+            first_origin: Origin::here(),
+            generation: AtomicU64::new(0),
+        }
+    }
+
+    #[inline]
+    pub fn number(&self) -> i32 {
+        self.hardware.number
+    }
+
+    #[inline]
+    pub fn queue(&'static self, sequel: Sequel, annotation: Option<Box<Annotation>>) -> Queue {
+        Queue::new(&self.hardware, sequel, self.packs, annotation)
+    }
+
+    /// Whether all libraries of this generation are loaded.
+    #[inline]
+    pub fn is_ready(&self, generation: u64) -> bool {
+        self.generation.load(Acquire) == generation
+    }
+
+    /// Whether the handles are those of a parent process.
+    pub fn is_inherited(&self) -> bool {
+        !Origin(self.origin.load(Acquire)).is_here()
+    }
+
+    /// Whether the device was found by a parent of this process.
+    pub fn has_forked(&self) -> bool {
+        !self.first_origin.is_here()
+    }
+
+    /// Loads the libraries that have come since the last call. `device_count` is for their code.
+    #[cold]
+    pub fn load_libraries(&'static self, device_count: usize) -> Result<()> {
+        self.hardware.check_driver()?;
+        let (generation, mut has_all) = (library::generation(), true);
+        for library in library::all() {
+            let loaded = self.images.load(self.site(), &library, device_count);
+            has_all &=
+                loaded.with_context(|| format!("loading an image on device {}", self.number()))?;
+        }
+        if has_all {
+            self.generation.store(generation, Release);
+        }
+        Ok(())
+    }
+
+    /// In a forked child: goes on with the parent's images and mappings, through the child's own
+    /// handle for the device. Only the host's devices can do that.
+    #[cold]
+    pub fn inherit(
+        &self,
+        find: impl FnOnce() -> Result<(offload_sys::Device, offload_sys::DeviceInfo)>,
+    ) -> Result<()> {
+        ensure!(
+            self.hardware.info.is_host(),
+            "its driver does not survive a fork: device {} belongs to the parent of this process",
+            self.number()
+        );
+        let (handle, info) = find()?;
+        self.images.inherit(handle)?;
+        self.hardware.replace_handle(handle, &info);
+        self.origin.store(Origin::here().0, Release);
+        Ok(())
+    }
+
+    /// Unloads a library, if it is loaded. Its destructors run.
+    pub fn unload(&'static self, library: &Library) -> Result<()> {
+        let may_call = !self.is_inherited() && self.hardware.check_driver().is_ok();
+        self.images.unload(self.site(), library, may_call)
+    }
+
+    /// Runs the destructors of a library's image on a GPU, and leaves the image loaded.
+    pub fn run_destructors(&self, library: &Library) -> Result<()> {
+        let may_call = !self.is_inherited() && self.hardware.check_driver().is_ok();
+        match self.gpu.as_ref().zip(self.images.program(library)) {
+            Some((gpu, (module, program))) if may_call => gpu.stop(module, &program),
+            _ => Ok(()),
+        }
+    }
+
+    /// The kernel that a host address stands for.
+    #[cold]
+    pub fn kernel(&self, address: usize) -> Result<Kernel> {
+        let mut kernel = self.images.kernel(address)?;
+        kernel.shares_variables = self.sharing.involves(kernel.library);
+        Ok(kernel)
+    }
+
+    /// Comes before the launch of a kernel whose library shares variables with others.
+    pub fn take_turn(&'static self, kernel: &Kernel) -> Result<Turn> {
+        self.sharing.take_turn(&self.hardware, kernel.library)
+    }
+
+    /// Adds a likely cause to the error of a construct.
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        let may_call_libc = (self.gpu.as_ref()).is_some_and(|gpu| gpu.may_call_libc.load(Relaxed));
+        match may_call_libc && offload_sys::is_fault(&error) {
+            true => error
+                .context("a kernel faulted; if it calls LLVM's GPU libc, it needs LLVM's runtime"),
+            false => error,
+        }
+    }
+
+    /// Gives cached memory back. A hard pause also drops the mappings and images, so that the next
+    /// construct finds the device as at the program's start.
+    pub fn pause(&'static self, is_hard: bool) -> Result<()> {
+        if self.generation.load(Acquire) == 0 {
+            return Ok(());
+        }
+        if is_hard {
+            (library::all().iter().rev()).try_for_each(|library| self.unload(library))?;
+            self.table.clear(|_| {});
+        }
+        match self.is_inherited() {
+            true => Ok(()),
+            false => self.hardware.handle().trim_memory(),
+        }
+    }
+
+    /// Takes the device's locks before a fork. The result gives them back, and is told whether it
+    /// is in the child.
+    pub fn lock_for_fork(&'static self) -> impl FnOnce(bool) {
+        let (images, sharing, table) = (
+            self.images.lock_for_fork(),
+            self.sharing.lock_for_fork(),
+            self.table.freeze(),
+        );
+        move |is_child| {
+            if is_child {
+                table.thaw_in_child();
+            }
+            sharing(is_child);
+            images(is_child);
+        }
+    }
+
+    fn site(&'static self) -> image::Site {
+        image::Site {
+            hardware: &self.hardware,
+            gpu: self.gpu.as_ref(),
+            table: &self.table,
+            sharing: &self.sharing,
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! The devices, and which of them a construct or a routine means.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use anyhow::{Context, Result, bail};
+use offload_support::sync::Mutex;
+use offload_sys::DeviceInfo;
+use offload_sys::binary::Target;
+use once_cell::race::OnceRef;
+
+use crate::device::Device;
+use crate::diagnostics::say;
+use crate::hardware::{Hardware, Vendor};
+use crate::settings::{Policy, policy};
+use crate::{exit, libomp, library};
+
+/// As many as LLVM's runtime has.
+const HOST_DEVICES: usize = 4;
+const MAX_DEVICES: usize = 128;
+/// `omp_initial_device`. A construct with no `device` clause passes the same number.
+const INITIAL_DEVICE: i64 = -1;
+pub const INVALID_DEVICE: i32 = -2;
+
+/// The list only grows, as libraries come whose images other devices can run.
+static DEVICES: [OnceRef<Device>; MAX_DEVICES] = [const { OnceRef::new() }; MAX_DEVICES];
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+static ADDING: Mutex<()> = Mutex::new(());
+/// The list has the devices for the libraries of this generation.
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+/// The program has asked for every device, before it had any image.
+static WANTS_ALL: AtomicBool = AtomicBool::new(false);
+
+/// The devices that have been found so far.
+pub fn known() -> impl Iterator<Item = &'static Device> {
+    DEVICES.iter().map_while(OnceRef::get)
+}
+
+/// How many devices can run an image of the program. That is also OpenMP's number for the host.
+#[inline]
+pub fn count() -> usize {
+    if GENERATION.load(Acquire) != library::generation() {
+        look_for_devices();
+    }
+    COUNT.load(Acquire)
+}
+
+pub fn all() -> impl Iterator<Item = &'static Device> {
+    let count = count();
+    known().take(count)
+}
+
+/// For a program that compiles its images later, and so counts devices before it has any.
+pub fn want_all() {
+    if library::all().is_empty() {
+        WANTS_ALL.store(true, Relaxed);
+        library::invalidate();
+    }
+}
+
+/// Starts a vendor's driver, ahead of the search for devices.
+pub fn start_driver(vendor: Vendor) -> Result<()> {
+    offload_sys::set_host_devices(HOST_DEVICES)?;
+    offload_sys::start_backends(vendor.driver())
+}
+
+/// Threads that look at once find the same devices. No lock is held meanwhile, since starting a
+/// backend takes the dynamic linker's.
+#[cold]
+fn look_for_devices() {
+    let generation = library::generation();
+    let found = usable_devices().unwrap_or_else(|error| {
+        say(error.context("looking for devices"));
+        Vec::new()
+    });
+    for (handle, info) in found {
+        // The settings that a new device reads may print a warning, so they are read before the lock.
+        Vendor::of_triple(&info.triple).inspect(|_| _ = crate::settings::gpu());
+        let _adding = ADDING.lock();
+        let number = COUNT.load(Relaxed);
+        if number < MAX_DEVICES && !known().any(|device| device.hardware.is(&info)) {
+            let device = Device::new(Hardware::new(number as i32, handle, info));
+            let _ = DEVICES[number].set(Box::leak(Box::new(device)));
+            COUNT.store(number + 1, Release);
+        }
+    }
+    GENERATION.store(generation, Release);
+}
+
+/// The library's devices that can run an image of the program, the best first.
+fn usable_devices() -> Result<Vec<(offload_sys::Device, DeviceInfo)>> {
+    let (libraries, wants_all) = (library::all(), WANTS_ALL.load(Relaxed));
+    let targets = || {
+        (libraries.iter().flat_map(|library| library.targets())).filter(|target| !target.is_bitcode)
+    };
+    if policy() == Policy::Disabled || !wants_all && targets().next().is_none() {
+        return Ok(Vec::new());
+    }
+    let is_wanted = |vendor| {
+        wants_all || targets().any(|target| Vendor::of_triple(&target.triple) == Some(vendor))
+    };
+    let left_out = Vendor::ALL.into_iter().filter(|&vendor| !is_wanted(vendor));
+    offload_sys::set_host_devices(HOST_DEVICES)?;
+    offload_sys::start_backends(
+        &Vec::from_iter(left_out.map(|vendor| format!("-{}", vendor.driver()))).join(","),
+    )?;
+    let mut usable = Vec::new();
+    for (handle, info) in offload_sys::devices()? {
+        let is_known = known().any(|device| device.hardware.is(&info));
+        let images = (libraries.iter().filter(|_| !is_known))
+            .map(|library| Ok(library.images_for(&info)?.len()));
+        if images.sum::<Result<usize>>()? != 0 || wants_all || is_known {
+            usable.push((handle, info));
+        }
+    }
+    Ok(usable)
+}
+
+/// The device of that number, with the program's images loaded, or none for the host.
+#[inline(always)]
+pub fn ready(number: impl Into<i64>) -> Result<Option<&'static Device>> {
+    let device = as_it_is(number.into())?;
+    if let Some(device) = device
+        && !device.is_ready(library::generation())
+    {
+        get_ready(device)?;
+    }
+    Ok(device)
+}
+
+#[cold]
+fn get_ready(device: &'static Device) -> Result<()> {
+    exit::watch();
+    if device.is_inherited() {
+        device.inherit(|| {
+            offload_sys::set_host_devices(HOST_DEVICES)?;
+            offload_sys::start_backends(&device.hardware.info.backend)?;
+            let mut devices = offload_sys::devices()?.into_iter();
+            (devices.find(|(_, info)| device.hardware.is(info)))
+                .context("a forked child lacks a device of its parent")
+        })?;
+    }
+    offload_ompt::connect(offload_ompt::Runtime {
+        describe,
+        initial_device: || COUNT.load(Acquire) as i32,
+    });
+    device.load_libraries(count())
+}
+
+fn describe(number_in_records: i32) -> Option<offload_ompt::DeviceFacts> {
+    let mut devices = known()
+        .filter(|device| !device.is_inherited())
+        .map(|device| &device.hardware);
+    let hardware = devices.find(|own| own.number_in_records() == number_in_records)?;
+    Some(offload_ompt::DeviceFacts {
+        number: hardware.number,
+        is_queued: hardware.vendor.is_some(),
+        arch: hardware.info.arch.clone(),
+        compute_units: hardware.info.compute_units,
+    })
+}
+
+/// As `ready`, but it neither opens the device nor loads anything.
+#[inline(always)]
+pub fn as_it_is(number: i64) -> Result<Option<&'static Device>> {
+    let count = count();
+    match DEVICES.get(number as usize).and_then(OnceRef::get) {
+        Some(device) if (number as usize) < count => Ok(Some(device)),
+        _ if number == count as i64 || number == INITIAL_DEVICE => Ok(None),
+        _ => Err(no_such_device(number, count)),
+    }
+}
+
+#[cold]
+fn no_such_device(number: i64, count: usize) -> anyhow::Error {
+    match number == INVALID_DEVICE.into() {
+        true => InvalidDevice.into(),
+        false => anyhow::anyhow!(
+            "there is no device {number}; there are {count}, and the host is number {count}"
+        ),
+    }
+}
+
+/// The error of a construct or routine that is given `omp_invalid_device`, which must end the program.
+#[derive(Debug)]
+pub struct InvalidDevice;
+
+impl std::error::Error for InvalidDevice {}
+
+impl std::fmt::Display for InvalidDevice {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("the device is omp_invalid_device")
+    }
+}
+
+/// The device that a construct's `device` clause names, or none if it is to run on the host.
+#[inline(always)]
+pub fn of_construct(clause: i64) -> Result<Option<&'static Device>> {
+    if count() == 0 {
+        return allow_host_fallback(clause).map(|()| None);
+    }
+    match clause {
+        INITIAL_DEVICE => ready(libomp::default_device()),
+        number => ready(number),
+    }
+}
+
+#[cold]
+fn allow_host_fallback(clause: i64) -> Result<()> {
+    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+    match policy() {
+        _ if clause == INVALID_DEVICE.into() => return Err(InvalidDevice.into()),
+        // With no device, 0 is the host's number.
+        Policy::Mandatory if clause != 0 => {
+            bail!("offloading is mandatory, but {}", why_no_device())
+        }
+        // With no clause, the default device may be the invalid one.
+        _ if clause == INITIAL_DEVICE && libomp::default_device() == INVALID_DEVICE => {
+            return Err(InvalidDevice.into());
+        }
+        Policy::Default if !HAS_WARNED.swap(true, Relaxed) => say(format_args!(
+            "target regions run on the host: {}",
+            why_no_device()
+        )),
+        _ => {}
+    }
+    Ok(())
+}
+
+fn why_no_device() -> String {
+    let why = |target: &Target| match Vendor::of_triple(&target.triple) {
+        Some(vendor) if !target.is_bitcode => {
+            format!(
+                "no device runs its image for {target} ({})",
+                offload_sys::describe_backend(vendor.driver())
+            )
+        }
+        None if !target.is_bitcode && target.triple.starts_with(std::env::consts::ARCH) => {
+            format!("no backend that is in use runs its image for {target}")
+        }
+        _ => format!("its image for {target} needs LLVM's runtime"),
+    };
+    let libraries = library::all();
+    let mut reasons = Vec::from_iter(
+        libraries
+            .iter()
+            .flat_map(|library| library.targets())
+            .map(why),
+    );
+    reasons.sort();
+    reasons.dedup();
+    match reasons.is_empty() {
+        true => "the program has no device code".into(),
+        false => reasons.join("; "),
+    }
+}
+
+/// While the result lasts, no device is added.
+pub fn lock_for_fork() -> impl Sized {
+    ADDING.lock_for_fork()
+}

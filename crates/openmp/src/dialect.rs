@@ -1,0 +1,176 @@
+//! All that differs between compilers. It is decided once for each library, as the library registers.
+
+use anyhow::{Result, bail, ensure};
+use memchr::memmem;
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSection};
+
+const OLDEST_SERVED: u32 = 18;
+
+/// What the code of one library needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dialect {
+    /// Clang 16 to 18 all say version 2, but only the kernels of 18 take a launch environment.
+    reads_version_2: bool,
+    /// Whether the offsets of a strided section are in bytes, as from clang 23, and not indices.
+    /// None if the library has code of both sorts.
+    pub has_byte_offsets: Option<bool>,
+    /// The fewest wavefronts with which a generic kernel on AMD runs its parallel regions. From
+    /// clang 22 the main thread runs them if it has no workers.
+    pub generic_wavefronts: u32,
+    /// Code object version 4 from clang 22 gives wrong results.
+    pub runs_code_object_4: bool,
+}
+
+impl Dialect {
+    /// An image need not name its compiler. The entries of clang 20 and later are longer, though.
+    pub fn of<'a>(images: impl Iterator<Item = &'a [u8]>, has_long_entries: bool) -> Result<Self> {
+        Self::of_comments(
+            &Vec::from_iter(images.filter_map(comment_of)),
+            has_long_entries,
+        )
+    }
+
+    fn of_comments(comments: &[&[u8]], has_long_entries: bool) -> Result<Self> {
+        ensure!(
+            (comments.iter()).all(|comment| memmem::find(comment, b"AMD clang version").is_none()),
+            "it is from ROCm's compiler, which this runtime does not serve; use ROCm's own runtime"
+        );
+        let releases = || comments.iter().flat_map(|comment| releases_in(comment));
+        let newest = releases()
+            .max()
+            .unwrap_or(if has_long_entries { 20 } else { 19 });
+        let oldest = releases().min().unwrap_or(newest);
+        ensure!(
+            newest >= OLDEST_SERVED,
+            "it is from clang {newest}, and {}",
+            older_are_unserved()
+        );
+        Ok(Self {
+            reads_version_2: oldest >= OLDEST_SERVED,
+            has_byte_offsets: ((oldest >= 23) == (newest >= 23)).then_some(newest >= 23),
+            generic_wavefronts: if newest < 22 { 2 } else { 1 },
+            runs_code_object_4: newest < 22,
+        })
+    }
+
+    /// `version` is that of a region's arguments. Objects from several compilers can be linked into
+    /// one library, so each region says its own.
+    #[inline]
+    pub fn convention(self, version: Version, is_gpu: bool) -> Result<Convention> {
+        match version.0 {
+            2 if !self.reads_version_2 => bail!(
+                "its library has code from clang 17 or earlier, and {}",
+                older_are_unserved()
+            ),
+            2 | 3 => Ok(Convention::ByValue),
+            // The launch environment of clang 23's GPU code is laid out in a way that we have not seen.
+            _ if is_gpu => bail!(
+                "kernel arguments of version 5 (clang 23) run only on the host's devices; on a GPU they need LLVM's runtime"
+            ),
+            _ => Ok(Convention::ByReference),
+        }
+    }
+}
+
+pub fn older_are_unserved() -> String {
+    format!("this runtime serves clang {OLDEST_SERVED} and later; use that compiler's own runtime")
+}
+
+/// A version of a region's arguments whose layout is known.
+#[derive(Clone, Copy)]
+pub struct Version(u32);
+
+impl Version {
+    #[inline]
+    pub fn new(number: u32) -> Result<Self> {
+        match number {
+            2 | 3 | 5 => Ok(Self(number)),
+            1 => bail!("it is from clang 15, and {}", older_are_unserved()),
+            _ => bail!(
+                "kernel arguments of version {number} are not known to this runtime, which reads \
+                 versions 2 and 3 (clang 18 to 22) and version 5 (clang 23)"
+            ),
+        }
+    }
+}
+
+/// How a kernel takes its arguments.
+#[derive(Clone, Copy)]
+pub enum Convention {
+    /// Clang 18 to 22: a launch environment, and then each value.
+    ByValue,
+    /// Clang 23: one array of pointers to the values, which already end with the environment.
+    ByReference,
+}
+
+impl Convention {
+    /// `pointers` lead to the launch environment and then to each value. Calls `launch` with a
+    /// pointer to each of the kernel's arguments.
+    #[inline]
+    pub fn pass<T>(
+        self,
+        pointers: &[*const usize],
+        launch: impl FnOnce(&[*const usize]) -> T,
+    ) -> T {
+        match self {
+            Self::ByValue => launch(pointers),
+            Self::ByReference => launch(&[&(pointers[1..].as_ptr() as usize)]),
+        }
+    }
+}
+
+fn comment_of(image: &[u8]) -> Option<&[u8]> {
+    let file = ElfFile64::<LittleEndian>::parse(image).ok()?;
+    file.section_by_name(".comment")?.data().ok()
+}
+
+/// The major releases of clang and flang that a `.comment` section names.
+fn releases_in(comment: &[u8]) -> impl Iterator<Item = u32> {
+    const PREFIX: &str = "lang version ";
+    memmem::find_iter(comment, PREFIX).filter_map(|at| {
+        let mut numbers = comment[at + PREFIX.len()..].split(|byte| !byte.is_ascii_digit());
+        str::from_utf8(numbers.next()?).ok()?.parse().ok()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn dialect(comment: &str) -> Result<Dialect> {
+        Dialect::of_comments(&[comment.as_bytes()], false)
+    }
+
+    #[test]
+    fn compilers_that_are_not_served_are_named() {
+        let refusal = |comment| dialect(comment).unwrap_err().to_string();
+        assert!(refusal("GCC: 12.2\0clang version 17.0.6").contains("clang 17"));
+        assert!(refusal("AMD clang version 20.0.0git").contains("ROCm"));
+    }
+
+    #[test]
+    fn version_2_is_read_only_where_no_older_clang_can_have_written_it() {
+        let is_read = |comment| {
+            dialect(comment)
+                .unwrap()
+                .convention(Version(2), false)
+                .is_ok()
+        };
+        assert!(is_read("clang version 18.1.8\0clang version x"));
+        assert!(!is_read(
+            "clang version 17.0.6\0Debian clang version 19.1.7"
+        ));
+    }
+
+    #[test]
+    fn offsets_are_in_doubt_in_a_mixed_library() {
+        let comments = [
+            "flang version 22.1",
+            "clang version 23.1",
+            "clang version 22\0clang version 23",
+        ];
+        let offsets = comments.map(|comment| dialect(comment).unwrap().has_byte_offsets);
+        assert_eq!(offsets, [Some(false), Some(true), None]);
+    }
+}
