@@ -14,7 +14,7 @@ typedef struct {
 } entry_t;
 
 /* The launch environment that our runtime passes to an image with __offload_takes_launch. Its other
- * half is `Launch` in league.rs of crates/openmp. */
+ * half is `Launch` in device/league.rs of crates/openmp. */
 typedef struct {
   uint64_t magic;
   const entry_t *entry;

@@ -34,6 +34,16 @@ unit=MB row "run: resident after growth to 200 MiB" 1 grown-tenfold
 row "run: a solver with 20,000 regions, whole run" 1.5 solver time
 row "run: a region that copies 64 MiB" 1 large
 
+if need_fortran; then
+  compile_openmp 22 "$root/benches/openmp/speed_up.c" -lm -o "$built/speed_up_c"
+  run_flang -fopenmp-targets=x86_64-pc-linux-gnu -L"$with_ours" "$root/benches/openmp/speed_up.f90" \
+    -o "$built/speed_up_fortran"
+  LD_LIBRARY_PATH=$with_ours unit=% compare "run: a Fortran loop, all threads' time of one's / C" 0.9 \
+    "$built/speed_up_fortran" -- "$built/speed_up_c"
+else
+  skip "a Fortran loop's speed-up: no flang 22"
+fi
+
 need_gpu_compilers || { skip "regions on the no-op driver: no compilers for GPUs" && exit; }
 program=$built/runtime-sm_80 with_ours=$PWD/noop:$with_ours stock=$PWD/noop
 compile_for_gpu 22 sm_80 "$root/benches/openmp/runtime.c" -o "$program"

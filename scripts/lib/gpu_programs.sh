@@ -11,11 +11,20 @@ need_gpu_compilers() {
 }
 
 # compile_for_gpu VERSION PROCESSOR ARGUMENT...   Several processors of one vendor have commas between.
-# No package has the device runtime of 21, which takes that of 20, for NVIDIA only.
+# No package has the device runtime of 18 or 21. So 21 takes that of 20, for NVIDIA only, and 19 links
+# the object of 18, whose source must be the first argument.
 compile_for_gpu() {
   local runtimes=$cache/pyomp/numba/openmp/libs/openmp/lib options=(-fopenmp-extensions -nogpulib -foffload-lto)
-  ! is_from_conda "$1" || runtimes=$(openmp_libraries 20)
+  [[ $1 != 2[01] ]] || runtimes=$(openmp_libraries 20)
   case $1-$2 in
+  18-*)
+    local object status=0
+    object=$(mktemp --suffix=.o)
+    PATH=$cache/nvcc12/bin:$PATH quietly run_clang 18 --offload-arch="$2" "${options[@]}" "${@:3}" -c -o "$object" &&
+      compile_for_gpu 19 "$2" "$object" "${@:4}" || status=$?
+    rm -f "$object"
+    return "$status"
+    ;;
   19-*) options+=(-lomptarget.devicertl) ;;
   *-sm_*) options+=(-Xoffload-linker "$runtimes/libomptarget-nvptx.bc" --cuda-feature=+ptx78
     "-Wl,--device-compiler=--cuda-feature=+ptx78") ;;

@@ -321,6 +321,14 @@ impl Launch<'_> {
         let pointers =
             SmallVec::<[*const usize; 16]>::from_iter(values.iter().map(std::ptr::from_ref));
         let launch = |queue: &mut Queue| {
+            if let Some(league) = kernel.league {
+                return league.pass(&region.request, &values[1..], |pointers| {
+                    // SAFETY: the clauses have listed these values for this kernel.
+                    convention.pass(pointers, |arguments| unsafe {
+                        queue.launch(kernel.handle, None, arguments)
+                    })
+                });
+            }
             // SAFETY: the clauses have listed these values for this kernel.
             convention.pass(&pointers, |arguments| unsafe {
                 queue.launch(kernel.handle, geometry.as_ref(), arguments)

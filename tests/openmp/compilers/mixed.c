@@ -3,13 +3,13 @@
 
 // ON: ours 19 22
 // RUN: build
-// RUN: for version in 19 20 21 22 23; do
+// RUN: for version in 18 19 20 21 22 23; do
 // RUN:   as=$version.so compiler=$version build_library "$0" -DLIBRARY
 // RUN:   LD_LIBRARY_PATH+=:$(openmp_libraries $version)
 // RUN: done
-// RUN: run_profiled ./mixed ./{19,20,21,22,23}.so
-// RUN: expect 6 '^profiler load '
-// RUN: expect 11 '^profiler kernel .* status=0 '
+// RUN: run_profiled ./mixed ./{18,19,20,21,22,23}.so
+// RUN: expect 7 '^profiler load '
+// RUN: expect 13 '^profiler kernel .* status=0 '
 // RUN: expect 1 '^profiler to-device size=16 '
 
 #include "../check.h"

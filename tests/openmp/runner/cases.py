@@ -16,9 +16,9 @@ import lit.Test
 RUNTIMES = ["ours", "stock", "plugin"]
 # What `all` stands for, by device.
 COMPILERS = {
-    "host": ["19", "20", "21", "22", "23"],
-    "cuda": ["19", "20", "21", "22"],
-    "hip": ["19", "20", "22"],
+    "host": ["18", "19", "20", "21", "22", "23"],
+    "cuda": ["18", "19", "20", "21", "22"],
+    "hip": ["18", "19", "20", "22"],
 }
 SKIPPED = 77
 HANG_SECONDS = 1200

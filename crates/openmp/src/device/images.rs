@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 
 use super::image::{Image, Site};
 use super::kernel::Kernel;
+use super::league::League;
 use crate::exit;
 use crate::gpu::Program;
 use crate::library::{self, Library};
@@ -179,6 +180,10 @@ impl Images {
             .with_context(|| format!("its image lacks the kernel {name:?}"))?;
         let kernel = Kernel {
             handle,
+            league: match program {
+                Some(_) => None,
+                None => League::of(module, &name)?,
+            },
             profile: (program.map(|program| program.profile(handle, &name))).transpose()?,
             name: name.into(),
             library: library.id,

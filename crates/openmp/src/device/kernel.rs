@@ -3,6 +3,7 @@
 use std::ffi::CString;
 use std::sync::Arc;
 
+use super::league::League;
 use crate::dialect::Dialect;
 use crate::gpu;
 
@@ -15,6 +16,8 @@ pub struct Kernel {
     pub dialect: Dialect,
     /// On a GPU: what its image says about how to launch it.
     pub profile: Option<gpu::Profile>,
+    /// On the host: how a Fortran kernel learns of its teams.
+    pub league: Option<League>,
     /// Its library has a variable that another library defines too.
     pub shares_variables: bool,
 }

@@ -4,6 +4,7 @@ mod binding;
 mod image;
 mod images;
 mod kernel;
+mod league;
 mod sharing;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
