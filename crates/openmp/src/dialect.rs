@@ -6,6 +6,8 @@ use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection};
 
 const OLDEST_SERVED: u32 = 18;
+/// The start of LLVM's offload binary.
+const CONTAINER_MAGIC: &[u8] = &[0x10, 0xff, 0x10, 0xad];
 
 /// What the code of one library needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,10 +27,14 @@ pub struct Dialect {
 impl Dialect {
     /// An image need not name its compiler. The entries of clang 20 and later are longer, though.
     pub fn of<'a>(images: impl Iterator<Item = &'a [u8]>, has_long_entries: bool) -> Result<Self> {
-        Self::of_comments(
-            &Vec::from_iter(images.filter_map(comment_of)),
-            has_long_entries,
-        )
+        let images = Vec::from_iter(images);
+        let comments = Vec::from_iter(images.iter().copied().filter_map(comment_of));
+        let mut dialect = Self::of_comments(&comments, has_long_entries)?;
+        // Up to clang 17 an image is registered within its container, which hides its comment.
+        dialect.reads_version_2 &= !images
+            .iter()
+            .any(|image| image.starts_with(CONTAINER_MAGIC));
+        Ok(dialect)
     }
 
     fn of_comments(comments: &[&[u8]], has_long_entries: bool) -> Result<Self> {
