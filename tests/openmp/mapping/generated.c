@@ -13,7 +13,7 @@
 // RUN: run ./generated 1 500
 // RUN: diff expected out
 
-// ON: ours 19 22 cuda hip
+// ON: ours all cuda hip
 // RUN: build
 // RUN: as=peer device=host build
 // RUN: run ./peer 1 20
