@@ -24,6 +24,7 @@ program teams
   call counts_of_teams()
   call counts_of_threads()
   call shares_of_a_loop()
+  call reduction_across_teams()
   call from_threads_of_the_host()
 
 contains
@@ -101,6 +102,20 @@ contains
       owner(1) = 99
     end do
     if (owner(1) /= 0) error stop 'an empty loop'
+  end subroutine
+
+  ! Teams that combined their sums at the same time would lose some. A long array makes them meet.
+  subroutine reduction_across_teams()
+    integer :: sums(50000), round, i
+
+    sums = 0
+    do round = 1, 100
+      !$omp target teams distribute parallel do num_teams(4) thread_limit(1) reduction(+: sums)
+      do i = 1, 4
+        sums = sums + 1
+      end do
+    end do
+    if (any(sums /= 400)) error stop 'a reduction across teams'
   end subroutine
 
   ! A region's loops and barriers must not bind to the host's team.
