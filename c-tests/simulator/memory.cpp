@@ -64,8 +64,8 @@ std::uintptr_t allocate(Memory kind, std::size_t size) {
           OutOfMemory);
   void *block = nullptr;
   require(posix_memalign(&block, Alignment, size) == 0, OutOfMemory);
-  // Device code must not get by on fresh memory being zero.
-  if (std::getenv("SIM_DEVICE_CODE"))
+  // Device code must not get by on fresh memory being zero. The ports of LLVM's own runtime do.
+  if (std::getenv("SIM_DEVICE_CODE") && setting("SIM_LENIENT", 0) == 0)
     std::memset(block, 0x5b, std::min<std::size_t>(size, 1 << 20));
   device(owner).memory_in_use += charged;
   world().blocks[number(block)] = {owner, kind, size, {}};

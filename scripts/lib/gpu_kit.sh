@@ -1,6 +1,8 @@
 # shellcheck shell=bash disable=SC2154 # common.sh is sourced first
 # Makes the folder that scripts/gpu.sh runs. The project must be in $build/prefix.
 
+# shellcheck source=scripts/lib/gpu_libc.sh
+source "$root/scripts/lib/gpu_libc.sh"
 # shellcheck source=scripts/lib/gpu_programs.sh
 source "$root/scripts/lib/gpu_programs.sh"
 # shellcheck source=scripts/lib/parallel.sh
@@ -15,7 +17,8 @@ gpu_processors() {
 # The source and clang's version for each program of the kit.
 kit_programs() {
   local tests=$root/tests/openmp name
-  for name in {19,22}:{gpu/kernels,mapping/mapping} 22:{mapping/{generated,threads},routines/routines}; do
+  for name in {19,22}:{gpu/{kernels,libc,small_teams},mapping/mapping} \
+    22:{gpu/{identity,printing},mapping/{generated,threads,unified},routines/routines}; do
     echo "${name%:*} $tests/${name#*:}.c"
   done
   echo "22 $root/benches/openmp/runtime.c"
@@ -23,7 +26,7 @@ kit_programs() {
 
 # prepare_kit FOLDER PROCESSOR...   A test may set `around_compiler` to a command that runs the compiler.
 prepare_kit() {
-  local kit=$1 own=$1/own nvidia amd version source name
+  local kit=$1 own=$1/own nvidia amd version source name backend inputs
   local compile=(${around_compiler:+"$around_compiler"} compile_for_gpu)
   if [[ -n $(ls -A "$kit" 2>/dev/null) && ! -e $kit/run.sh ]]; then
     say "$kit is not empty, and is no kit"
@@ -40,12 +43,22 @@ prepare_kit() {
   cp -L "$(openmp_libraries 22)/libomp.so.5" "$own/lib" && ln -s libomp.so.5 "$own/lib/libomp.so"
   git -C "$root" describe --always --dirty >"$own/revision" 2>/dev/null || echo unknown >"$own/revision"
 
+  libomptarget_source >/dev/null
+  for version in 19 22; do
+    [[ -z $nvidia ]] || command_line compile_gpu_libc "$version" "$nvidia" -o "$own/libc-$version-cuda.o"
+    [[ -z $amd ]] || command_line compile_gpu_libc "$version" "$amd" -o "$own/libc-$version-hip.o"
+  done | in_parallel
   while read -r version source; do
     name=$own/programs/$(basename "$source" .c)-$version
-    [[ -z $nvidia ]] || command_line "${compile[@]}" "$version" "$nvidia" -DROUNDS=100 "$source" -o "$name-cuda"
-    [[ -z $amd ]] || command_line "${compile[@]}" "$version" "$amd" -DROUNDS=100 "$source" -o "$name-hip"
+    for backend in ${nvidia:+"cuda:$nvidia"} ${amd:+"hip:$amd"}; do
+      inputs=("$source")
+      [[ $source != */libc.c ]] || inputs+=("$own/libc-$version-${backend%:*}.o")
+      [[ $source == */printing.c && $backend == hip:* ]] ||
+        command_line "${compile[@]}" "$version" "${backend#*:}" -DROUNDS=100 "${inputs[@]}" -o "$name-${backend%:*}"
+    done
     [[ $name != *generated* ]] || command_line compile_openmp 22 -fopenmp-extensions "$source" -o "$name-host"
   done < <(kit_programs) | in_parallel
+  rm "$own"/libc-*.o
   # Clang reads the source once for each processor, so it cannot come through a pipe.
   "$own/bin/offload" check --print-kernels >"$own/programs/check.hip"
   [[ -z $amd ]] || clang-22 "$own/programs/check.hip" -O2 -nogpuinc -nogpulib --offload-device-only \

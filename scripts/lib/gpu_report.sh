@@ -61,13 +61,36 @@ unpack_llvm() {
   wait
 }
 
+try_unified_memory() {
+  local command=("$offload" run -- "$kit/programs/unified-22-$backend")
+  if ! attempt "${command[@]}" && [[ $output == *"requires unified_shared_memory"* ]]; then
+    skip "offload run: unified memory: this GPU does not reach pageable memory, and the program is told so"
+  else
+    step "offload run: unified memory" '' "${command[@]}"
+  fi
+}
+
+try_gpu_libc() {
+  local version program
+  for version in 19 22; do
+    program=(env LIBOMPTARGET_HEAP_SIZE=16M "$offload" run -- "$kit/programs/libc-$version-$backend")
+    step "offload run: the GPU libc, clang $version" '^destructed$' "${program[@]}"
+    # shellcheck disable=SC2016 # the inner shell expands these
+    step "offload run: exit from a kernel, clang $version" '^last words$' bash -c '"$@"; (($? == 42))' - "${program[@]}" exit
+  done
+}
+
 try_our_runtime() {
   local kernels=() program expected
   [[ $backend != hip ]] || kernels=(--kernels "$kit/programs/check-hip")
   step "offload check" . "$offload" check "${kernels[@]}"
-  for program in {kernels,mapping}-{19,22} {routines,threads}-22; do
+  for program in {kernels,mapping,small_teams}-{19,22} {routines,threads}-22; do
     step "offload run: ${program%-*}, clang ${program#*-}" '' "$offload" run -- "$kit/programs/$program-$backend"
   done
+  step "offload run: UIDs, interop and pinned memory" '^device 0 is ' "$offload" run -- "$kit/programs/identity-22-$backend"
+  note "$(sed -n 's/^device /           &/p' <<<"$output")"
+  [[ $backend != cuda ]] || step "offload run: CUDA's printf" '^lane 69 ' "$offload" run -- "$kit/programs/printing-22-cuda"
+  try_unified_memory
   attempt env OFFLOAD_BACKENDS=host "$offload" run -- "$kit/programs/generated-22-host" 1 20
   expected=$(grep '^seed 20: ' <<<"$output")
   step "offload run: generated programs agree with the host's" "^${expected:-no result from the host}$" \
@@ -119,6 +142,7 @@ for backend in cuda hip; do
   [[ -e $kit/programs/kernels-22-$backend ]] || { fail "the kit was not prepared for these GPUs" && continue; }
   export OFFLOAD_BACKENDS=$backend
   try_our_runtime
+  try_gpu_libc
   try_llvms_runtime
   time_regions
 done

@@ -81,10 +81,10 @@ run_clang() {
   "${clang[@]}" -O2 -fopenmp -isystem "$(openmp_headers "$1")" -L"$libraries" "${@:2}"
 }
 
-# Prints the folder with the parts of LLVM 19's source that libomptarget is built from.
+# Prints the folder with the parts of LLVM 19's source that libomptarget and the GPU libc are built from.
 libomptarget_source() {
   local folder=$cache/llvm-19-source
-  if [[ ! -e $folder/unpacked ]]; then
+  if [[ ! -e $folder/unpacked || ! -d $folder/libc ]]; then
     say "fetching the source of LLVM 19"
     install_commands xz:xz-utils || return
     rm -rf "$folder" && mkdir -p "$folder"/apt/{parts,lists/partial} || return
@@ -98,7 +98,7 @@ libomptarget_source() {
     quietly "${apt[@]}" update || return
     (cd "$folder/apt" && quietly "${apt[@]}" source --download-only llvm-toolchain-19) || return
     tar -C "$folder" -xf "$folder"/apt/llvm-toolchain-19_*.orig.tar.xz --strip-components=1 \
-      --wildcards --no-wildcards-match-slash '*/offload' '*/cmake' '*/openmp' || return
+      --wildcards --no-wildcards-match-slash '*/offload' '*/cmake' '*/openmp' '*/libc' || return
     rm -rf "$folder/apt"
     touch "$folder/unpacked"
   fi

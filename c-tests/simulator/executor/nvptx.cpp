@@ -51,10 +51,11 @@ void nvvm_nanosleep() { yield(); }
 void nvvm_exit() { end_thread(); }
 void nvvm_trap() { trap(); }
 
-// All fibers share one thread of the host, so only the host can see another order.
+// All fibers share one thread of the host, and so see one order of memory.
 void nvvm_membar_cta() {}
 void nvvm_membar_gl() {}
-void nvvm_membar_sys() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+// LLVM's libc counts on a warp having converged by the fence with which it hands data to the host.
+void nvvm_membar_sys() { meet(Converged); }
 
 void nvvm_barrier_cta_sync_count(uint32_t id, uint32_t count) { barrier(id, count); }
 void nvvm_barrier_cta_sync_all(uint32_t id) { barrier(id, WholeBlock); }

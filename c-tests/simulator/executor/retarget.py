@@ -90,7 +90,8 @@ def call_the_executor(ir, vendor):
         ir += declare("wave.barrier")
         ir = substitute(r"^  fence .*", r"\g<0>\n  call void @llvm.amdgcn.wave.barrier()", ir)
     else:
-        ir += declare("nanosleep") + declare("exit")
+        ir += declare("nanosleep") + declare("exit") + declare("membar.sys")
+        ir = substitute(r"^  fence (?!syncscope).*", r"\g<0>\n  call void @llvm.nvvm.membar.sys()", ir)
         ir = substitute(r'asm sideeffect "(nanosleep|exit)[^"]*", "[^"]*"', r"@llvm.nvvm.\1", ir)
         for function in re.findall(r"^declare .*@(vprintf|malloc|free)\(", ir, re.MULTILINE):
             ir = substitute(rf"@{function}(?![\w.$-])", f"@llvm.nvvm.{function}", ir)

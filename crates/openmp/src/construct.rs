@@ -171,7 +171,7 @@ impl Construct {
                             return Ok(false);
                         };
                         let _in_use = device.hardware.enter()?;
-                        (work(self, device).map(|()| true)).map_err(|error| device.explain(error))
+                        work(self, device).map(|()| true)
                     },
                 );
                 outcome.unwrap_or_else(|error| {
@@ -329,6 +329,11 @@ impl Launch<'_> {
                     })
                 });
             }
+            if let Some(profile) = &kernel.profile
+                && let Some(attendance) = profile.attend()?
+            {
+                queue.hold_until_wait(attendance)?;
+            }
             // SAFETY: the clauses have listed these values for this kernel.
             convention.pass(&pointers, |arguments| unsafe {
                 queue.launch(kernel.handle, geometry.as_ref(), arguments)
@@ -408,7 +413,7 @@ impl Running {
 
     /// Ends a `nowait` construct if its work is over, and otherwise gives it back.
     pub fn resume(mut self: Box<Self>) -> Option<Box<Self>> {
-        let (construct, device) = (self.construct, self.device);
+        let construct = self.construct;
         uncancellable(|| {
             let in_use: Result<Option<InUse>> = self.device.hardware.enter();
             let outcome = match in_use.as_ref().map(|_| self.queue.poll()) {
@@ -425,7 +430,7 @@ impl Running {
                 }
                 Err(_) => in_use.map(drop).map_err(|error| self.abandon(error)),
             };
-            outcome.unwrap_or_else(|error| construct.fail(device.explain(error), true));
+            outcome.unwrap_or_else(|error| construct.fail(error, true));
             None
         })
     }

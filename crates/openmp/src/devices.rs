@@ -106,6 +106,9 @@ fn usable_devices() -> Result<Vec<(offload_sys::Device, DeviceInfo)>> {
     )?;
     let mut usable = Vec::new();
     for (handle, info) in offload_sys::devices()? {
+        if !meets_requirements(&info) {
+            continue;
+        }
         let is_known = known().any(|device| device.hardware.is(&info));
         let images = (libraries.iter().filter(|_| !is_known))
             .map(|library| Ok(library.images_for(&info)?.len()));
@@ -114,6 +117,10 @@ fn usable_devices() -> Result<Vec<(offload_sys::Device, DeviceInfo)>> {
         }
     }
     Ok(usable)
+}
+
+fn meets_requirements(info: &DeviceInfo) -> bool {
+    info.reaches_pageable_memory || !library::requires_unified_memory()
 }
 
 /// The device of that number, with the program's images loaded, or none for the host.
@@ -130,6 +137,12 @@ pub fn ready(number: impl Into<i64>) -> Result<Option<&'static Device>> {
 
 #[cold]
 fn get_ready(device: &'static Device) -> Result<()> {
+    // The device may have been listed before a library with this requirement was opened.
+    anyhow::ensure!(
+        meets_requirements(&device.hardware.info),
+        "a library requires unified_shared_memory, and device {} cannot reach the host's pageable memory",
+        device.number()
+    );
     exit::watch();
     if device.is_inherited() {
         device.inherit(|| {
@@ -228,6 +241,31 @@ fn allow_host_fallback(clause: i64) -> Result<()> {
 }
 
 fn why_no_device() -> String {
+    let is_unfit = |info: &DeviceInfo| {
+        let has_image = |library: &std::sync::Arc<library::Library>| {
+            library
+                .images_for(info)
+                .is_ok_and(|images| !images.is_empty())
+        };
+        !meets_requirements(info) && library::all().iter().any(has_image)
+    };
+    if let Some((_, info)) = offload_sys::devices()
+        .into_iter()
+        .flatten()
+        .find(|(_, info)| is_unfit(info))
+    {
+        let cure = match Vendor::of_triple(&info.triple) {
+            Some(Vendor::Nvidia) => "; that takes a driver with HMM or ATS",
+            Some(Vendor::Amd) => {
+                "; that takes XNACK, which HSA_XNACK=1 turns on where a GPU has it"
+            }
+            None => "",
+        };
+        return format!(
+            "the program requires unified_shared_memory, and {} cannot reach the host's pageable memory{cure}",
+            info.name
+        );
+    }
     let why = |target: &Target| match Vendor::of_triple(&target.triple) {
         Some(vendor) if !target.is_bitcode => {
             format!(

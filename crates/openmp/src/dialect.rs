@@ -1,5 +1,7 @@
 //! All that differs between compilers. It is decided once for each library, as the library registers.
 
+use std::ffi::CStr;
+
 use anyhow::{Result, bail, ensure};
 use memchr::memmem;
 use object::read::elf::ElfFile64;
@@ -122,6 +124,46 @@ impl Convention {
         match self {
             Self::ByValue => launch(pointers),
             Self::ByReference => launch(&[&(pointers[1..].as_ptr() as usize)]),
+        }
+    }
+}
+
+/// The protocol by which LLVM's GPU libc calls the host. An image's symbols tell which it speaks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rpc {
+    Llvm19,
+    /// LLVM 20 to 22.
+    Llvm20,
+}
+
+impl Rpc {
+    pub const ALL: [Self; 2] = [Self::Llvm19, Self::Llvm20];
+
+    pub fn client_symbol(self) -> &'static CStr {
+        match self {
+            Self::Llvm19 => c"__llvm_libc_rpc_client",
+            Self::Llvm20 => c"__llvm_rpc_client",
+        }
+    }
+
+    /// Whether that symbol is a pointer to the client, and not the client itself.
+    pub fn names_client_by_pointer(self) -> bool {
+        self == Self::Llvm19
+    }
+
+    /// Whether `malloc` on NVIDIA calls the host. From 20 it is CUDA's own.
+    pub fn allocates_on_nvidia(self) -> bool {
+        self == Self::Llvm19
+    }
+
+    /// The number that LLVM 19 has for a call, or would have.
+    pub fn call_number(self, opcode: u32) -> Option<u32> {
+        const LIBC: u32 = (b'c' as u32) << 24;
+        const OPENMP_HOST_CALL: u32 = (b'o' as u32) << 24;
+        match (self, opcode) {
+            (Self::Llvm19, _) => Some(opcode & 0xffff),
+            (Self::Llvm20, OPENMP_HOST_CALL) => Some(12),
+            (Self::Llvm20, _) => opcode.checked_sub(LIBC),
         }
     }
 }

@@ -83,7 +83,7 @@ impl Hardware {
         Self {
             number,
             vendor: Vendor::of_triple(&info.triple),
-            uid: CString::new(format!("{}-{}", info.backend, info.ordinal)).unwrap_or_default(),
+            uid: CString::new(uid_of(&info)).unwrap_or_default(),
             handle: AtomicUsize::new(handle.handle()),
             number_in_records: AtomicI32::new(info.number),
             users: AtomicU32::new(0),
@@ -161,5 +161,26 @@ impl fmt::Display for Hardware {
             "device {number}: {name}, backend {backend}, {triple}, "
         )?;
         write!(out, "{compute_units} compute units, {mebibytes} MiB")
+    }
+}
+
+/// A GPU's UID is its UUID as the vendor's tools print that, and so is the same in every process.
+fn uid_of(info: &DeviceInfo) -> String {
+    let (id, bits) = (&info.uuid, u128::from_be_bytes(info.uuid));
+    match Vendor::of_triple(&info.triple) {
+        // An AMD GPU that has no unique id says "XX".
+        Some(Vendor::Amd) if id.iter().all(u8::is_ascii_hexdigit) => {
+            format!("GPU-{}", id.escape_ascii())
+        }
+        Some(Vendor::Nvidia) | None if bits != 0 => {
+            let digits = format!("{bits:032x}");
+            format!(
+                "GPU-{}",
+                [0..8, 8..12, 12..16, 16..20, 20..32]
+                    .map(|part| &digits[part])
+                    .join("-")
+            )
+        }
+        _ => format!("{}-{}", info.backend, info.ordinal),
     }
 }

@@ -10,7 +10,7 @@ use crate::hardware::{Hardware, Vendor};
 
 pub struct Interop {
     device: &'static Hardware,
-    stream: Option<Stream>,
+    stream: Stream,
     foreign: &'static ForeignRuntime,
     /// The device, its context and the stream, as the foreign runtime knows them.
     handles: [Option<usize>; 3],
@@ -46,6 +46,8 @@ pub enum Value {
     Integer(Option<isize>),
     Pointer(Option<usize>),
     Text(Option<&'static CStr>),
+    /// A GPU. OpenMP's definitions for CUDA and HIP make it an integer, and LLVM's runtime a pointer.
+    Ordinal(usize),
 }
 
 pub struct Property {
@@ -55,19 +57,16 @@ pub struct Property {
 }
 
 impl Interop {
-    pub fn new(device: &'static Hardware, wants_stream: bool) -> Result<Self> {
+    /// Each object has a stream, since clang tells only `target` of `init(target, targetsync:)`.
+    pub fn new(device: &'static Hardware) -> Result<Self> {
         let _in_use = device.enter()?;
-        let stream = wants_stream.then(|| device.handle().stream()).transpose()?;
-        let native = || stream.as_ref().map(Stream::native).transpose();
+        let stream = device.handle().stream()?;
+        let native = || stream.native().map(Some);
         let ordinal = Some(device.info.ordinal as usize);
         let (foreign, handles) = match device.vendor {
             None => (
                 &LIBRARY,
-                [
-                    Some(device.handle().handle()),
-                    None,
-                    stream.as_ref().map(Stream::handle),
-                ],
+                [Some(device.handle().handle()), None, Some(stream.handle())],
             ),
             Some(Vendor::Nvidia) => (&CUDA, [ordinal, Some(device.handle().native()?), native()?]),
             Some(Vendor::Amd) => (&HIP, [ordinal, None, native()?]),
@@ -83,7 +82,7 @@ impl Interop {
     /// Waits for the work that the program has queued.
     pub fn synchronize(&self) -> Result<()> {
         self.device.check_driver()?;
-        self.stream.as_ref().map_or(Ok(()), Stream::synchronize)
+        self.stream.synchronize()
     }
 
     /// One of `omp_ipr_*`.
@@ -101,6 +100,11 @@ impl Interop {
             -4 => text(c"vendor_name", vendor_name),
             -5 => integer(c"device_num", Some(number)),
             -6 => (c"platform", None, Value::Pointer(None)),
+            -7 if self.device.vendor.is_some() => (
+                c"device",
+                foreign.c_types[0],
+                Value::Ordinal(self.handles[0]?),
+            ),
             -7 => handle(c"device", 0),
             -8 => handle(c"device_context", 1),
             -9 => handle(c"targetsync", 2),

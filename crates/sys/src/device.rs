@@ -29,6 +29,9 @@ pub struct DeviceInfo {
     pub warp_size: u32,
     pub max_blocks: u32,
     pub max_threads_per_block: u32,
+    /// Zeros if the driver does not say.
+    pub uuid: [u8; 16],
+    pub reaches_pageable_memory: bool,
 }
 
 impl DeviceInfo {
@@ -112,10 +115,23 @@ pub fn describe_backend(name: &str) -> String {
     )
 }
 
-/// Whether an address lies in pinned or managed memory.
-pub fn is_reached_by_devices(address: usize) -> bool {
-    let info = fetch(|out| checked!(offload_memory_find(address as _, out)));
-    info.is_ok_and(|info| info.kind != MemoryKind::Device as u32)
+/// Pinned or managed memory.
+pub struct HostBlock {
+    /// The device that it was allocated or pinned for.
+    pub device: Device,
+    pub start: usize,
+    /// Its start as kernels know it.
+    pub device_address: usize,
+}
+
+/// The pinned or managed memory that holds an address.
+pub fn host_block_at(address: usize) -> Option<HostBlock> {
+    let info = fetch(|out| checked!(offload_memory_find(address as _, out))).ok()?;
+    (info.kind != MemoryKind::Device as u32).then_some(HostBlock {
+        device: Device(info.device as usize),
+        start: info.block as usize,
+        device_address: info.device_address as usize,
+    })
 }
 
 /// Those of the backends that have been started, the best first.
@@ -157,6 +173,8 @@ impl Device {
             ordinal: info.ordinal,
             total_memory: info.total_memory,
             compute_units: info.compute_units,
+            uuid: info.uuid,
+            reaches_pageable_memory: info.reaches_pageable_memory != 0,
         })
     }
 

@@ -15,5 +15,5 @@ mod stream;
 
 pub use device::*;
 pub use module::{Geometry, Kernel, Module};
-pub use status::{is_fault, is_foreign_block, is_from_fork};
+pub use status::{is_foreign_block, is_from_fork};
 pub use stream::{Event, Stream};

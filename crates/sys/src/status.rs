@@ -61,10 +61,6 @@ pub fn is_foreign_block(error: &anyhow::Error) -> bool {
     has_status(error, ffi::OFFLOAD_ERROR_NOT_HELD)
 }
 
-pub fn is_fault(error: &anyhow::Error) -> bool {
-    has_status(error, ffi::OFFLOAD_ERROR_DEVICE_LOST)
-}
-
 fn has_status(error: &anyhow::Error, status: ffi::offload_status_t) -> bool {
     (error.downcast_ref::<Error>()).is_some_and(|error| error.status == status)
 }

@@ -83,7 +83,7 @@ static void run(const char *part_of_name, uint32_t threads, uintptr_t environmen
 static void give_heap(void) {
   const uintptr_t heap = allocate(4096), pool = global("__omp_rtl_device_memory_pool");
   if (pool)
-    put(pool, (uint64_t[]){heap, keeps("heap") ? heap + 4096 - pool : 4096}, 2);
+    put(pool, (uint64_t[]){heap, keeps("heap") ? heap + 4096 - pool : heap + 8192 - pool}, 2);
 }
 
 int main(int count, char **arguments) {

@@ -190,7 +190,10 @@ __attribute__((weak)) int omp_target_is_accessible(const void *start, size_t siz
 
 static void only_pinned_host_memory_is_accessible(void) {
   CHECK(!omp_target_is_accessible(a, sizeof a, 0));
-  CHECK(llvm_omp_target_lock_mem(a, sizeof a, 0) == a && omp_target_is_accessible(a, sizeof a, 0));
+  /* The simulated AMD GPU sees locked memory at another address. */
+  CHECK((uintptr_t)llvm_omp_target_lock_mem(a, sizeof a, 0) - (uintptr_t)a ==
+        (is_cuda ? 0 : 1ULL << 60));
+  CHECK(omp_target_is_accessible(a, sizeof a, 0) == is_cuda);
   llvm_omp_target_unlock_mem(a, 0);
   CHECK(!omp_target_is_accessible(a, sizeof a, 0));
 }

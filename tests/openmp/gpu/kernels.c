@@ -45,11 +45,16 @@
 // RUN: expect 12 '^kernel,target nowait,'
 // RUN: expect 24 '^transfer,target nowait,'
 
-// At -O0 an image has the client of LLVM's GPU libc. Unused, it is named only if a kernel faults.
+// A stripped image has only its dynamic symbols.
+// ON: ours 22 hip
+// RUN: build -Xoffload-linker --strip-all
+// RUN: run ./kernels
+
+// At -O0 an image has a client for calls to the host. Unused, it gets no server, whose heap would
+// not fit here.
 // ON: ours 22 hip
 // RUN: build_unoptimised
-// RUN: run_to_failure SIM_FAIL_CALL=400 SIM_FAIL_CODE=700 ./kernels
-// RUN: expect 1 "if it calls LLVM's GPU libc"
+// RUN: run LIBOMPTARGET_HEAP_SIZE=2G ./kernels
 
 #include "../check.h"
 

@@ -23,8 +23,9 @@ test_it_passes_on_both_simulated_drivers_and_fails_with_no_gpu() {
   PATH=$PWD/tools SIM_DELAY_US=0 SIM_LENIENT=1 SIM_KERNELS=$simulator/libstand_ins.so \
     "kit elsewhere/run.sh" out
   expect 1 SIMULATED
-  # LLVM's runtime reaches AMD's GPUs through HSA, which is not simulated.
-  expect 1 '^19 passed, 0 failed, 1 skipped'
+  # LLVM's runtime reaches AMD's GPUs through HSA, which is not simulated. And no GPU here
+  # reaches pageable memory.
+  expect 1 '^34 passed, 0 failed, 3 skipped'
   expect 5 '^[a-z].* [0-9.]+ +[0-9.]+$'
 
   same 1 "$(SIM_INIT_CODE=100 status "kit elsewhere/run.sh" out)"

@@ -20,3 +20,16 @@ test_code_object_version_4() {
   run_to_failure ./tidy
   expect 1 'mcode-object-version=5'
 }
+
+# The kernel would run one iteration, or only one team's.
+test_a_kernel_with_no_environment() {
+  local names
+  unset SIM_DEVICE_CODE
+  build ../support/gpu.c
+  for names in 's/_kernel_environment/_kernel_surrounding/g' 's/\(kernel\|dynamic\)_environment/\1_surrounding/g'; do
+    LC_ALL=C sed "$names" gpu >renamed && chmod +x renamed
+    run_to_failure ./renamed
+    expect 1 'has no environment for its kernel'
+    expect 0 '^launch __omp' driver.log
+  done
+}

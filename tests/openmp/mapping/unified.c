@@ -5,6 +5,14 @@
 // RUN: run ./unified
 // RUN: expect 0 .
 
+// Only a GPU that reaches pageable memory is a device.
+// ON: ours 22 cuda hip
+// RUN: build
+// RUN: run SIM_PAGEABLE=2 LIBOMPTARGET_INFO=16 ./unified
+// RUN: expect 1 'device 0.*launching'
+// RUN: run_to_failure ./unified
+// RUN: expect 1 "requires unified_shared_memory, and Simulated .* cannot reach the host's pageable memory"
+
 #include "../check.h"
 
 #pragma omp requires unified_shared_memory

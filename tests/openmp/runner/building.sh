@@ -24,7 +24,7 @@ find_source() {
 
 # cached FILE COMMAND...   Makes FILE with COMMAND -o, unless that was done with the same inputs.
 cached() {
-  local word key inputs=("$tests"/*.h "$root"/scripts/lib/{llvm,gpu_programs}.sh
+  local word key inputs=("$tests"/*.h "$root"/scripts/lib/{llvm,gpu_libc,gpu_programs}.sh
     "$root/c-tests/simulator/executor/retarget.py"
     "$root/include/offload.h" "$root/c-tests/simulator/simulator.h" "$our_runtime"/*.a)
   for word in "${@:3}"; do [[ ! -f $word ]] || inputs+=("$word"); done

@@ -1,6 +1,9 @@
 # shellcheck shell=bash disable=SC2154 # prelude.sh sets the configuration
 # Gives the simulated driver the code of each GPU image that a test builds.
 
+# shellcheck source=scripts/lib/gpu_libc.sh
+source "$root/scripts/lib/gpu_libc.sh"
+
 # with_device_code COMMAND... -o FILE   Runs a compiler for one GPU, in a folder where it leaves the
 # image and its linked bitcode. So the command must have no relative path.
 with_device_code() {
@@ -25,4 +28,13 @@ with_device_code() {
 # that level, so there the link alone is optimised.
 build_unoptimised() {
   if [[ $compiler == 19 ]]; then build "$@" -O0 -Wl,--opt-level=O2; else build "$@" -O0 -g; fi
+}
+
+# build_with_libc [OPTION...]   As `build`, with LLVM's GPU libc linked in.
+build_with_libc() {
+  local processor=gfx90a
+  [[ $device == hip ]] || processor=sm_80
+  need "the source of LLVM 19" libomptarget_source >/dev/null
+  cached libc.o compile_gpu_libc "$compiler" "$processor"
+  build "$0" "$@" "$PWD/libc.o"
 }

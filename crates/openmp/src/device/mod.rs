@@ -7,7 +7,7 @@ mod kernel;
 mod league;
 mod sharing;
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use anyhow::{Context, Result, ensure};
@@ -141,16 +141,6 @@ impl Device {
     /// Comes before the launch of a kernel whose library shares variables with others.
     pub fn take_turn(&'static self, kernel: &Kernel) -> Result<Turn> {
         self.sharing.take_turn(&self.hardware, kernel.library)
-    }
-
-    /// Adds a likely cause to the error of a construct.
-    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        let may_call_libc = (self.gpu.as_ref()).is_some_and(|gpu| gpu.may_call_libc.load(Relaxed));
-        match may_call_libc && offload_sys::is_fault(&error) {
-            true => error
-                .context("a kernel faulted; if it calls LLVM's GPU libc, it needs LLVM's runtime"),
-            false => error,
-        }
     }
 
     /// Gives cached memory back. A hard pause also drops the mappings and images, so that the next

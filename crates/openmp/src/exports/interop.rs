@@ -38,18 +38,16 @@ unsafe extern "C" fn __tgt_interop_init(
     ident: Option<&Ident>,
     _thread: i32,
     object: *mut Object,
-    interop_type: i32,
+    _type: i32,
     device: i32,
     count: u32,
     dependences: *const Dependence,
 ) {
-    const TARGETSYNC: i32 = 2;
     // SAFETY: the list is the compiler's, and the object is the program's to be initialised.
     unsafe {
         construct(ident, count, dependences, || {
             let device = devices::of_construct(device.into())?;
-            let interop =
-                device.map(|device| Interop::new(&device.hardware, interop_type == TARGETSYNC));
+            let interop = device.map(|device| Interop::new(&device.hardware));
             object.write(interop.transpose()?.map(Box::new));
             Ok(())
         });
@@ -120,7 +118,7 @@ unsafe fn get<T>(
     let property = property.and_then(|interop| interop.property(id).ok_or(Code::OutOfRange));
     let value = property.and_then(|property| match (of_type(property.value), property.value) {
         (Some(value), _) => value.ok_or(Code::NoValue),
-        (None, Value::Integer(_)) => Err(Code::IsInteger),
+        (None, Value::Integer(_) | Value::Ordinal(_)) => Err(Code::IsInteger),
         (None, Value::Pointer(_)) => Err(Code::IsPointer),
         (None, Value::Text(_)) => Err(Code::IsText),
     });
@@ -132,11 +130,11 @@ unsafe fn get<T>(
 }
 
 macro_rules! getter {
-    ($name:ident, $variant:ident -> $type:ty, $convert:expr) => {
+    ($name:ident -> $type:ty, $convert:expr, $($pattern:pat => $value:expr),+) => {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(interop: Option<&Interop>, id: i32, code: *mut Code) -> $type {
             let of_type = |value| match value {
-                Value::$variant(value) => Some(value),
+                $($pattern => Some($value),)+
                 _ => None,
             };
             // SAFETY: the program passes null, or a place for the code.
@@ -145,9 +143,11 @@ macro_rules! getter {
     };
 }
 
-getter!(omp_get_interop_int, Integer -> isize, Option::unwrap_or_default);
-getter!(omp_get_interop_ptr, Pointer -> usize, Option::unwrap_or_default);
-getter!(omp_get_interop_str, Text -> *const c_char, string_or_null);
+getter!(omp_get_interop_int -> isize, Option::unwrap_or_default,
+    Value::Integer(value) => value, Value::Ordinal(value) => Some(value as isize));
+getter!(omp_get_interop_ptr -> usize, Option::unwrap_or_default,
+    Value::Pointer(value) => value, Value::Ordinal(value) => Some(value));
+getter!(omp_get_interop_str -> *const c_char, string_or_null, Value::Text(value) => value);
 
 #[unsafe(no_mangle)]
 extern "C" fn omp_get_interop_name(interop: Option<&Interop>, id: i32) -> *const c_char {

@@ -93,23 +93,28 @@ extern "C" fn llvm_omp_target_dynamic_shared_alloc() -> usize {
     0
 }
 
-/// Gives the address that the device knows the memory by, which is the host's.
+/// Gives the address that the device knows the memory by.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn llvm_omp_target_lock_mem(start: usize, size: usize, device: i32) -> usize {
     let pinned = routine("llvm_omp_target_lock_mem", || {
-        match Pointer::new(start, device)?.device {
-            // SAFETY: the program unlocks it before it goes.
-            Some(device) => unsafe { device.hardware.handle().pin(Span::new(start, size)) },
-            None => Ok(()),
-        }
+        let Some(device) = Pointer::new(start, device)?.device else {
+            return Ok(start);
+        };
+        // SAFETY: the program unlocks it before it goes.
+        unsafe { device.hardware.handle().pin(Span::new(start, size)) }?;
+        Ok(offload_sys::host_block_at(start).map_or(start, |block| {
+            block.device_address.wrapping_add(start - block.start)
+        }))
     });
-    pinned.map_or(0, |()| start)
+    pinned.unwrap_or(0)
 }
 
+/// libomp names the default device of the moment, and not the one that it locked the memory for.
+/// That may also have been the host, for which nothing is pinned.
 #[unsafe(no_mangle)]
-extern "C" fn llvm_omp_target_unlock_mem(start: usize, device: i32) {
+extern "C" fn llvm_omp_target_unlock_mem(start: usize, _device: i32) {
     routine("llvm_omp_target_unlock_mem", || {
-        (device_in_use(device)?).map_or(Ok(()), |device| device.hardware.handle().unpin(start))
+        offload_sys::host_block_at(start).map_or(Ok(()), |block| block.device.unpin(start))
     });
 }
 
@@ -124,17 +129,15 @@ extern "C" fn omp_target_is_present(address: usize, device: i32) -> i32 {
         .into()
 }
 
-/// Code on the host's devices can reach all of the host's memory.
 #[unsafe(no_mangle)]
 extern "C" fn omp_target_is_accessible(address: usize, size: usize, device: i32) -> i32 {
     let is_accessible = match routine("omp_target_is_accessible", || device_in_use(device)) {
-        Some(Some(device))
-            if !device.hardware.info.is_host() && !library::requires_unified_memory() =>
-        {
+        Some(Some(device)) if !device.hardware.info.reaches_pageable_memory => {
             let last = Span::new(address, size.max(1)).end() - 1;
-            [address, last]
-                .into_iter()
-                .all(offload_sys::is_reached_by_devices)
+            [address, last].into_iter().all(|end| {
+                offload_sys::host_block_at(end)
+                    .is_some_and(|block| block.device_address == block.start)
+            })
         }
         device => device.is_some(),
     };

@@ -4,17 +4,15 @@ use anyhow::{Context, Result, ensure};
 use memchr::memmem;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection};
-use offload_support::span::Span;
-use offload_sys::{Block, MemoryKind, Module};
 
-use super::variables::write;
+use offload_sys::{Block, Module};
+
+use super::variables::{allocate_heap, write};
 use crate::dialect::Dialect;
 use crate::hardware::Hardware;
-use crate::settings;
 
 /// For kernels whose stack the compiler could not size. HIP starts with 1 KiB, and an overflow hangs.
 pub const STACK_SIZE: u64 = 16 << 10;
-const HEAP_SIZE: u64 = 512 << 20;
 
 /// Changes words in the image's metadata, each for one of the same length.
 pub fn prepare(image: &mut [u8], dialect: Dialect) -> Result<()> {
@@ -57,12 +55,7 @@ pub fn give_heap(device: &Hardware, module: Module) -> Result<Option<Block>> {
     let Some(pool) = module.global(c"__omp_rtl_device_memory_pool")? else {
         return Ok(None);
     };
-    let default_size = HEAP_SIZE.min(device.info.total_memory / 16);
-    let size = settings::gpu().heap_size.unwrap_or(default_size) as usize;
-    let heap = device
-        .handle()
-        .alloc(MemoryKind::Device, Span::new(0, size), 0);
-    let heap = heap.context("allocating the heap that LIBOMPTARGET_HEAP_SIZE sizes")?;
+    let (heap, size) = allocate_heap(device)?;
     // The image measures the heap's end from this variable's own address.
     let reach = (heap.address() + size).wrapping_sub(pool.start);
     write(device.handle(), pool, &[heap.address(), reach])?;

@@ -20,6 +20,8 @@ pub struct Request {
 
 /// The smallest block that a short loop is spread over.
 const FEWEST_THREADS: u32 = 32;
+pub const NO_ENVIRONMENT: &str =
+    "its image has no environment for its kernel, which would say how to launch that";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Mode {
@@ -42,15 +44,21 @@ pub struct Configuration {
     mode: Mode,
     min_threads: u32,
     max_threads: u32,
-    reduction_buffer_size: usize,
+    pub reduction_buffer_size: usize,
+    /// The optimiser has replaced the device runtime's loop in which workers wait.
+    pub has_own_state_machine: bool,
+    /// False only if the image shows that the kernel reaches no parallel region.
+    pub may_be_parallel: bool,
 }
 
 impl Configuration {
-    const BARE: Self = Self {
+    pub const BARE: Self = Self {
         mode: Mode::Bare,
         min_threads: 0,
         max_threads: 0,
         reduction_buffer_size: 0,
+        has_own_state_machine: false,
+        may_be_parallel: true,
     };
 
     pub fn read(bytes: &[u8]) -> Option<Self> {
@@ -70,33 +78,22 @@ impl Configuration {
             min_threads: number(4)?,
             max_threads: number(8)?,
             reduction_buffer_size: record_size as usize * record_count as usize,
+            has_own_state_machine: bytes[0] == 0,
+            may_be_parallel: true,
         })
     }
-}
 
-/// All that a launch needs to know of a kernel.
-#[derive(Clone, Copy)]
-pub struct Profile {
-    configuration: Configuration,
-    generic_wavefronts: u32,
-}
-
-impl Profile {
-    pub fn new(configuration: Option<Configuration>, drivers_limit: u32, dialect: Dialect) -> Self {
-        let mut configuration = configuration.unwrap_or(Configuration::BARE);
-        configuration.max_threads = at_most(drivers_limit, configuration.max_threads);
+    /// Adds the driver's bound for the kernel's blocks.
+    pub fn within(self, most_threads: u32) -> Self {
         Self {
-            configuration,
-            generic_wavefronts: dialect.generic_wavefronts,
+            max_threads: at_most(most_threads, self.max_threads),
+            ..self
         }
-    }
-
-    pub fn reduction_buffer_size(&self) -> Option<usize> {
-        Some(self.configuration.reduction_buffer_size).filter(|&size| size != 0)
     }
 }
 
 pub struct Limits {
+    vendor: Vendor,
     warp: u32,
     max_threads: u32,
     max_blocks: u32,
@@ -112,6 +109,7 @@ impl Limits {
             Vendor::Amd => (256, 4 * info.compute_units.max(1)),
         };
         Self {
+            vendor,
             warp: info.warp_size,
             max_threads: at_most(info.max_threads_per_block, settings::gpu().thread_limit),
             max_blocks: at_most(info.max_blocks, settings::gpu().teams),
@@ -122,24 +120,30 @@ impl Limits {
 
     pub fn geometry(
         &self,
-        vendor: Vendor,
-        profile: &Profile,
+        kernel: &Configuration,
+        dialect: Dialect,
         request: &Request,
     ) -> Result<Geometry> {
-        let (kernel, limits) = (&profile.configuration, self);
         let shared_memory = request.shared_memory.max(settings::gpu().shared_memory);
         let (grid, block) = match kernel.mode {
             Mode::Unknown(mode) => {
                 bail!("execution mode {mode} is from a compiler that this runtime does not know")
             }
-            Mode::Bare => (request.teams, request.threads),
+            Mode::Bare => {
+                // Such a kernel always names its geometry. Any other has lost its environment.
+                ensure!(
+                    request.teams[0] != 0 && request.threads[0] != 0,
+                    NO_ENVIRONMENT
+                );
+                (request.teams, request.threads)
+            }
             _ => {
-                let mut threads = limits.threads(kernel, request);
-                if vendor == Vendor::Amd && kernel.mode == Mode::Generic {
-                    threads = limits.with_a_worker_wavefront(profile, threads)?;
+                let mut threads = self.threads(kernel, request);
+                if kernel.mode == Mode::Generic {
+                    threads = self.with_workers(kernel, dialect.generic_wavefronts, threads)?;
                 }
-                let mut blocks = limits.blocks(kernel.mode, request, &mut threads);
-                if vendor == Vendor::Amd {
+                let mut blocks = self.blocks(kernel.mode, request, &mut threads);
+                if self.vendor == Vendor::Amd {
                     blocks = blocks.min(u32::MAX / threads);
                 }
                 ([blocks, 1, 1], [threads, 1, 1])
@@ -161,16 +165,26 @@ impl Limits {
         wanted.min(kernel.max_threads).min(self.max_threads).max(1)
     }
 
-    /// With no whole wavefront beside the main thread's, parallel regions may be skipped or hang.
-    fn with_a_worker_wavefront(&self, profile: &Profile, threads: u32) -> Result<u32> {
-        let most = profile.configuration.max_threads;
-        let needed = self.warp * profile.generic_wavefronts;
+    /// A generic kernel's main thread has a warp to itself. In too small a block its parallel regions
+    /// are skipped or hang. The threads that are added here run none of the program's code beyond its
+    /// limit, except that a worker wavefront on AMD is whole.
+    fn with_workers(
+        &self,
+        kernel: &Configuration,
+        amd_wavefronts: u32,
+        threads: u32,
+    ) -> Result<u32> {
+        let (needed, wanted) = match self.vendor {
+            Vendor::Nvidia => (self.warp, self.warp),
+            Vendor::Amd => (amd_wavefronts * self.warp, 2 * self.warp),
+        };
+        let most = kernel.max_threads;
         ensure!(
-            most >= needed,
-            "on this GPU the kernel needs {needed} threads a team, and its thread_limit allows \
-             {most}; raise that, or build with -O2"
+            most >= needed || !kernel.may_be_parallel,
+            "the kernel may have a parallel region, for which it needs {needed} threads a team on this \
+             GPU, and its thread_limit allows {most}; raise that"
         );
-        Ok(threads.max(most.min(2 * self.warp)))
+        Ok(threads.max(most.min(wanted)))
     }
 
     /// A loop that is too short to fill the device gets smaller blocks, unless their size was given.
@@ -205,6 +219,7 @@ mod tests {
     use super::*;
 
     const AMD: Limits = Limits {
+        vendor: Vendor::Amd,
         warp: 64,
         max_threads: 1024,
         max_blocks: u32::MAX,
@@ -212,30 +227,39 @@ mod tests {
         usual_blocks: 416,
     };
 
-    fn generic(max_threads: u32, generic_wavefronts: u32) -> Profile {
-        let configuration = Configuration {
-            mode: Mode::Generic,
-            max_threads,
-            ..Configuration::BARE
-        };
-        Profile {
-            configuration,
-            generic_wavefronts,
-        }
-    }
-
     #[test]
-    fn a_generic_block_on_amd_has_two_wavefronts_or_is_refused() {
-        let block = |most, wavefronts, threads| {
-            AMD.with_a_worker_wavefront(&generic(most, wavefronts), threads)
+    fn a_generic_block_has_room_for_workers_or_is_refused() {
+        let nvidia = Limits {
+            vendor: Vendor::Nvidia,
+            warp: 32,
+            ..AMD
+        };
+        let block = |limits: &Limits, most, wavefronts, threads| {
+            limits
+                .with_workers(&Configuration::BARE.within(most), wavefronts, threads)
                 .ok()
         };
         assert_eq!(
-            [block(1024, 2, 74), block(1024, 2, 320)],
+            [block(&AMD, 1024, 2, 74), block(&AMD, 1024, 2, 320)],
             [Some(128), Some(320)]
         );
-        assert_eq!([block(64, 2, 64), block(64, 1, 64)], [None, Some(64)]);
-        assert_eq!(block(32, 1, 32), None);
+        assert_eq!(
+            [
+                block(&AMD, 64, 2, 64),
+                block(&AMD, 64, 1, 64),
+                block(&AMD, 32, 1, 32)
+            ],
+            [None, Some(64), None]
+        );
+        assert_eq!(
+            [block(&nvidia, 128, 2, 8), block(&nvidia, 8, 2, 8)],
+            [Some(32), None]
+        );
+        let serial = Configuration {
+            may_be_parallel: false,
+            ..Configuration::BARE.within(8)
+        };
+        assert_eq!(AMD.with_workers(&serial, 2, 8).ok(), Some(8));
     }
 
     #[test]

@@ -4,6 +4,7 @@
 mod amd;
 mod geometry;
 mod image;
+mod libc;
 mod variables;
 
 use std::ffi::CStr;
@@ -15,12 +16,12 @@ use offload_support::span::Span;
 use offload_sys::{Block, MemoryKind, Module, Property};
 use rustc_hash::FxHashMap;
 
-pub use geometry::{Profile, Request};
+pub use geometry::Request;
 
-use crate::dialect::Dialect;
+use crate::dialect::{Dialect, Rpc};
 use crate::hardware::{Hardware, Vendor};
 use crate::settings;
-use geometry::Limits;
+use geometry::{Configuration, Limits};
 use image::Image;
 use variables::write;
 
@@ -28,19 +29,28 @@ pub struct Gpu {
     vendor: Vendor,
     limits: Limits,
     has_limits_set: AtomicBool,
-    /// An image has the means to call LLVM's GPU libc, which most that have them never use.
-    pub may_call_libc: AtomicBool,
 }
 
 /// What a GPU keeps of a loaded image.
 pub struct Program {
-    configurations: FxHashMap<Vec<u8>, geometry::Configuration>,
+    configurations: FxHashMap<Vec<u8>, Option<Configuration>>,
     dialect: Dialect,
     /// The kernels that run its constructors and its destructors, if there are any to run.
     constructors: Option<&'static CStr>,
     destructors: Option<&'static CStr>,
     /// Its heap, and its table of indirect functions.
     blocks: Vec<Block>,
+    /// The protocol of its libc, and from its start the server for that.
+    rpc: Option<Rpc>,
+    server: Option<libc::Server>,
+}
+
+/// All that a launch needs to know of a kernel.
+#[derive(Clone)]
+pub struct Profile {
+    configuration: Configuration,
+    dialect: Dialect,
+    server: Option<libc::Handle>,
 }
 
 impl Gpu {
@@ -50,15 +60,12 @@ impl Gpu {
             vendor,
             limits: Limits::new(vendor, &hardware.info),
             has_limits_set: AtomicBool::new(false),
-            may_call_libc: AtomicBool::new(false),
         })
     }
 
     /// Checks an image, and changes in this copy of it what the driver must not see.
     pub fn prepare(&self, bytes: &mut [u8], dialect: Dialect) -> Result<Program> {
         let image = Image::parse(bytes)?;
-        let may_call_libc = image.check_libc()?;
-        self.may_call_libc.fetch_or(may_call_libc, Relaxed);
         let [constructors, destructors] = match self.vendor {
             Vendor::Nvidia => [
                 ("init", c"nvptx$device$init"),
@@ -68,11 +75,13 @@ impl Gpu {
             Vendor::Amd => [Some(c"amdgcn.device.init"), Some(c"amdgcn.device.fini")],
         };
         let program = Program {
-            configurations: image.configurations(),
+            configurations: image.configurations(self.vendor),
             dialect,
             constructors,
             destructors,
             blocks: Vec::new(),
+            rpc: image.rpc(),
+            server: None,
         };
         if self.vendor == Vendor::Amd {
             amd::prepare(bytes, dialect)?;
@@ -95,16 +104,25 @@ impl Gpu {
         if self.vendor == Vendor::Amd {
             program.blocks.extend(amd::give_heap(device, module)?);
         }
-        run_alone(module, program.constructors).context("running its constructors")
+        if let Some(rpc) = program.rpc {
+            let server = libc::Server::connect(device, module, rpc, resident_warps(device)?);
+            program.server = Some(server.context("connecting LLVM's GPU libc")?);
+        }
+        program
+            .run_alone(module, program.constructors)
+            .context("running its constructors")
     }
 
     /// Runs the image's destructors.
     pub fn stop(&self, module: Module, program: &Program) -> Result<()> {
-        run_alone(module, program.destructors).context("running its destructors")
+        program
+            .run_alone(module, program.destructors)
+            .context("running its destructors")
     }
 
     pub fn geometry(&self, profile: &Profile, request: &Request) -> Result<offload_sys::Geometry> {
-        self.limits.geometry(self.vendor, profile, request)
+        self.limits
+            .geometry(&profile.configuration, profile.dialect, request)
     }
 
     /// CUDA refuses a new heap once a kernel has used the old one, so this is done once.
@@ -160,8 +178,6 @@ impl Gpu {
                 &indirect,
             )?;
         }
-        let threads_per_unit = device.handle().property(Property::ThreadsPerUnit)?;
-        let (units, warp) = (device.info.compute_units, device.info.warp_size.max(1));
         let environment = DeviceEnvironment {
             debug_flags: settings::gpu().debug_flags,
             device_count: device_count as u32,
@@ -170,7 +186,7 @@ impl Gpu {
             timer_rate: device.handle().property(Property::TimerRate)?,
             indirect_table,
             indirect_count: indirect.len(),
-            parallelism: u64::from(units) * (threads_per_unit / u64::from(warp)),
+            parallelism: resident_warps(device)?,
         };
         write(device.handle(), global, &[environment])
     }
@@ -178,13 +194,47 @@ impl Gpu {
 
 impl Program {
     pub fn profile(&self, kernel: offload_sys::Kernel, name: &CStr) -> Result<Profile> {
-        let configuration = self.configurations.get(name.to_bytes()).copied();
-        Ok(Profile::new(
-            configuration,
-            kernel.max_threads()?,
-            self.dialect,
-        ))
+        let configuration = match self.configurations.get(name.to_bytes()) {
+            Some(configuration) => configuration.context(geometry::NO_ENVIRONMENT)?,
+            None => Configuration::BARE,
+        };
+        Ok(Profile {
+            configuration: configuration.within(kernel.max_threads()?),
+            dialect: self.dialect,
+            server: self.server.as_ref().map(libc::Server::handle),
+        })
     }
+
+    /// Runs a kernel of no arguments on one thread, if the image has it.
+    fn run_alone(&self, module: Module, name: Option<&CStr>) -> Result<()> {
+        let Some(kernel) = name.map(|name| module.kernel(name)).transpose()?.flatten() else {
+            return Ok(());
+        };
+        let _attendance = self
+            .server
+            .as_ref()
+            .map(|server| server.handle().attend())
+            .transpose()?;
+        // SAFETY: the kernels that run constructors and destructors take no arguments.
+        unsafe { kernel.run(&[]) }
+    }
+}
+
+impl Profile {
+    pub fn reduction_buffer_size(&self) -> Option<usize> {
+        Some(self.configuration.reduction_buffer_size).filter(|&size| size != 0)
+    }
+
+    /// Comes before a launch. If the kernel may call the host, the result must outlast the kernel.
+    pub fn attend(&self) -> Result<Option<libc::Attendance>> {
+        self.server.as_ref().map(libc::Handle::attend).transpose()
+    }
+}
+
+fn resident_warps(device: &Hardware) -> Result<u64> {
+    let threads_per_unit = device.handle().property(Property::ThreadsPerUnit)?;
+    Ok(u64::from(device.info.compute_units)
+        * (threads_per_unit / u64::from(device.info.warp_size.max(1))))
 }
 
 /// Whether a GPU's small items may share allocations and copies. A memory checker must see each item's
@@ -202,11 +252,4 @@ pub fn may_pack(hardware: &Hardware) -> bool {
     let has_own_driver =
         (hardware.vendor).is_some_and(|vendor| vendor.driver() == hardware.info.backend);
     has_own_driver && has_cache && !is_checked
-}
-
-/// Runs a kernel of no arguments on one thread, if the image has it.
-fn run_alone(module: Module, name: Option<&CStr>) -> Result<()> {
-    let kernel = name.map(|name| module.kernel(name)).transpose()?.flatten();
-    // SAFETY: the kernels that run constructors and destructors take no arguments.
-    kernel.map_or(Ok(()), |kernel| unsafe { kernel.run(&[]) })
 }

@@ -73,6 +73,13 @@ impl Queue {
         Ok(self.streamed()?.0.keep_until_wait(block))
     }
 
+    /// Drops `guard` once the work so far, and the next launch, are over.
+    #[cold]
+    pub fn hold_until_wait(&mut self, guard: impl Send + 'static) -> Result<()> {
+        self.streamed()?.0.guard = Some(Box::new(guard));
+        Ok(())
+    }
+
     /// With no geometry the kernel is one call, which starts its own teams through libomp.
     ///
     /// # Safety

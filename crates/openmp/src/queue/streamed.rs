@@ -21,6 +21,7 @@ pub struct Streamed {
     words: Vec<Box<usize>>,
     kept: Vec<Kept>,
     scratch: Vec<Block>,
+    pub guard: Option<Box<dyn Send>>,
     pub layout: Layout,
     pub staging: Staging,
     stream: Stream,
@@ -35,6 +36,7 @@ impl Streamed {
             words: Vec::new(),
             kept: Vec::new(),
             scratch: Vec::new(),
+            guard: None,
             layout: Layout::default(),
             staging: Staging::default(),
             stream: device.stream()?,
@@ -101,7 +103,7 @@ impl Streamed {
 
     /// The work is over, or waiting for it has failed.
     fn settle(&mut self, waited: Result<()>) -> Result<()> {
-        (self.has_work, self.event) = (false, None);
+        (self.has_work, self.event, self.guard) = (false, None, None);
         if waited.is_err() {
             // Copies may still be queued, and nothing will say when they have read their sources.
             mem::forget(mem::take(&mut self.words));
