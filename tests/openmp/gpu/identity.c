@@ -29,7 +29,7 @@ static void interop_has_the_ordinal_and_a_stream(int device) {
 
 /* A block that stays pinned cannot be pinned again, which the runtime would say. */
 static void memory_is_unpinned_under_another_default_device(int first, int second) {
-  const omp_alloctrait_t pinned = {omp_atk_pinned, omp_atv_true};
+  omp_alloctrait_t pinned = {omp_atk_pinned, omp_atv_true};
   const omp_allocator_handle_t allocator = omp_init_allocator((omp_memspace_handle_t)0, 1, &pinned);
   for (int round = 0; round < 2; round++) {
     omp_set_default_device(first);

@@ -152,11 +152,12 @@ int twice(void) { return 2 * host_or_device; }
 int thrice(void) { return 3 * host_or_device; }
 #pragma omp declare target to(twice, thrice) indirect
 
+typedef int function_t(void);
 #if defined(__NVPTX__) || defined(__AMDGPU__)
-void *__llvm_omp_indirect_call_lookup(void *function);
+function_t *__llvm_omp_indirect_call_lookup(function_t *function);
 #define LOOK_UP __llvm_omp_indirect_call_lookup
 #else
-#define LOOK_UP
+#define LOOK_UP(function) (function)
 #endif
 
 /* These addresses reach the device as plain numbers, so the image must look them up in its table.
@@ -166,7 +167,7 @@ static void the_device_translates_a_hosts_function(void) {
   int digits = 0;
 #pragma omp target map(to : functions) map(digits)
   for (int i = 0; i < 3; i++)
-    digits = 10 * digits + ((int (*)(void))LOOK_UP((void *)functions[i]))();
+    digits = 10 * digits + LOOK_UP((function_t *)functions[i])();
   CHECK(digits == 312);
 }
 

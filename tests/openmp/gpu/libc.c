@@ -87,7 +87,7 @@ static void many_lanes_print_whole_lines(void) {
 
 static void the_host_follows_no_pointer_of_a_kernels(void) {
   int count = 5, results[2];
-  const char format[] = "hostile%n %p %s %999$s\n";
+  char format[] = "hostile%n %p %s %999$s\n";
 #pragma omp target map(to : format) map(count, results)
   {
     results[0] = fprintf(output(), format, &count, (void *)16, (char *)0);
@@ -129,7 +129,16 @@ static void other_calls_fail(void) {
     failures += fclose(file ? file : input()) == EOF;
   }
   CHECK(failures == 6);
+}
+
+static void an_image_that_is_loaded_anew_is_served_anew(void) {
+  CHECK(omp_pause_resource(omp_pause_hard, 0) == 0);
+#pragma omp target
+  puts("again");
   // CHECK: destructed
+  // CHECK-NEXT: constructed
+  // CHECK-NEXT: again
+  // CHECK-NEXT: destructed
 }
 
 static void end_the_program(int how) {
@@ -158,5 +167,6 @@ int main(int count, char **arguments) {
   the_host_follows_no_pointer_of_a_kernels();
   freed_memory_is_used_again();
   other_calls_fail();
+  an_image_that_is_loaded_anew_is_served_anew();
   return 0;
 }
