@@ -1,12 +1,18 @@
 # shellcheck shell=bash
 # Each kind of finding, in the programs of planted.c.
 
+# trace_twins KIND   Their results must be the same.
+trace_twins() {
+  for form in faulty mended; do
+    offload trace --quiet --hash -o $form.json -- planted "$1" $form "$(command -v planted).kernel" >$form.out
+  done
+  same "$(cat faulty.out)" "$(cat mended.out)"
+}
+
 # is_mended KIND   Whether the twin has no finding, and gains from half to twice the estimate.
 is_mended() {
   local estimate gain
-  for form in faulty mended; do
-    offload trace --quiet --hash -o $form.json -- planted "$1" $form "$(command -v planted).kernel"
-  done
+  trace_twins "$1"
   estimate=$(summary ".findings[] | select(.kind == \"$1\") | .wasted_ns" faulty.json)
   gain=$(summary '.changes[] | select(.name == "elapsed") | .before - .after' \
     --compare faulty.json mended.json)
@@ -47,11 +53,24 @@ test_small_transfers() {
 
 test_streams_that_never_overlap() {
   planted_and_mended no_overlap 40 null
+  same '20 20' "$(cat mended.out)"
 }
 
+# A busy machine stretches the gaps, so jq measures them in the same trace. A gap is the range's if
+# the range fills half of it.
 test_an_idle_device() {
-  planted_and_mended idle_device 19 null
-  same '"is in the range output"' "$(summary '.findings[0].host_activity' faulty.json)"
+  local line gaps found='.findings | map(select(.host_activity == "is in the range output"))'
+  trace_twins idle_device
+  same '20 0' "$(cat mended.out)"
+  # shellcheck disable=SC2016 # jq's variables
+  gaps=$(events faulty.json 'map(select(.cat == "range")) as $ranges
+    | map(select(.cat == "kernel" or .cat == "transfer")) | sort_by(.ts) as $work
+    | [$ranges | to_entries[] | $work[.key + 1] as $last | $work[.key + 2] as $next
+      | select(2 * .value.dur >= $next.ts - ($next.args.delay_us // 0) - $last.ts - $last.dur)] | length')
+  line=$(grep -n '/\* idle_device \*/' "$PLANTED_SOURCE" | cut -d: -f1)
+  same "[[\"idle_device\",$gaps,true,true]]" "$(summary "$found | map([.kind, .count,
+    .wasted_ns >= .count * 50e6, (.location | endswith(\"planted.c:$line\"))])" faulty.json)"
+  same '[]' "$(summary "$found" mended.json)"
 }
 
 test_without_hashes_the_report_says_what_it_could_find() {

@@ -2,6 +2,8 @@
  *
  * Usage: planted KIND faulty|mended KERNEL_FILE
  *
+ * The programs that run on the host backend print their results, which mending must not change.
+ *
  * The device is the example backend, with calls made as slow as those of a GPU and then some, so
  * that the machine's noise is small beside them. Streams that overlap take the host backend. */
 
@@ -13,6 +15,8 @@
 #include <unistd.h>
 
 enum { STEPS = 20, SIZE = 1 << 16, COPY_US = 3000, ALLOC_US = 1500, KERNEL_US = 4000 };
+/* The idle device's gaps must outweigh any delay that a busy machine adds. */
+enum { OUTPUT_US = 50000 };
 
 static bool is_mended;
 static offload_device_t device;
@@ -48,9 +52,8 @@ static offload_status_t fetch(void) {
 }
 
 /* Each stream's kernels have a byte of their own. */
-static void launch(size_t stream) {
+static void launch(size_t stream, unsigned long microseconds) {
   void *data = (char *)block + stream;
-  unsigned long microseconds = KERNEL_US;
   void *arguments[] = {&data, &microseconds};
   const offload_launch_t work = {
       .struct_size = sizeof work, .arguments = arguments, .argument_count = 2};
@@ -58,7 +61,7 @@ static void launch(size_t stream) {
 }
 
 static void run_kernel(void) {
-  launch(0);
+  launch(0, KERNEL_US);
   check(offload_stream_synchronize(streams[0]));
 }
 
@@ -103,7 +106,7 @@ static void small_transfers(int step) {
 
 static void no_overlap(int step) {
   for (size_t i = 0; i < 2; i++) {
-    launch(i);
+    launch(i, KERNEL_US);
     if (!is_mended)
       AT(NULL, offload_stream_synchronize(streams[i])); /* no_overlap */
   }
@@ -116,11 +119,12 @@ static void idle_device(int step) {
       .struct_size = sizeof here, .file = __FILE__, .line = __LINE__}; /* idle_device */
   offload_record_t range = {
       .struct_size = sizeof range, .kind = OFFLOAD_KIND_RANGE, .name = "output", .location = &here};
-  launch(0);
   if (!is_mended)
-    check(offload_stream_synchronize(streams[0]));
+    run_kernel();
+  for (int i = 0; is_mended && step == 0 && i < STEPS; i++)
+    launch(0, OUTPUT_US + OUTPUT_US / 2);
   check(profiler_begin(&range));
-  usleep(KERNEL_US - KERNEL_US / 10);
+  usleep(OUTPUT_US);
   check(profiler_end(&range));
   if (step == STEPS - 1)
     check(offload_stream_synchronize(streams[0]));
@@ -184,8 +188,14 @@ int main(int argc, char **argv) {
     if (strcmp(argv[1], programs[i].kind) == 0) {
       is_mended = strcmp(argv[2], "mended") == 0;
       open_device(programs[i].is_slow, argv[3]);
+      if (!programs[i].is_slow)
+        check(send(host, 0, SIZE));
       for (int step = 0; step < STEPS; step++)
         programs[i].step(step);
+      if (!programs[i].is_slow) {
+        check(fetch());
+        printf("%d %d\n", host[0], host[1]);
+      }
       return offload_runtime_stop();
     }
   }

@@ -18,6 +18,14 @@ test_the_wrapper_may_run_inside_mpirun() {
   says '^t.rank1.json: ranks on ' err
 }
 
+test_ranks_left_over_from_a_larger_run_bring_a_warning() {
+  OFFLOAD_TRACE=t.json mpirun.mpich -n 3 ranks
+  same '[]' "$(summary .warnings t.rank*.json)"
+  OFFLOAD_TRACE=t.json mpirun.mpich -n 2 ranks
+  summary .warnings t.rank*.json >warnings
+  says '2 different runs' warnings
+}
+
 test_names_take_the_rank_the_host_and_the_process() {
   OFFLOAD_TRACE=%h-%r-%p.json mpirun.mpich -n 2 ranks
   same "$(summary '.processes | map("\(.host)-\(.rank)-\(.pid).json")' -- *.json)" \

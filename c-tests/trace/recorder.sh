@@ -56,6 +56,12 @@ test_dropped_spans_are_counted() {
   says 'records dropped' <(offload report t.json)
 }
 
+# With one chunk of room, a thread that closes a chunk must wait until the writer has read it.
+test_a_wait_for_the_writer_is_in_the_trace() {
+  OFFLOAD_TRACE=t.json OFFLOAD_TRACE_BUFFER=64K workload flood 1 10000
+  same true "$(events t.json 'any(.cat == "stall" and .dur > 0)')"
+}
+
 test_threads_that_end_early_lose_nothing() {
   OFFLOAD_TRACE=t.json OFFLOAD_TRACE_BUFFER=64K workload flood 200 3
   same '{"flood":600}' "$(kernels t.json)"

@@ -23,16 +23,18 @@ typedef struct {
   const char *place;
 } ident_t;
 
-/* The part that every version has. */
+/* Version 1 ends before `flags`. */
 typedef struct {
   uint32_t version, count;
   const void *bases;
   const char *const *starts;
   const int64_t *sizes, *types;
   const char *const *names;
+  const void *mappers;
+  uint64_t trip_count, flags;
 } kernel_arguments_t;
 
-enum { LATEST_ARGUMENTS = 5 };
+enum { LATEST_ARGUMENTS = 5, NOWAIT_FLAG = 1 };
 
 static _Thread_local __attribute__((tls_model("initial-exec"))) construct_t last;
 
@@ -107,6 +109,7 @@ EXPORT int __tgt_target_kernel(const ident_t *ident, int64_t device, int32_t tea
     last.starts = arguments->starts;
     last.sizes = arguments->sizes;
     last.names = arguments->names;
+    last.is_nowait = arguments->version > 1 && (arguments->flags & NOWAIT_FLAG);
   }
   return RUNTIMES(__tgt_target_kernel)(ident, device, teams, threads, kernel, arguments);
 }
@@ -114,19 +117,20 @@ EXPORT int __tgt_target_kernel(const ident_t *ident, int64_t device, int32_t tea
 #define ITEMS                                                                                      \
   const ident_t *ident, int64_t device, uint32_t count, void *bases, const char *const *starts,    \
       const int64_t *sizes, void *types, const char *const *names, void *mappers
-#define PASS_ON(name, ...)                                                                         \
+#define PASS_ON(name, is_nowait, ...)                                                              \
   last = (construct_t){__builtin_return_address(0),                                                \
                        ident ? ident->place : NULL,                                                \
                        NULL,                                                                       \
                        count,                                                                      \
                        starts,                                                                     \
                        sizes,                                                                      \
-                       names};                                                                     \
+                       names,                                                                      \
+                       is_nowait};                                                                 \
   RUNTIMES(name)(ident, device, count, bases, starts, sizes, types, names, mappers, ##__VA_ARGS__)
 #define DATA_CONSTRUCT(blocking, nowait)                                                           \
-  EXPORT void blocking(ITEMS) { PASS_ON(blocking); }                                               \
+  EXPORT void blocking(ITEMS) { PASS_ON(blocking, 0); }                                            \
   EXPORT void nowait(ITEMS, int32_t waits, void *list, int32_t other_waits, void *other_list) {    \
-    PASS_ON(nowait, waits, list, other_waits, other_list);                                         \
+    PASS_ON(nowait, 1, waits, list, other_waits, other_list);                                      \
   }
 
 DATA_CONSTRUCT(__tgt_target_data_begin_mapper, __tgt_target_data_begin_nowait_mapper)

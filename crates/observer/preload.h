@@ -17,6 +17,8 @@ typedef struct {
   const char *const *starts;
   const int64_t *sizes;
   const char *const *names;
+  /* Not 0 with a `nowait` clause, which libomptarget does not tell its tools. */
+  uint32_t is_nowait;
 } construct_t;
 
 typedef void *start_tool_t(unsigned omp_version, const char *runtime_version);

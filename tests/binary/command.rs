@@ -91,6 +91,25 @@ fn a_host_programs_functions_are_not_missing_kernels() {
 }
 
 #[test]
+fn host_libraries_among_several_files_are_passed_over() {
+    let code = "fatbin120_plain.fatbin";
+    for (arch, file, status, words) in [
+        ("sm_89", code, 0, "passed over 2 files with no device code"),
+        ("sm_35", code, 1, "no image runs on sm_35"),
+        ("sm_89", "absent.so", 1, "absent.so"),
+        ("sm_89", OFFLOAD, 1, "none of the 3 files has device code"),
+    ] {
+        let output = offload(
+            &corpus_path(""),
+            &["inspect", "--for", arch, OFFLOAD, file, OFFLOAD],
+        );
+        let text = printed(&output);
+        assert!(text.contains(words) && !text.contains(OFFLOAD), "{text}");
+        assert_eq!(output.status.code(), Some(status), "{text}");
+    }
+}
+
+#[test]
 fn hostile_names_stay_in_the_folder_and_off_the_terminal() {
     let folder = tempfile::tempdir().unwrap();
     let image = PackedImage {

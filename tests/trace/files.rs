@@ -97,7 +97,7 @@ fn past_its_limits_the_report_says_what_it_left_out() {
     for what in [
         "kernel names",
         "source lines",
-        "sizes of live blocks",
+        "live blocks to list",
         "streams",
         "different data",
     ] {

@@ -138,11 +138,7 @@ fn a_reduction_is_ordinary_until_there_are_very_many() {
         })
     };
     assert_nothing_in(&reducing(100));
-    let expected = json!([
-        ["small_transfers", 1200],
-        ["repeated_allocation", 599],
-        ["duplicate_transfer", 599]
-    ]);
+    let expected = json!([["small_transfers", 1200]]);
     assert_eq!(found(&reducing(600)), expected);
     assert_eq!(
         columns(&reducing(600).summary()["transfers"], "small"),
@@ -185,13 +181,13 @@ fn a_gap_is_put_down_to_the_innermost_range_and_never_to_hashing() {
 fn five_findings_lead_and_the_greatest_is_first() {
     let program = looping(9, |program, step| {
         for line in 1..=7_u64.min(step + 1) {
-            program.context = json!({"file": "a.c", "line": line});
+            program.context = json!({"file": "a.c", "line": 10 * line});
             program.send(line, 10 + line, MIB, 5);
         }
         program.kernel("k");
     });
     let (summary, folder) = (program.summary(), Folder::with("t.json", program.text()));
-    let lines = Value::from_iter((1..=5).map(|line| json!([format!("a.c:{line}")])));
+    let lines = Value::from_iter((1..=5).map(|line| json!([format!("a.c:{line}0")])));
     assert_eq!(
         (
             columns(&summary["findings"], "location"),

@@ -5,6 +5,10 @@ use serde_json::{Value, json};
 use crate::{summary_of, version_1};
 
 pub const MIB: u64 = 1 << 20;
+/// The numbers of OpenMP constructs in a trace.
+pub const TARGET: u32 = 1;
+pub const ENTER_DATA: u32 = 2;
+pub const UPDATE: u32 = 4;
 
 pub struct Program {
     pub events: Vec<Value>,
@@ -82,6 +86,15 @@ impl Program {
             json!({"ph": "X", "cat": "range", "name": name, "pid": 1, "tid": 1,
             "ts": start, "dur": self.now - start, "args": {"id": id, "range": outer}}),
         );
+    }
+
+    /// An OpenMP construct at a line of `f` in a.c.
+    pub fn construct(&mut self, number: u32, line: u64, body: impl FnOnce(&mut Self)) {
+        let place = json!({"file": "a.c", "function": "f", "line": line});
+        let outer = std::mem::replace(&mut self.context, place);
+        self.range("construct", body);
+        self.events.last_mut().unwrap()["args"]["construct"] = json!(number);
+        self.context = outer;
     }
 
     pub fn text(&self) -> String {

@@ -3,6 +3,7 @@
 
 #![cfg(feature = "cli")]
 
+mod causes;
 mod files;
 mod findings;
 mod made_up;

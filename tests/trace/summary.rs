@@ -32,9 +32,10 @@ fn a_trace_of_version_1_is_read_whole() {
     assert_eq!(device["busy_ns"], 64_000);
     let memory = json!([
         {"kind": "device", "allocations": 2, "peak_bytes": 5000, "never_freed_blocks": 1,
-         "never_freed_bytes": 1000, "never_freed": [{"count": 1, "bytes_each": 1000}]},
+         "never_freed_bytes": 1000, "more_never_freed": 0,
+         "never_freed": [{"count": 1, "bytes_each": 1000, "variable": null, "location": null}]},
         {"kind": "pinned", "allocations": 1, "peak_bytes": 512, "never_freed_blocks": 0,
-         "never_freed_bytes": 0, "never_freed": []},
+         "never_freed_bytes": 0, "more_never_freed": 0, "never_freed": []},
     ]);
     assert_eq!(device["memory"], memory);
 }

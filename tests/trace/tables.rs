@@ -169,7 +169,8 @@ fn a_name_stays_text_in_a_spreadsheet() {
         ("1e5", "\"'1e5\""),
         ("TRUE", "\"'TRUE\""),
         ("dec2", "\"'dec2\""),
-        ("decode", "\"decode\""),
+        ("decode", "decode"),
+        ("a;b", "\"a;b\""),
         ("\t=1", r#""'\t=1""#),
     ] {
         let csv = printed(
@@ -182,7 +183,7 @@ fn a_name_stays_text_in_a_spreadsheet() {
             format!("{header}\n{cell},1,10000,10000,10000,10000,10000,1.0,0\n")
         );
     }
-    assert!(printed(&nested(), &["--csv=ranges"]).contains("\n\"step\",3,69000,3,"));
+    assert!(printed(&nested(), &["--csv=ranges"]).contains("\nstep,3,69000,3,"));
 }
 
 #[test]

@@ -63,7 +63,7 @@ fn begin(
         _ => return,
     };
     let record = Record {
-        construct: kind,
+        construct: kind | (OFFLOAD_CONSTRUCT_NOWAIT * u32::from(region.source.is_nowait())),
         name: name.as_ptr(),
         location: &region.location,
         ..Record::default()

@@ -13,6 +13,7 @@ pub struct Call {
     pub starts: *const usize,
     pub sizes: *const usize,
     pub names: *const *const c_char,
+    pub is_nowait: u32,
 }
 
 /// `cuda_work_t`: a launch or a copy that is about to be queued.

@@ -57,6 +57,10 @@ impl Source {
         self.call.map_or(0, |call| call.kernel)
     }
 
+    pub fn is_nowait(&self) -> bool {
+        self.call.is_some_and(|call| call.is_nowait != 0)
+    }
+
     /// The result points into this source. `host` is the data that the work is about, if any.
     pub fn location(&self, host: Option<Span>) -> offload_location_t {
         offload_location_t {

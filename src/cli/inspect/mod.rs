@@ -13,8 +13,8 @@ use sha2::{Digest, Sha256};
 
 use crate::coverage::Coverage;
 use crate::failure::{Failure, Outcome};
-use crate::library::Library;
-use crate::terminal;
+use crate::library::{Library, is_ordinary_program};
+use crate::terminal::{self, count_of};
 
 /// List the device images in a file
 #[derive(clap::Args)]
@@ -22,6 +22,7 @@ use crate::terminal;
 Examples:
   offload inspect libkernels.so
   offload inspect --for gfx90a libkernels.so
+  offload inspect --for sm_90 lib/*.so
   offload inspect --json --sha256 kernels.fatbin")]
 pub struct Args {
     /// A container, image, object, program, library or archive; `-` is standard input
@@ -39,7 +40,7 @@ pub struct Args {
     /// List each image's kernels and globals, and the file's offload entries
     #[arg(long)]
     symbols: bool,
-    /// Show which image of each unit this processor (or triple) would get; fail if a unit has none
+    /// Show which image of each unit this processor (or triple) would get; fail if a unit has none. Of several files, those with no device code are passed over
     #[arg(long = "for", value_name = "ARCH")]
     target: Option<String>,
 }
@@ -103,21 +104,45 @@ impl Report<'_, '_> {
 
 impl Args {
     pub fn run(self) -> Outcome {
-        let mut status = ExitCode::SUCCESS;
+        let (mut status, mut passed_over) = (ExitCode::SUCCESS, 0);
         for path in &self.files {
-            match self.inspect(path) {
-                Err(Failure::ClosedPipe) => break,
+            let outcome = Library::open(path).and_then(|library| {
+                let binary = library.parse()?;
+                if self.passes_over(&binary) {
+                    passed_over += 1;
+                    return Ok(());
+                }
+                self.inspect(path, &library, &binary)
+            });
+            match outcome {
+                Err(Failure::ClosedPipe) => return Ok(status),
                 Err(failure) => status = failure.report(),
                 Ok(()) => {}
             }
         }
+        if passed_over == self.files.len() {
+            return Err(Failure::new(format!(
+                "none of the {passed_over} files has device code"
+            )));
+        } else if passed_over != 0 {
+            let files = count_of(passed_over, "file");
+            terminal::note(format_args!("passed over {files} with no device code"));
+        }
         Ok(status)
     }
 
-    fn inspect(&self, path: &Path) -> Outcome<()> {
-        let library = &Library::open(path)?;
+    /// Most libraries of a package are for the host alone, which is no reason for `--for` to fail.
+    fn passes_over(&self, binary: &Binary) -> bool {
+        let Some(arch) = self.target.as_deref().filter(|_| self.files.len() > 1) else {
+            return false;
+        };
+        (binary.images().is_empty() || is_ordinary_program(binary))
+            && binary.unread().is_empty()
+            && binary.select(&Target::new("", arch)).is_err()
+    }
+
+    fn inspect(&self, path: &Path, library: &Library, binary: &Binary) -> Outcome<()> {
         let about = |error| Failure::about(path, error);
-        let binary = &library.parse()?;
         let coverage = (self.target.as_deref()).map(|arch| Coverage::new(library, binary, arch));
         let coverage = coverage.transpose()?;
         let select = |coverage: &Coverage| binary.select(&Target::new("", coverage.arch()));

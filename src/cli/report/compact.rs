@@ -87,6 +87,8 @@ impl<'a> Cursor<'a> {
             members!(self {
                 "device" => args.device = Some(self.integer()?.try_into().ok()?),
                 "id" => args.id = self.integer()?,
+                "construct" => args.construct = self.integer()?.try_into().ok()?,
+                "nowait" => args.nowait = self.accept("true").then_some(true)?,
                 "stream" => args.stream = self.integer()?,
                 "streamless" => args.streamless = self.accept("true").then_some(true)?,
                 "bytes" => args.bytes = Some(self.integer()?),
@@ -222,7 +224,7 @@ mod tests {
 
     #[test]
     fn it_agrees_with_the_general_parser_or_gives_up() {
-        let newer = r#"{"ph":"X","cat":"transfer","name":"é","pid":1,"tid":2,"ts":1.000,"dur":0.010,"args":{"device":0,"stream":3,"streamless":true,"peer":1,"strided":true,"hash":"0xffffffffffffff01","hash_us":0.200,"delay_us":7.001,"uncertainty_us":0.050,"range":4,"file":"a.c","function":"f","variable":"v","line":6}},"#;
+        let newer = r#"{"ph":"X","cat":"transfer","name":"é","pid":1,"tid":2,"ts":1.000,"dur":0.010,"args":{"device":0,"construct":1,"nowait":true,"stream":3,"streamless":true,"peer":1,"strided":true,"hash":"0xffffffffffffff01","hash_us":0.200,"delay_us":7.001,"uncertainty_us":0.050,"range":4,"file":"a.c","function":"f","variable":"v","line":6}},"#;
         let lines = include_str!("../../../tests/trace/version-1.json").lines();
         let mut random = fastrand::Rng::with_seed(4);
         let pieces = [

@@ -68,6 +68,7 @@ pub fn print<Row: Serialize + Default>(rows: &[Row], out: &mut impl Write) -> Ou
 fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
+        Value::String(text) if is_one_word(text) && stays_text(text) => text.clone(),
         Value::String(text) => {
             let guard = if stays_text(text) { "" } else { "'" };
             format!(
@@ -75,8 +76,19 @@ fn cell(value: &Value) -> String {
                 Escaped(text).to_string().replace('"', "\"\"")
             )
         }
+        Value::Array(items) if items.is_empty() => String::new(),
+        Value::Array(items) => cell(
+            &Vec::from_iter(items.iter().filter_map(Value::as_str))
+                .join("; ")
+                .into(),
+        ),
         other => other.to_string(),
     }
+}
+
+/// Such a cell needs no quotes, whichever separator its reader expects.
+fn is_one_word(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// False if a spreadsheet could take it for a formula, a number, a truth value or a date.

@@ -6,11 +6,20 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use super::busy::Busy;
-use super::limits::{LeftOut, MAX_BLOCK_SIZES, Omissions};
+use super::limits::{LeftOut, MAX_LISTED_BLOCKS, Omissions};
+use super::names;
 use super::operation::{Kind, Operation};
+use super::sites::{SiteId, Sites};
 use super::summary::{Blocks, Device, Memory, Stream};
 
-const MAX_LISTED_SIZES: usize = 10;
+const MAX_LISTED_GROUPS: usize = 10;
+
+/// How the blocks that were never freed are listed.
+#[derive(Clone, Copy)]
+pub struct Listing<'a> {
+    pub sites: &'a Sites,
+    pub shows_all: bool,
+}
 
 #[derive(Default)]
 pub struct DeviceTally {
@@ -34,7 +43,7 @@ impl DeviceTally {
         self.memory.entry(kind).or_default()
     }
 
-    pub fn finish(mut self, device: i32, elapsed_ns: u64) -> Device {
+    pub fn finish(mut self, device: i32, elapsed_ns: u64, listing: Listing) -> Device {
         let busy_ns = self.busy.settle();
         let memory = self.memory.into_iter();
         let stream = |(stream, sums)| Stream {
@@ -54,7 +63,7 @@ impl DeviceTally {
             is_used: self.is_used,
             streams: self.streams.into_iter().map(stream).collect(),
             memory: memory
-                .map(|(kind, tally)| tally.finish(kind.into()))
+                .map(|(kind, tally)| tally.finish(kind.into(), listing))
                 .collect(),
         }
     }
@@ -64,32 +73,37 @@ impl DeviceTally {
 pub struct MemoryTally {
     allocations: u64,
     peak_bytes: u64,
-    /// Allocations less frees, by size: far fewer entries than by address.
-    balances: BTreeMap<u64, i64>,
-    /// The same for blocks and for bytes, of the sizes that had no room there.
+    /// Allocations less frees, by address and size, with the place of the last allocation.
+    balances: BTreeMap<(u64, u64), (i32, SiteId)>,
+    /// The same for blocks and for bytes, of the blocks that had no room there.
     unlisted: (i128, i128),
 }
 
 impl MemoryTally {
-    /// Takes an allocation or a free. `sizes` counts the entries of all balances.
-    pub fn add(&mut self, operation: &Operation, sizes: &mut usize, omissions: &mut Omissions) {
+    /// Takes an allocation or a free. `listed` counts the entries of all balances.
+    pub fn add(&mut self, operation: &Operation, listed: &mut usize, omissions: &mut Omissions) {
         let (bytes, is_alloc) = (operation.bytes, operation.kind == Kind::Alloc);
         let change = if is_alloc { 1 } else { -1 };
         self.allocations += u64::from(is_alloc);
-        match self.balances.entry(bytes) {
-            Entry::Occupied(balance) if *balance.get() == -change => {
+        let site = operation.origin.site;
+        match self.balances.entry((operation.address, bytes)) {
+            Entry::Occupied(balance) if balance.get().0 == -change => {
                 balance.remove();
-                *sizes -= 1;
+                *listed -= 1;
             }
-            Entry::Occupied(mut balance) => *balance.get_mut() += change,
+            Entry::Occupied(mut balance) => {
+                let (count, place) = balance.get_mut();
+                *count = count.saturating_add(change);
+                *place = if is_alloc { site } else { *place };
+            }
             Entry::Vacant(balance)
-                if *sizes < MAX_BLOCK_SIZES && (is_alloc || self.unlisted.0 == 0) =>
+                if *listed < MAX_LISTED_BLOCKS && (is_alloc || self.unlisted.0 == 0) =>
             {
-                balance.insert(change);
-                *sizes += 1;
+                balance.insert((change, site));
+                *listed += 1;
             }
             Entry::Vacant(_) => {
-                omissions.note(LeftOut::BlockSizes);
+                omissions.note(LeftOut::ListedBlocks);
                 self.unlisted.0 += i128::from(change);
                 self.unlisted.1 += i128::from(change) * i128::from(bytes);
             }
@@ -100,30 +114,46 @@ impl MemoryTally {
         self.peak_bytes = self.peak_bytes.max(bytes);
     }
 
-    fn finish(self, kind: String) -> Memory {
-        let left = |(bytes_each, balance): (u64, i64)| {
-            let count = balance.try_into().ok()?;
-            Some(Blocks { count, bytes_each })
-        };
-        let bytes_of = |blocks: &Blocks| blocks.count.saturating_mul(blocks.bytes_each);
-        let mut never_freed: Vec<_> = self.balances.into_iter().filter_map(left).collect();
+    fn finish(self, kind: String, listing: Listing) -> Memory {
+        let mut groups: BTreeMap<(u64, SiteId), u64> = BTreeMap::new();
+        for ((_, bytes_each), (balance, site)) in self.balances {
+            if let Ok(count) = u64::try_from(balance) {
+                *groups.entry((bytes_each, site)).or_default() += count;
+            }
+        }
+        let mut groups = Vec::from_iter(groups);
+        let bytes_of = |&((each, _), count): &((u64, SiteId), u64)| count.saturating_mul(each);
         let (mut count, mut bytes) = self.unlisted;
-        for blocks in &never_freed {
-            count += i128::from(blocks.count);
-            bytes += i128::from(bytes_of(blocks));
+        for group in &groups {
+            count += i128::from(group.1);
+            bytes += i128::from(bytes_of(group));
         }
         let [never_freed_blocks, never_freed_bytes] =
             [count, bytes].map(|sum| sum.clamp(0, u64::MAX.into()) as u64);
-        never_freed.sort_by_key(|blocks| Reverse(bytes_of(blocks)));
-        never_freed.truncate(MAX_LISTED_SIZES);
-        never_freed.shrink_to_fit();
+        groups.sort_by_key(|group| Reverse(bytes_of(group)));
+        let shown = match listing.shows_all {
+            true => groups.len(),
+            false => groups.len().min(MAX_LISTED_GROUPS),
+        };
+        let named = |&((bytes_each, site), count): &((u64, SiteId), u64)| {
+            let site = listing.sites.get(site);
+            let location = |is_short| site.is_in_source().then(|| names::location(site, is_short));
+            Blocks {
+                count,
+                bytes_each,
+                variable: (!site.variable.is_empty()).then(|| names::demangled(&site.variable)),
+                location: location(false),
+                short_location: location(true),
+            }
+        };
         Memory {
             kind,
             allocations: self.allocations,
             peak_bytes: self.peak_bytes,
             never_freed_blocks,
             never_freed_bytes,
-            never_freed,
+            never_freed: groups[..shown].iter().map(named).collect(),
+            more_never_freed: groups.len() - shown,
         }
     }
 }

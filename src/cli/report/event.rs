@@ -53,6 +53,8 @@ pub struct Arguments<'a> {
     pub line: u32,
     /// A range's.
     pub id: u64,
+    pub construct: u32,
+    pub nowait: bool,
     pub range: u64,
     pub stream: u64,
     pub peer: Option<i32>,
@@ -68,6 +70,7 @@ pub struct Arguments<'a> {
     pub host: Option<String>,
     pub pid: Option<u64>,
     pub rank: Option<u32>,
+    pub ranks: Option<u32>,
     pub run: Option<String>,
     pub wall_clock_offset_us: Option<i64>,
 }

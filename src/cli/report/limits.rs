@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 pub const MAX_NAME_BYTES: usize = 24 << 20;
 pub const MAX_SITE_BYTES: usize = 12 << 20;
 pub const MAX_DURATION_CLASSES: usize = 110_000;
-pub const MAX_BLOCK_SIZES: usize = 100_000;
+pub const MAX_LISTED_BLOCKS: usize = 100_000;
 pub const MAX_STREAMS: usize = 28_000;
 pub const MAX_FINDING_PLACES: usize = 28_000;
 pub const MAX_SURVEYED_RANGES: usize = 1 << 21;
@@ -35,7 +35,7 @@ pub enum LeftOut {
     Names,
     Sites,
     Medians,
-    BlockSizes,
+    ListedBlocks,
     Streams,
     Ranges,
     SurveyedRanges,
@@ -59,8 +59,8 @@ impl Omissions {
             LeftOut::Names => "too many kernel names: the later ones are added up as one",
             LeftOut::Sites => "too many source lines and range names: the later ones have no place",
             LeftOut::Medians => "too many different durations: some kernels have no median",
-            LeftOut::BlockSizes => {
-                "too many sizes of live blocks: the later ones are in the totals only"
+            LeftOut::ListedBlocks => {
+                "too many live blocks to list: the later ones are in the totals only"
             }
             LeftOut::Streams => {
                 "too many streams, or too much on them at once: their table is partial"

@@ -105,7 +105,7 @@ impl Args {
                 output::refuse_existing(merged)?;
             }
         }
-        let mut summary = summarise(&self.files, &self.selection)?;
+        let mut summary = summarise(&self.files, &self.selection, self.detail)?;
         if let Some(merged) = &self.merge {
             merge::write(&self.files, &summary.processes, merged)?;
         }
@@ -131,7 +131,7 @@ impl Args {
         after: &PathBuf,
         out: &mut impl Write,
     ) -> Outcome<()> {
-        let summary = |file| summarise(slice::from_ref(file), &self.selection);
+        let summary = |file| summarise(slice::from_ref(file), &self.selection, self.detail);
         let comparison = Comparison::new(summary(before)?, summary(after)?);
         match (self.json, self.csv) {
             (true, _) => terminal::print_json(&comparison),
@@ -141,11 +141,11 @@ impl Args {
     }
 }
 
-pub fn summarise(files: &[PathBuf], selection: &Selection) -> Outcome<Summary> {
+pub fn summarise(files: &[PathBuf], selection: &Selection, detail: Detail) -> Outcome<Summary> {
     let mut omissions = Omissions::default();
     let scopes = selection.survey(files, &mut omissions)?;
     let (mut tally, mut progress) = (
-        Tally::new(scopes, omissions),
+        Tally::new(scopes, omissions, detail.all),
         Progress::new("reading", files),
     );
     for file in files {

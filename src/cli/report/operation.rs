@@ -1,5 +1,7 @@
 //! A span of the trace, in the few plain numbers that the analysis needs.
 
+use offload::profiler::Construct;
+
 use super::event::{Event, required};
 use super::sites::SiteId;
 use super::summary::{AddUp, Work};
@@ -21,6 +23,8 @@ pub enum Kind {
     HostFunction,
     /// A device is opened or closed, or a module loaded or unloaded.
     Setup,
+    /// A thread waits for the recorder.
+    Stall,
     Range,
     Failed,
 }
@@ -39,6 +43,7 @@ impl Kind {
             ("wait", _) => Self::Wait,
             ("host_function", _) => Self::HostFunction,
             ("device" | "module", _) => Self::Setup,
+            ("stall", _) => Self::Stall,
             ("range", _) => Self::Range,
             ("failed", _) => Self::Failed,
             _ => return None,
@@ -55,12 +60,36 @@ impl Kind {
     }
 }
 
+/// An OpenMP directive. `target data` is one `EnterData` and one `ExitData`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Directive {
+    Target,
+    EnterData,
+    ExitData,
+    Update,
+}
+
+impl Directive {
+    fn numbered(number: u32) -> Option<Self> {
+        let all = [
+            (Construct::Target, Self::Target),
+            (Construct::EnterData, Self::EnterData),
+            (Construct::ExitData, Self::ExitData),
+            (Construct::Update, Self::Update),
+        ];
+        (all.into_iter()).find_map(|(construct, own)| (construct as u32 == number).then_some(own))
+    }
+}
+
 /// Where an operation comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Origin {
     pub site: SiteId,
     /// That of the range around it, if its own is not in the source.
     pub range_site: SiteId,
+    /// The construct that the operation is, or belongs to.
+    pub directive: Option<Directive>,
+    pub is_nowait: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -92,6 +121,8 @@ pub struct Operation {
     pub has_issue_time: bool,
     /// It touches exactly `bytes` at its addresses, and the trace has those.
     pub has_extent: bool,
+    /// On a GPU this copy would travel with an earlier copy of its construct.
+    pub shares_trip: bool,
     /// It lies in the time window and the range that the user asked for.
     pub is_selected: bool,
 }
@@ -114,6 +145,8 @@ impl Operation {
             origin: Origin {
                 site,
                 range_site: SiteId::default(),
+                directive: Directive::numbered(args.construct),
+                is_nowait: args.nowait,
             },
             device,
             source_device: args.peer.unwrap_or(device),
@@ -135,6 +168,7 @@ impl Operation {
             is_timed: args.timing != "bounds",
             has_issue_time: args.stream == 0 || !args.timing.is_empty(),
             has_extent: !args.strided && args.address.0 != 0 && (has_source || !kind.is_copy()),
+            shares_trip: false,
             is_selected: true,
         })
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::analysis::{Analysis, Shared};
 use super::busy::Busy;
-use super::device::DeviceTally;
+use super::device::{DeviceTally, Listing};
 use super::operation::Operation;
 use super::selection::Scope;
 use super::summary::{AddUp, Process};
@@ -73,11 +73,12 @@ impl ProcessTally {
     }
 
     /// It must have been settled.
-    pub fn finish(self) -> Process {
+    pub fn finish(self, listing: Listing) -> Process {
         let mut process = self.process;
         process.place.first_ns = self.first_and_last.map(|(first, _)| first);
         let elapsed_ns = process.elapsed_ns;
-        let finish = |(number, tally): (i32, DeviceTally)| tally.finish(number, elapsed_ns);
+        let finish =
+            |(number, tally): (i32, DeviceTally)| tally.finish(number, elapsed_ns, listing);
         process.devices = self.devices.into_iter().map(finish).collect();
         process
     }

@@ -39,13 +39,20 @@ impl Summary {
 pub struct Finding {
     pub kind: &'static str,
     pub location: String,
+    /// Several are parted by commas.
     pub variable: Option<String>,
     pub count: u64,
     pub bytes: u64,
     pub wasted_ns: u64,
     /// For an idle device.
     pub host_activity: Option<String>,
-    pub advice: &'static str,
+    pub advice: String,
+    /// The copies and launches that a GPU would be spared.
+    pub trips: u64,
+    /// The other places that share the cause.
+    pub more_locations: Vec<String>,
+    /// The kinds of the findings that have the same cause, and are not listed apart.
+    pub includes: Vec<&'static str>,
     #[serde(skip)]
     pub title: &'static str,
     /// What it counts: one, and many.
@@ -53,6 +60,9 @@ pub struct Finding {
     pub unit: [&'static str; 2],
     #[serde(skip)]
     pub short_location: String,
+    /// `location` names the two ends of a gap.
+    #[serde(skip)]
+    pub is_between: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -192,6 +202,8 @@ pub struct Place {
     pub first_ns: Option<u64>,
     pub wall_clock_offset_us: i64,
     pub last_arrow: u64,
+    /// How many ranks its launcher started.
+    pub rank_count: Option<u32>,
     /// A merged trace names it for each process, and any other once for the file.
     pub run: Option<String>,
 }
@@ -229,14 +241,21 @@ pub struct Memory {
     pub peak_bytes: u64,
     pub never_freed_blocks: u64,
     pub never_freed_bytes: u64,
-    /// The sizes that add up to the most.
+    /// The groups that add up to the most come first.
     pub never_freed: Vec<Blocks>,
+    /// How many more groups `--all` gives.
+    pub more_never_freed: usize,
 }
 
 #[derive(Serialize)]
 pub struct Blocks {
     pub count: u64,
     pub bytes_each: u64,
+    pub variable: Option<String>,
+    /// Where they were allocated.
+    pub location: Option<String>,
+    #[serde(skip)]
+    pub short_location: Option<String>,
 }
 
 #[derive(Default, Serialize)]

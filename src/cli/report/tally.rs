@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use super::analysis::{Analysis, Shared};
+use super::device::Listing;
 use super::event::{Arguments, Event, required};
 use super::limits::{MAX_STREAMS, Omissions, Room};
 use super::operation::{Kind, Operation};
@@ -37,8 +38,9 @@ pub struct Tally {
     /// The file of each finished process, by its host, its id and when it began.
     seen: HashMap<(String, u64, Option<i128>), String>,
     files_read: usize,
-    /// How many sizes of live blocks all devices keep.
-    block_sizes: usize,
+    /// How many live blocks all devices keep.
+    listed_blocks: usize,
+    lists_all_blocks: bool,
 }
 
 impl Sink for Tally {
@@ -93,9 +95,10 @@ impl Sink for Tally {
 }
 
 impl Tally {
-    pub fn new(scopes: Scopes, omissions: Omissions) -> Self {
+    pub fn new(scopes: Scopes, omissions: Omissions, lists_all_blocks: bool) -> Self {
         let mut tally = Self {
             scopes,
+            lists_all_blocks,
             ..Self::default()
         };
         tally.shared.omissions = omissions;
@@ -134,7 +137,7 @@ impl Tally {
                     .entry(required(args.device, "device")?)
                     .or_default();
                 let memory = device.memory(word(&args.memory, "memory")?);
-                memory.add(&operation, &mut self.block_sizes, &mut shared.omissions);
+                memory.add(&operation, &mut self.listed_blocks, &mut shared.omissions);
                 device.is_used = true;
             }
             Kind::Setup if !args.name.is_empty() => {
@@ -206,6 +209,7 @@ impl Tally {
         process.host = required(args.host.clone(), "host")?;
         process.pid = required(args.pid, "pid")?;
         (process.rank, process.place.run) = (args.rank, args.run.clone());
+        process.place.rank_count = args.ranks;
         process.place.wall_clock_offset_us =
             required(args.wall_clock_offset_us, "wall_clock_offset_us")?;
         Ok(())
@@ -221,7 +225,10 @@ impl Tally {
                 return Err(Failure::about(path, problem));
             }
             tally.settle(&mut self.shared);
-            let mut process = tally.finish();
+            let mut process = tally.finish(Listing {
+                sites: &self.shared.sites,
+                shows_all: self.lists_all_blocks,
+            });
             process.file = path.display().to_string();
             process.cut_short = ending == Ending::CutShort;
             (process.place.file_index, process.place.pid_in_file) = (self.files_read, pid);
@@ -232,10 +239,11 @@ impl Tally {
                 return Err(Failure::about(path, problem));
             }
             let run = process.place.run.get_or_insert_with(|| self.run.clone());
-            self.warnings.add_process(process.rank, run);
+            self.warnings
+                .add_process(process.rank, process.place.rank_count, run);
             self.finished.push(process);
         }
-        (self.files_read, self.analyses, self.block_sizes) = (self.files_read + 1, 0, 0);
+        (self.files_read, self.analyses, self.listed_blocks) = (self.files_read + 1, 0, 0);
         self.latest_named = None;
         Ok(())
     }

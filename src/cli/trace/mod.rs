@@ -132,7 +132,7 @@ fn early_end(status: ExitStatus) -> Option<String> {
 }
 
 fn print_summary(files: &[PathBuf], status: ExitStatus) -> Outcome<()> {
-    let mut summary = report::summarise(files, &Selection::default())?;
+    let mut summary = report::summarise(files, &Selection::default(), Detail::default())?;
     if summary
         .processes
         .iter()

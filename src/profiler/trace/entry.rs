@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::Status;
 use crate::profiler::contents::Digest;
-use crate::profiler::{Direction, Kind, MemoryKind, Record, Timing, now};
+use crate::profiler::{Construct, Direction, Kind, MemoryKind, Record, Timing, now};
 
 const HEAD_WORDS: usize = 11;
 /// A longer name is cut, and so is each string of a location.
@@ -63,7 +63,11 @@ pub fn store(record: &Record, room: &[AtomicU64]) -> Option<usize> {
             pair(block[0], block[1]),
             pair(grid[2], block[2]),
         ],
-        Kind::Range => [record.correlation, 0, 0],
+        Kind::Range => [
+            record.correlation,
+            record.construct.map_or(0, |construct| construct as u64),
+            record.is_nowait.into(),
+        ],
         _ => [
             record.address as u64,
             record.source as u64,
@@ -245,7 +249,14 @@ impl<'a> Entry<'a> {
             record.grid = [grid.0, grid.1, depths.0];
             record.block = [block.0, block.1, depths.1];
         } else if record.kind == Kind::Range {
-            record.correlation = details[0];
+            (record.correlation, record.is_nowait) = (details[0], details[2] != 0);
+            record.construct = match details[1] {
+                0 => None,
+                1 => Some(Construct::Target),
+                2 => Some(Construct::EnterData),
+                3 => Some(Construct::ExitData),
+                _ => Some(Construct::Update),
+            };
         } else {
             (record.address, record.source) = (details[0] as usize, details[1] as usize);
             record.peer_device = (details[2] != 0).then_some(details[2] as i32);

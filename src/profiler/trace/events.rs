@@ -1,5 +1,6 @@
 //! Turns records into the events of the format.
 
+use super::STALL;
 use super::entry::Texts;
 use super::file::TraceFile;
 use super::json::Json;
@@ -104,7 +105,8 @@ impl Events {
                 let name = names::text_of(name);
                 (self.tracks).name_stream(&mut self.file, device, record.stream, name);
             }
-            Kind::StreamName | Kind::Clock | Kind::OpenmpDevice => {}
+            STALL => self.add_stall(record),
+            Kind::StreamName | Kind::OpenmpDevice => {}
         }
     }
 
@@ -150,6 +152,12 @@ impl Events {
                 head.write(json, "X");
                 json.raw(r#","dur":"#).time(end.saturating_sub(start));
                 json.raw(r#","args":{"id":"#).number(record.correlation);
+                if let Some(construct) = record.construct {
+                    json.raw(r#","construct":"#).number(construct as u32);
+                }
+                if record.is_nowait {
+                    json.raw(r#","nowait":true"#);
+                }
                 json.0.extend_from_slice(&self.origin);
             } else {
                 head.write(json, "i");
@@ -158,6 +166,20 @@ impl Events {
                     .extend_from_slice(self.origin.get(1..).unwrap_or_default());
             }
             json.raw("}}");
+        });
+    }
+
+    fn add_stall(&mut self, record: &Record) {
+        let (start, end) = (record.start_ns, record.end_ns);
+        let head = Head {
+            tid: (self.tracks).place(&mut self.file, Track::Thread(record.thread), start, end),
+            ..self.process_head("stall", "wait for the trace's writer", start)
+        };
+        self.file.add(|json| {
+            head.write(json, "X");
+            json.raw(r#","dur":"#)
+                .time(end.saturating_sub(start))
+                .raw("}");
         });
     }
 

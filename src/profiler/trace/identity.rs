@@ -14,15 +14,16 @@ pub const FORMAT: &str = "offload-trace";
 /// The `version` beside it. New events and arguments leave it as it is.
 pub const FORMAT_VERSION: u32 = 1;
 
+/// Each launcher's variables for the rank, and for the number of ranks if it has one.
 /// Slurm's comes last: an `mpirun` inside a job leaves all its ranks with the same one.
-const RANK_VARIABLES: [&CStr; 7] = [
-    c"OMPI_COMM_WORLD_RANK",
-    c"PMIX_RANK",
-    c"PMI_RANK",
-    c"MV2_COMM_WORLD_RANK",
-    c"PALS_RANKID",
-    c"FLUX_TASK_RANK",
-    c"SLURM_PROCID",
+const RANK_VARIABLES: [(&CStr, Option<&CStr>); 7] = [
+    (c"OMPI_COMM_WORLD_RANK", Some(c"OMPI_COMM_WORLD_SIZE")),
+    (c"PMIX_RANK", None),
+    (c"PMI_RANK", Some(c"PMI_SIZE")),
+    (c"MV2_COMM_WORLD_RANK", Some(c"MV2_COMM_WORLD_SIZE")),
+    (c"PALS_RANKID", None),
+    (c"FLUX_TASK_RANK", Some(c"FLUX_JOB_SIZE")),
+    (c"SLURM_PROCID", Some(c"SLURM_NTASKS")),
 ];
 
 /// The text of a trace up to its first event.
@@ -36,16 +37,21 @@ pub struct Identity {
     pub pid: u32,
     pub host: String,
     pub rank: Option<u32>,
+    pub rank_count: Option<u32>,
     pub run: String,
 }
 
 impl Identity {
     pub fn of_this_process() -> Self {
-        let rank = |name| settings::variable(name)?.to_str()?.trim().parse().ok();
+        let number = |name| settings::variable(name)?.to_str()?.trim().parse().ok();
+        let (rank, count_variable) = (RANK_VARIABLES.into_iter())
+            .find_map(|(rank, count)| Some((number(rank)?, count)))
+            .unzip();
         Self {
             pid: std::process::id(),
             host: first_line("/proc/sys/kernel/hostname").unwrap_or_else(|| "localhost".into()),
-            rank: RANK_VARIABLES.into_iter().find_map(rank),
+            rank,
+            rank_count: count_variable.flatten().and_then(number),
             run: super::run::join_or_start(),
         }
     }
@@ -66,6 +72,9 @@ impl Identity {
         json.raw(r#","pid":"#).number(self.pid);
         if let Some(rank) = self.rank {
             json.raw(r#","rank":"#).number(rank);
+        }
+        if let Some(count) = self.rank_count {
+            json.raw(r#","ranks":"#).number(count);
         }
         json.raw(r#","wall_clock_offset_us":"#);
         json.number(offset_ns / 1000).raw("}}");

@@ -31,7 +31,7 @@ pub use names::readable as readable_name;
 pub use run::{new_run, run_of};
 
 use super::contents;
-use super::{Flush, Interest, Kind, Kinds, Profiler, Record};
+use super::{Flush, Interest, Kind, Kinds, Profiler, Record, now};
 use crate::process::{self, ForkHandlers, PerProcess, ThreadKey, uncancellable};
 use crate::settings;
 use crate::sync::{self, Condvar, Finally, Mutex, global, holds_lock, rank};
@@ -47,6 +47,10 @@ const ROOM_POLL_MICROSECONDS: i64 = 500;
 
 global! { static RECORDER: PerProcess<OnceLock<Recorder>> = PerProcess::new(); }
 static THREAD_EXIT: ThreadKey = ThreadKey::new(end_thread);
+
+/// The recorder asks for no records of this kind, so in its buffers the kind stands for a stall: a
+/// thread's wait for the writer.
+const STALL: Kind = Kind::Clock;
 
 /// Stands for the writer thread until it knows its number.
 const STARTING: u32 = u32::MAX;
@@ -157,7 +161,7 @@ impl Recorder {
         if holds_lock() {
             return false;
         }
-        let mut is_first_try = true;
+        let (mut is_first_try, mut stalled_since) = (true, None);
         loop {
             let has_writer_thread = signals::put_off(|| {
                 match OWN_CHUNK.take() {
@@ -169,11 +173,20 @@ impl Recorder {
                 self.wake_writer()
             });
             is_first_try = false;
-            match OWN_CHUNK.get() {
-                Some(_) => return true,
-                None if !has_writer_thread => self.write(Reach::Everything),
-                None if self.drops_when_full => return false,
-                None => sync::sleep(ROOM_POLL_MICROSECONDS),
+            if let Some(chunk) = OWN_CHUNK.get() {
+                if let Some(start) = stalled_since {
+                    let mut stall = Record::new(STALL, 0);
+                    (stall.thread, stall.start_ns, stall.end_ns) =
+                        (process::thread_id(), start, now());
+                    chunk.push(&stall);
+                }
+                return true;
+            }
+            stalled_since.get_or_insert_with(now);
+            match has_writer_thread {
+                false => self.write(Reach::Everything),
+                true if self.drops_when_full => return false,
+                true => sync::sleep(ROOM_POLL_MICROSECONDS),
             }
         }
     }

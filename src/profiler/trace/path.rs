@@ -155,6 +155,7 @@ mod tests {
                 pid: 77,
                 host: "node".into(),
                 rank,
+                rank_count: None,
                 run: String::new(),
             };
             assert_eq!(expand(pattern.as_ref(), &identity), Path::new(expected));

@@ -84,7 +84,7 @@ fn main() {
     }
     layout! { Call => construct_t:
         code => call_site, place => place, kernel => kernel, count => count, starts => starts,
-        sizes => sizes, names => names
+        sizes => sizes, names => names, is_nowait => is_nowait
     }
     layout! { CudaWork => cuda_work_t:
         stream => stream, grid => grid, block => block, size => size, queue => queue,

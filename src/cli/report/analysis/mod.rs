@@ -96,9 +96,8 @@ impl Analysis {
                 }
             };
         for mut operation in self.as_issued.take_due(capacity).into_iter().flatten() {
-            let has_place = shared.sites.get(operation.origin.site).is_in_source();
-            if operation.range != 0 && operation.kind != Kind::Range && !has_place {
-                operation.origin.range_site = self.ranges.site_of(operation.range, shared);
+            if operation.range != 0 && operation.kind != Kind::Range {
+                self.ranges.place(&mut operation, shared);
             }
             self.ranges.add(&operation, shared);
             self.detectors.as_issued(&operation, shared);

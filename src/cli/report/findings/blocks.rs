@@ -24,7 +24,7 @@ struct Mapping {
 }
 
 /// An address on a device, during the life of one block.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Place {
     address: u64,
     /// 0 outside all known blocks, as for a global.
@@ -52,7 +52,13 @@ impl Blocks {
         }
         let mapping = recall(&mut self.mappings, data, shared);
         if let Some(free_ns) = mapping.freed_in_ns.take() {
-            let waste = Waste::of(alloc, free_ns);
+            let waste = Waste::of_both(
+                alloc,
+                Waste {
+                    ns: free_ns,
+                    ..Waste::default()
+                },
+            );
             (mapping.repeats).add(Fault::RepeatedAllocation, alloc.origin, waste, ledger);
         }
     }

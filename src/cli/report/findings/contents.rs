@@ -20,8 +20,8 @@ struct Sent {
 
 #[derive(Default)]
 struct Returned {
-    /// The hash of the last copy back and its duration, until the data is sent again.
-    latest: Option<(u64, u64)>,
+    /// The hash of the last copy back and its cost, until the data is sent again.
+    latest: Option<(u64, Waste)>,
     repeats: Repeats,
 }
 
@@ -36,7 +36,7 @@ pub struct Contents {
 impl Contents {
     pub fn bring_back(&mut self, copy: &Operation, shared: &mut Shared) {
         let key = (copy.device, copy.address, copy.bytes);
-        recall(&mut self.returned, key, shared).latest = Some((copy.hash, copy.ns()));
+        recall(&mut self.returned, key, shared).latest = Some((copy.hash, Waste::of(copy)));
     }
 
     pub fn send(
@@ -49,13 +49,13 @@ impl Contents {
         if let Some(returned) = self
             .returned
             .get_mut(&(copy.device, copy.source, copy.bytes))
-            && let Some((hash, ns)) = returned.latest.take()
+            && let Some((hash, fetch)) = returned.latest.take()
             && hash == copy.hash
         {
             return (returned.repeats).add(
                 Fault::RoundTrip,
                 copy.origin,
-                Waste::of(copy, ns),
+                Waste::of_both(copy, fetch),
                 ledger,
             );
         }
@@ -67,7 +67,7 @@ impl Contents {
             (sent.repeats).add(
                 Fault::DuplicateTransfer,
                 copy.origin,
-                Waste::of(copy, 0),
+                Waste::of(copy),
                 ledger,
             );
         }

@@ -1,11 +1,15 @@
 //! Work that a program could do without. docs/report.md has the rule for each kind.
 
+mod advice;
 mod blocks;
+mod causes;
 mod contents;
 mod idle;
 mod ledger;
 mod overlap;
 mod small;
+mod tiny;
+mod unchanged;
 mod unused;
 mod wording;
 
@@ -25,15 +29,17 @@ pub use wording::ranked;
 /// Data up to this size is taken for a scalar, which a reduction maps anew for each kernel.
 const MAX_SCALAR_BYTES: u64 = 64;
 const MIN_SCALAR_REPEATS: u64 = 128;
-const MIN_SINGLE_UNUSED_BYTES: u64 = 1 << 20;
+const MIN_SINGLE_COPY_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Fault {
     DuplicateTransfer,
     RoundTrip,
+    UnchangedTransfer,
     UnusedTransfer,
     RepeatedAllocation,
     SmallTransfers,
+    TinyKernels,
     NoOverlap,
     IdleDevice(idle::Activity),
 }
@@ -70,8 +76,10 @@ pub struct Detectors {
     ledger: Ledger,
     blocks: blocks::Blocks,
     contents: contents::Contents,
+    unchanged: unchanged::Unchanged,
     unused: unused::Unused,
     small: small::Small,
+    tiny: tiny::Tiny,
     idle: idle::Idle,
     overlap: BTreeMap<i32, overlap::Overlap>,
 }
@@ -89,6 +97,8 @@ impl Detectors {
             Kind::ToHost if is_hashed => self.contents.bring_back(operation, shared),
             _ => {}
         }
+        self.unchanged.add(operation, &self.blocks, ledger, shared);
+        self.tiny.add(operation, shared);
         self.unused.add(operation, ledger, shared);
         self.small.add(operation, shared);
     }
@@ -113,9 +123,9 @@ impl Detectors {
         shared: &mut Shared,
     ) {
         let ledger = &mut self.ledger;
-        if process.exited {
-            self.unused.end_process(ledger);
-        }
+        self.unused.finish(process.exited, ledger);
+        self.unchanged.finish(ledger);
+        self.tiny.finish(ledger);
         self.small.finish(ledger);
         for (device, overlap) in self.overlap {
             if let Some(streams) = devices.get(&device) {
@@ -131,6 +141,7 @@ impl Detectors {
                 shared.findings.add(fault, origin, waste);
             }
         }
+        shared.findings.take_needed_from(ledger);
         if ledger.has_overflowed || shared.findings.has_overflowed {
             shared.omissions.note(LeftOut::Findings);
         }
@@ -143,9 +154,9 @@ impl Fault {
             Self::DuplicateTransfer | Self::RoundTrip | Self::RepeatedAllocation => {
                 waste.bytes / waste.count > MAX_SCALAR_BYTES || waste.count >= MIN_SCALAR_REPEATS
             }
-            Self::SmallTransfers => true,
-            Self::UnusedTransfer => {
-                is_whole && (waste.count > 1 || waste.bytes >= MIN_SINGLE_UNUSED_BYTES)
+            Self::SmallTransfers | Self::TinyKernels => true,
+            Self::UnusedTransfer | Self::UnchangedTransfer => {
+                is_whole && (waste.count > 1 || waste.bytes >= MIN_SINGLE_COPY_BYTES)
             }
             Self::NoOverlap => is_whole,
             Self::IdleDevice(_) => is_whole && idle::is_worth_telling(waste, process.elapsed_ns),

@@ -44,7 +44,7 @@ impl Overlap {
         recall(&mut self.places, operation.origin, shared)
             .1
             .add_up(ns);
-        self.all.add(Waste::of(operation, 0));
+        self.all.add(Waste::of(operation));
         self.has_untimed |= !operation.is_timed;
         let previous = std::mem::replace(&mut self.latest_stream, operation.stream);
         self.switches += u64::from(![0, operation.stream].contains(&previous));
@@ -79,7 +79,15 @@ impl Overlap {
             .into_iter()
             .max_by_key(|&(origin, times)| (times, origin));
         if let Some((origin, _)) = longest_wait.filter(|_| is_sure) {
-            ledger.add(Fault::NoOverlap, origin, Waste { ns, ..self.all });
+            ledger.add(
+                Fault::NoOverlap,
+                origin,
+                Waste {
+                    ns,
+                    trips: 0,
+                    ..self.all
+                },
+            );
         }
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 
 use super::page::{Page, duration};
 use crate::report::summary::{Finding, Summary};
-use crate::terminal::byte_size;
+use crate::terminal::{byte_size, count_of};
 
 impl Summary {
     pub(super) fn print_findings(&self, page: &mut Page) -> io::Result<()> {
@@ -22,7 +22,7 @@ impl Summary {
         page.more(self.more_findings)?;
         if self.unhashed_transfers != 0 {
             page.paragraph("  ", &match self.is_hashed {
-                false => "With --hash, `offload trace` and `offload run` also find bytes that are sent again, and round trips.".into(),
+                false => "With --hash, `offload trace` and `offload run` also find bytes that are sent again or come back unchanged.".into(),
                 true => format!("Of the copies, {} could not be hashed, and were not compared.", self.unhashed_transfers),
             })?;
         }
@@ -47,15 +47,36 @@ impl Finding {
         let lead = format!("  {:>9}  ", duration(self.wasted_ns));
         let indent = " ".repeat(lead.len());
         page.paragraph(&lead, &what)?;
+        page.paragraph(&indent, &self.place(page))?;
+        page.paragraph(&indent, &self.advice)?;
+        if self.trips != 0 {
+            let trips = count_of(self.trips as usize, "trip");
+            page.paragraph(
+                &indent,
+                &format!("Mending this saves up to {trips} to a GPU."),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn place(&self, page: &Page) -> String {
         let location = match page.either(&self.location, &self.short_location) {
             "unknown" => "an unknown place (compile with -g, or mark ranges)",
             known => known,
         };
-        let variable = self
-            .variable
-            .as_ref()
-            .map_or(String::new(), |name| format!("`{name}` "));
-        page.paragraph(&indent, &format!("{variable}in {location}"))?;
-        page.paragraph(&indent, self.advice)
+        let mut place = match &self.variable {
+            _ if self.is_between => location.into(),
+            Some(names) => format!("`{names}` in {location}"),
+            None => format!("in {location}"),
+        };
+        match &self.more_locations[..] {
+            [] => {}
+            all if page.detail.all => place += &format!(", and in {}", all.join(", ")),
+            all => place += &format!(", and in {}", count_of(all.len(), "more place")),
+        }
+        if !self.includes.is_empty() {
+            place += &format!(" (also {})", self.includes.join(", "));
+        }
+        place
     }
 }

@@ -1,13 +1,12 @@
 //! The tables of the summary.
 
-use std::io;
+use std::cmp::Reverse;
+use std::{io, iter};
 
 use super::page::{Page, duration, number, percent, unless_zero};
 use crate::report::names;
-use crate::report::summary::{Device, Kernel, Memory, Process, Stream, Summary, Work};
+use crate::report::summary::{Blocks, Device, Kernel, Memory, Process, Stream, Summary, Work};
 use crate::terminal::{byte_size, count_of};
-
-const MAX_SHOWN_SIZES: usize = 3;
 
 impl Summary {
     pub(super) fn print_tables(&self, page: &mut Page) -> io::Result<()> {
@@ -16,6 +15,7 @@ impl Summary {
         self.print_places(page)?;
         self.print_streams(page)?;
         self.print_memory(page)?;
+        self.print_never_freed(page)?;
         self.print_devices(page)?;
         self.print_ranks(page)
     }
@@ -207,6 +207,49 @@ impl Summary {
         page.top_rows("Memory", headings, rows)
     }
 
+    fn print_never_freed(&self, page: &mut Page) -> io::Result<()> {
+        let (mut groups, mut more) = (Vec::new(), 0);
+        for (process, device) in self.devices() {
+            for memory in &device.memory {
+                groups.extend(
+                    memory
+                        .never_freed
+                        .iter()
+                        .map(|blocks| (process, device, blocks)),
+                );
+                more += memory.more_never_freed;
+            }
+        }
+        groups.sort_by_key(|(.., blocks)| Reverse(blocks.count.saturating_mul(blocks.bytes_each)));
+        let has_full_names = page.detail.full_names;
+        let row = |(process, device, blocks): (&Process, &Device, &Blocks)| {
+            let location = if has_full_names {
+                &blocks.location
+            } else {
+                &blocks.short_location
+            };
+            [
+                self.label(process),
+                device.device.to_string(),
+                number(blocks.count),
+                byte_size(blocks.bytes_each),
+                blocks.variable.clone().unwrap_or_default(),
+                location.clone().unwrap_or_default(),
+            ]
+        };
+        // The groups that the summary left out lie beyond the top rows, and are only counted.
+        let rows = (groups.into_iter().map(row)).chain(iter::repeat_n(Default::default(), more));
+        let headings = [
+            "process",
+            "device",
+            ">blocks",
+            ">each",
+            "variable",
+            "allocated in",
+        ];
+        page.top_rows("Never freed", headings, rows)
+    }
+
     fn print_devices(&self, page: &mut Page) -> io::Result<()> {
         let shows_all = page.detail.all;
         let used = self
@@ -282,17 +325,6 @@ fn never_freed(memory: &Memory) -> String {
     if memory.never_freed_blocks == 0 {
         return "nothing".into();
     }
-    let shown = memory.never_freed.iter().take(MAX_SHOWN_SIZES);
-    let mut sizes: Vec<_> = shown
-        .map(|blocks| format!("{} of {}", blocks.count, byte_size(blocks.bytes_each)))
-        .collect();
-    if memory.never_freed.len() > MAX_SHOWN_SIZES {
-        sizes.push("others".into());
-    }
-    let bytes = byte_size(memory.never_freed_bytes);
     let blocks = count_of(memory.never_freed_blocks as usize, "block");
-    match memory.never_freed_blocks {
-        1 => format!("{bytes} in {blocks}"),
-        _ => format!("{bytes} in {blocks}: {}", sizes.join(", ")),
-    }
+    format!("{} in {blocks}", byte_size(memory.never_freed_bytes))
 }
