@@ -11,8 +11,9 @@ const LIBRARY: &str = "capi runtime backend pool profiler binary abi lockfree cl
 /// The floors of our OpenMP runtime.
 const OPENMP: &str = "exports compiler construct devices device gpu queue";
 /// Each crate, and all of ours that it may depend on.
-const CRATES: [(&str, &str); 7] = [
-    ("openmp", "mapping ompt support sys"),
+const CRATES: [(&str, &str); 8] = [
+    ("openmp", "mapping ompt sanitizer support sys"),
+    ("sanitizer", "mapping support sys"),
     ("observer", "ompt support sys"),
     ("nvtx", "support sys"),
     ("ompt", "support sys"),

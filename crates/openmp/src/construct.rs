@@ -22,7 +22,7 @@ use crate::label::Label;
 use crate::listeners::Listeners;
 use crate::queue::{Queue, Sequel};
 use crate::workspace::{Argument, Items, Workspace};
-use crate::{devices, exit, libomp, library};
+use crate::{devices, exit, libomp, library, sanitizer};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
@@ -320,6 +320,9 @@ impl Launch<'_> {
         );
         let pointers =
             SmallVec::<[*const usize; 16]>::from_iter(values.iter().map(std::ptr::from_ref));
+        if sanitizer::is_on() {
+            sanitizer::enter_region(&self.construct.label, &values, &pointers);
+        }
         let launch = |queue: &mut Queue| {
             if let Some(league) = kernel.league {
                 return league.pass(&region.request, &values[1..], |pointers| {

@@ -10,10 +10,10 @@ use offload_sys::binary::Target;
 use once_cell::race::OnceRef;
 
 use crate::device::Device;
-use crate::diagnostics::say;
+use crate::diagnostics::{say, terminate};
 use crate::hardware::{Hardware, Vendor};
 use crate::settings::{Policy, policy};
-use crate::{exit, libomp, library};
+use crate::{exit, libomp, library, sanitizer};
 
 /// As many as LLVM's runtime has.
 const HOST_DEVICES: usize = 4;
@@ -104,9 +104,11 @@ fn usable_devices() -> Result<Vec<(offload_sys::Device, DeviceInfo)>> {
     offload_sys::start_backends(
         &Vec::from_iter(left_out.map(|vendor| format!("-{}", vendor.driver()))).join(","),
     )?;
+    sanitizer::start(HOST_DEVICES)
+        .unwrap_or_else(|error| terminate(error.context("starting the sanitizer")));
     let mut usable = Vec::new();
     for (handle, info) in offload_sys::devices()? {
-        if !meets_requirements(&info) {
+        if !meets_requirements(&info) || !sanitizer::allows(&info) {
             continue;
         }
         let is_known = known().any(|device| device.hardware.is(&info));
@@ -186,7 +188,7 @@ pub fn as_it_is(number: i64) -> Result<Option<&'static Device>> {
 
 #[cold]
 fn no_such_device(number: i64, count: usize) -> anyhow::Error {
-    match number == INVALID_DEVICE.into() {
+    match number == i64::from(INVALID_DEVICE) {
         true => InvalidDevice.into(),
         false => anyhow::anyhow!(
             "there is no device {number}; there are {count}, and the host is number {count}"
@@ -222,7 +224,7 @@ pub fn of_construct(clause: i64) -> Result<Option<&'static Device>> {
 fn allow_host_fallback(clause: i64) -> Result<()> {
     static HAS_WARNED: AtomicBool = AtomicBool::new(false);
     match policy() {
-        _ if clause == INVALID_DEVICE.into() => return Err(InvalidDevice.into()),
+        _ if clause == i64::from(INVALID_DEVICE) => return Err(InvalidDevice.into()),
         // With no device, 0 is the host's number.
         Policy::Mandatory if clause != 0 => {
             bail!("offloading is mandatory, but {}", why_no_device())

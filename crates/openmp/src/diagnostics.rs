@@ -8,8 +8,8 @@ unsafe extern "C" {
     safe fn fcloseall() -> libc::c_int;
 }
 
-/// Ends the program for a kernel that has called `exit`. No exit handler runs, since a handler may
-/// wait for that kernel's region, which never ends.
+/// Ends the program for a kernel that has called `exit`, or for the sanitizer. No exit handler runs,
+/// since a handler may wait for a region that never ends.
 pub fn exit_at_once(status: i32) -> ! {
     fcloseall();
     offload_sys::profiler::flush_finished();
@@ -21,6 +21,10 @@ pub fn exit_at_once(status: i32) -> ! {
 /// first writes out what the program and its profilers hold.
 #[cold]
 pub fn terminate(error: anyhow::Error) -> ! {
+    // A finding has named the cause, and a core dump would not show the kernel.
+    if offload_sanitizer::has_told_of_fault() {
+        exit_at_once(libc::EXIT_FAILURE);
+    }
     uncancellable(|| {
         fcloseall();
         say(format_args!("error: {error:#}"));

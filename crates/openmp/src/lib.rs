@@ -24,6 +24,7 @@ mod lifetime;
 mod listeners;
 mod memory;
 mod queue;
+mod sanitizer;
 mod settings;
 mod workspace;
 

@@ -3,8 +3,8 @@
 use offload_mapping::{Event, Listener, MapKind};
 use offload_ompt::MapFlags;
 
-use crate::info;
 use crate::label::Label;
+use crate::{info, sanitizer};
 
 #[derive(Clone, Copy)]
 pub struct Listeners {
@@ -19,11 +19,12 @@ pub struct Listeners {
 impl Listener<Label> for Listeners {
     #[inline]
     fn is_listening(&self) -> bool {
-        self.range != 0 || info::is_any_wanted()
+        self.range != 0 || info::is_any_wanted() || sanitizer::is_on()
     }
 
     fn hear(&self, event: Event<Label>) {
         info::hear(self.device, event);
+        sanitizer::hear(event, self.caller);
         if let Event::Counted {
             item,
             mapping,

@@ -91,6 +91,19 @@ pub fn start_backends(list: &str) -> Result<()> {
     find(|(): &mut ()| checked!(offload_runtime_start_backends(list.as_ptr()))).map(drop)
 }
 
+/// Adds a backend, unless the library has one of that name.
+///
+/// # Safety
+///
+/// The table keeps the contract in the header.
+pub unsafe fn register_backend(table: &ffi::offload_backend_t) -> Result<()> {
+    // SAFETY: passed on to the caller.
+    match unsafe { ffi::offload_backend_register(table) } {
+        ffi::OFFLOAD_ERROR_DUPLICATE => Ok(()),
+        status => check(status),
+    }
+}
+
 /// The processors of a backend's devices, or why it has none.
 pub fn describe_backend(name: &str) -> String {
     let own = devices().unwrap_or_default().into_iter();

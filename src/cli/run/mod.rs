@@ -2,10 +2,11 @@
 
 mod preloads;
 mod receipt;
+mod sanitize;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitCode};
 
 use crate::failure::{Failure, Outcome};
 use crate::program::{self, Program, prepend};
@@ -21,9 +22,11 @@ const EXAMPLES: &str = "\
 Examples:
   clang-22 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu app.c -o app
   offload run -- ./app
+  offload run --sanitize -- ./app
   offload run --trace run.json -- ./app
 
-The exit status is the command's; 127 if it was not found, and 126 if it could not be run.";
+The exit status is the command's; 127 if it was not found, and 126 if it could not be run.
+If the command succeeds but the sanitizer fails it, the status is 1.";
 
 /// Run an OpenMP program on this library's runtime, in place of LLVM's libomptarget
 #[derive(clap::Args)]
@@ -46,6 +49,8 @@ pub struct Args {
     /// A program from clang 18 to 23 or flang 22, or one that starts such programs
     #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    sanitize: sanitize::Options,
 }
 
 impl Args {
@@ -74,6 +79,7 @@ impl Args {
         if let Some(recording) = &recording {
             recording.arrange(&mut command);
         }
+        let sanitizer = self.sanitize.arrange(&mut command)?;
 
         let status = match child::run(command) {
             Ok(status) => status,
@@ -81,7 +87,8 @@ impl Args {
         };
         // Dying of the command's signal would leave the preloads' link behind.
         drop(preloads);
-        if receipt.ends_unsigned() {
+        let is_unserved = receipt.ends_unsigned();
+        if is_unserved {
             let cause = unserved
                 .unwrap_or_else(|| program::why_not_served(&programs, &folder, is_preloaded));
             terminal::note(format_args!("the command did not get our runtime: {cause}"));
@@ -91,7 +98,16 @@ impl Args {
         if let Some(recording) = recording {
             recording.conclude(status, self.quiet, || "no process used a device".into());
         }
-        Ok(child::end_like(status))
+        let has_passed = match sanitizer {
+            // A run that was not checked must not pass for a clean one.
+            Some(_) if is_unserved => false,
+            Some(sanitizer) => sanitizer.conclude()?,
+            None => true,
+        };
+        Ok(match status.success() && !has_passed {
+            true => ExitCode::FAILURE,
+            false => child::end_like(status),
+        })
     }
 }
 

@@ -1,5 +1,10 @@
 /* Makes up a valid mapping program from each seed, runs it, and prints a digest of all that the
- * host saw on the way. Any two runtimes must print the same. Usage: generated FIRST_SEED LAST_SEED
+ * host saw on the way. Any two runtimes must print the same.
+ *
+ * Usage: generated FIRST_SEED LAST_SEED [MISTAKE]
+ *
+ * The programs read stale data and drop results on purpose. With a last argument they are tidy and
+ * do neither, but each makes one mistake of that kind for the sanitizer, unless the kind is `none`.
  */
 
 // The peer is LLVM's runtime. No package has that of 21 or 23, so they must agree with 22.
@@ -22,12 +27,36 @@
 // RUN: run SIM_DELAY_US=20 ./generated 1 20
 // RUN: diff expected out
 
+// ON: ours 22
+// RUN: build
+// RUN: run ./generated 1 100
+// RUN: mv out expected
+// RUN: sanitize --silence stale_read,lost_result -- ./generated 1 100
+// RUN: expect 1 '^offload: the sanitizer found 0 errors and 0 warnings$'
+// RUN: lines '^seed ' | diff expected -
+// RUN: run_sanitized ./generated 1 30 none
+
+// Each planted mistake is caught, and nothing else is found.
+// ON: ours 22
+// RUN: build
+// RUN: kinds=(unmapped_access out_of_bounds use_after_free uninitialised_read device_pointer_on_host)
+// RUN: kinds+=(stale_read never_unmapped)
+// RUN: if has_watchpoints; then kinds+=(lost_result); fi
+// RUN: for kind in "${kinds[@]}"; do
+// RUN:   for seed in {1..20}; do
+// RUN:     sanitize -- ./generated "$seed" "$seed" "$kind"
+// RUN:     expect 1 '^offload: (error|warning): '
+// RUN:     expect 1 "^offload: (error|warning): $kind: "
+// RUN:   done
+// RUN: done
+
 #include "../check.h"
 
 #include <omp.h>
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 /* A lane has at most one mapping, so that a section can be chosen to lie within it. */
 enum { LANES = 4, WIDTH = 12, LISTS = 3, STEPS = 40, MAX_DEPTH = 4 };
@@ -40,6 +69,9 @@ typedef struct {
 static unsigned cells[LANES * WIDTH], items[LISTS][WIDTH];
 static list_t lists[LISTS];
 static uint64_t state, digest;
+/* Null unless the program is tidy. */
+static const char *mistake;
+static int steps_before_mistake;
 
 static int below(int limit) {
   CHECK(limit > 0);
@@ -82,12 +114,23 @@ static section_t choose_section(int lane) {
   return (section_t){first, 1 + below(end - first), is_new};
 }
 
+/* A tidy program fetches what its kernels have written before the host goes on. */
+static void fetch_results(void) {
+  for (int i = 0; mistake && i < LANES * WIDTH; i++) {
+#pragma omp target update from(cells[i : 1])
+  }
+  for (int i = 0; mistake && i < LISTS; i++) {
+#pragma omp target update from(lists[i : 1], items[i][0 : WIDTH])
+  }
+}
+
 /* Storage that nothing was copied to may hold anything. */
 static void define_if_new(section_t s) {
   const int first = s.first, end = s.is_new ? first + s.count : first;
 #pragma omp target map(present, alloc : CELLS(s))
   for (int i = first; i < end; i++)
     cells[i] = i;
+  fetch_results();
 }
 
 static void run_steps(int count, int depth);
@@ -133,7 +176,8 @@ static void compute_cells(void) {
   const section_t s = choose_section(lane), t = choose_section(other);
   unsigned *into = &cells[s.first], *from = &cells[t.first];
   const int count = s.count;
-  switch (below(4)) {
+  const int way = below(4);
+  switch (way == 2 && mistake ? 1 : way) {
     CASE(0, target map(tofrom : into [0:count]) map(to : from [0:1]), mix(into, count, from));
     CASE(1, target map(always, tofrom : into [0:count]) map(tofrom : from [0:t.count]),
          mix(into, count, from));
@@ -187,13 +231,74 @@ static void use_lists(int depth) {
 
 static void change_on_host(void) {
   const unsigned value = below(1000);
-  cells[below(LANES * WIDTH)] = value;
-  lists[below(LISTS)].tag = value;
-  items[value % LISTS][below(WIDTH)] = value;
+  unsigned *cell = &cells[below(LANES * WIDTH)], *tag = &lists[below(LISTS)].tag;
+  unsigned *item = &items[value % LISTS][below(WIDTH)];
+  *cell = *tag = *item = value;
+#pragma omp target update to(cell[0 : 1], tag[0 : 1], item[0 : 1]) if (mistake != NULL)
+}
+
+/* Mistakes. */
+
+static bool is_due(const char *kind) { return strcmp(mistake, kind) == 0; }
+
+static void plant_in_mapped(volatile unsigned *part, int at) {
+  if (is_due("device_pointer_on_host")) {
+#pragma omp target data use_device_ptr(part)
+    (void)part[at];
+  } else {
+    part[at] += 1 + below(1000);
+#pragma omp target
+    (void)part[at];
+#pragma omp target update to(part[at : 1])
+  }
+}
+
+static void plant_in_unmapped(volatile unsigned *part, int count, int at) {
+  const int outside = below(2) ? count : -1, is_write = below(2);
+  list_t shallow = {.items = (unsigned *)part};
+  if (is_due("unmapped_access")) {
+#pragma omp target map(shallow)
+    shallow.total = shallow.items[at];
+  } else if (is_due("out_of_bounds")) {
+#pragma omp target map(part[0 : count])
+    is_write ? (void)(part[outside] = 1) : (void)part[outside];
+  } else if (is_due("use_after_free")) {
+    volatile unsigned *there = NULL;
+#pragma omp target data map(part[0 : count])
+    there = omp_get_mapped_ptr((void *)part, 0);
+#pragma omp target is_device_ptr(there)
+    is_write ? (void)(there[at] = 1) : (void)there[at];
+  } else if (is_due("uninitialised_read")) {
+#pragma omp target map(from : part[0 : count])
+    for (int i = 0; i < count; i++)
+      i == at ? (void)part[i] : (void)(part[i] = 1);
+  } else if (is_due("lost_result")) {
+#pragma omp target map(to : part[0 : count])
+    part[at] += 1;
+  } else if (is_due("never_unmapped")) {
+    static unsigned forgotten[WIDTH];
+#pragma omp target enter data map(to : forgotten[at : 1])
+  }
+}
+
+/* False if the chosen lane does not allow this kind of mistake just now. */
+static bool plant(void) {
+  const section_t s = choose_section(below(LANES));
+  const bool needs_mapping = is_due("device_pointer_on_host") || is_due("stale_read");
+  if (needs_mapping == s.is_new)
+    return false;
+  if (needs_mapping)
+    plant_in_mapped(&cells[s.first], below(s.count));
+  else
+    plant_in_unmapped(&cells[s.first], s.count, below(s.count));
+  note_all();
+  return true;
 }
 
 static void run_steps(int count, int depth) {
   for (int step = 0; step < count; step++) {
+    if (mistake && steps_before_mistake >= 0 && steps_before_mistake-- == 0 && !plant())
+      steps_before_mistake = 0;
     change_on_host();
     const int kind = depth < MAX_DEPTH ? below(4) : 0;
     if (kind == 0)
@@ -202,18 +307,23 @@ static void run_steps(int count, int depth) {
       use_lists(depth);
     else
       move_cells(depth);
+    fetch_results();
     note_all();
   }
 }
 
 int main(int count, char **arguments) {
-  CHECK(count == 3);
+  CHECK(count == 3 || count == 4);
+  mistake = arguments[3];
   for (int i = 0; i < LISTS; i++)
     lists[i].items = items[i];
   const long last = strtol(arguments[2], NULL, 10);
   for (long seed = strtol(arguments[1], NULL, 10); seed <= last; seed++) {
     state = seed;
+    steps_before_mistake = mistake ? below(STEPS) : -1;
     run_steps(STEPS, 0);
+    while (steps_before_mistake >= 0)
+      run_steps(1, 0);
     for (int i = 0; i < LANES * WIDTH; i++) {
 #pragma omp target exit data map(delete : cells[i : 1])
     }

@@ -43,6 +43,19 @@ run_to_failure() {
   expect 1 '^offload: error: '
 }
 
+# sanitize [OPTION...] -- COMMAND...   As `attempt`, under `offload run --sanitize`.
+sanitize() { runtime=none attempt offload run --sanitize "$@"; }
+
+# run_sanitized [NAME=VALUE...] COMMAND...   It must succeed under the sanitizer, with no finding.
+run_sanitized() {
+  sanitize --fail-on-warning -- env "$@"
+  ((status == 0)) || fail "it ended with status $status"
+  expect 1 '^offload: the sanitizer found 0 errors and 0 warnings$'
+}
+
+# Whether the system lets a process watch its own memory, which `lost_result` needs.
+has_watchpoints() { build_plain has_watchpoints.c && ./has_watchpoints; }
+
 # run_profiled [NAME=VALUE...] COMMAND...   As `run`, with a line of output for each record.
 run_profiled() {
   build_tool log_profiler.c

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use offload_sys::Module;
 
 use crate::gpu::Request;
+use crate::sanitizer;
 
 const MARKER: &CStr = c"__offload_takes_launch";
 const MAGIC: u64 = u64::from_be_bytes(*b"offlaunc");
@@ -62,6 +63,9 @@ impl League {
             count: values.len(),
             arguments: values.as_ptr(),
         };
+        if sanitizer::is_on() {
+            sanitizer::lend(std::slice::from_ref(&record));
+        }
         let environment = ptr::from_ref(&record).expose_provenance();
         let words = [&environment].into_iter().chain(values);
         launch(&Vec::from_iter(words.map(ptr::from_ref)))

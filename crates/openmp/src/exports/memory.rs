@@ -9,12 +9,13 @@ use crate::annotation::Annotation;
 use crate::diagnostics::terminate;
 use crate::libomp::{self, Dependence};
 use crate::memory::{self, Array, Pointer, RectangularCopy, device_in_use};
-use crate::{devices, library};
+use crate::{devices, library, sanitizer};
 
 fn alloc(name: &'static str, caller: usize, kind: MemoryKind, size: usize, device: i32) -> usize {
     let block = routine(name, || {
         let device = device_in_use(device)?;
         let _annotation = device.and_then(|device| Annotation::of_call(&device.hardware, caller));
+        let _routine = sanitizer::enter_routine(caller);
         memory::alloc(device, kind, size)
     });
     block.unwrap_or(0)
@@ -35,6 +36,7 @@ unsafe fn free(name: &'static str, caller: usize, block: usize, device: i32) {
             address: block,
         };
         let _annotation = block.annotation(caller);
+        let _routine = sanitizer::enter_routine(caller);
         // SAFETY: passed on to the caller.
         unsafe { memory::free(block) }?;
         // After the driver's end there is no context left to make current.
@@ -281,6 +283,7 @@ now_or_later! {
         let (to, from) = (end(to, to_device)?.offset(to_offset), end(from, from_device)?.offset(from_offset));
         Ok(move || {
             let _annotation = to.annotation(caller).or_else(|| from.annotation(caller));
+            let _routine = sanitizer::enter_routine(caller);
             // SAFETY: both ends are the program's word.
             unsafe { memory::copy(to, from, size) }
         })
@@ -319,6 +322,7 @@ now_or_later! {
             let copy = RectangularCopy::new(to, from, element_size, list(volume)?)?;
             Ok(move || {
                 let _annotation = ends.iter().find_map(|end| end.annotation(caller));
+                let _routine = sanitizer::enter_routine(caller);
                 // SAFETY: both arrays are the program's word.
                 unsafe { copy.run() }
             })
