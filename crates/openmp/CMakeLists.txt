@@ -31,6 +31,12 @@ set_target_properties(omptarget PROPERTIES
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/../..")
 install(TARGETS omptarget EXPORT OffloadTargets DESTINATION "${installed}")
 
+add_library(offload_allocators MODULE allocators.c)
+target_compile_definitions(offload_allocators PRIVATE _GNU_SOURCE)
+target_link_libraries(offload_allocators PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(offload_allocators PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${built}")
+install(TARGETS offload_allocators DESTINATION "${installed}")
+
 file(MAKE_DIRECTORY "${built}")
 foreach(suffix .18.1 .19.1 .20.1 .21.1 .22.1 .23.1)
   set(name libomptarget.so${suffix})

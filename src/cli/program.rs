@@ -56,6 +56,10 @@ impl Program {
         })
     }
 
+    pub fn needs_libomptarget(&self) -> bool {
+        self.needed(LIBOMPTARGET).is_some()
+    }
+
     /// An executable's RPATH also serves its libraries, so it need not name libomptarget itself.
     pub fn ignores_library_path(&self) -> bool {
         self.has_rpath && self.needed("libomp").is_some()

@@ -97,17 +97,17 @@ fn plan_items<M: Memory>(
     entries: &mut [Entry<M::Label>],
     is_unified: bool,
 ) -> Result<(), Obstacle> {
-    for takes_pointers in [false, true] {
-        let mut has_others = false;
-        for (index, entry) in entries.iter_mut().enumerate() {
-            if entry.item.data.is_empty() != takes_pointers {
-                has_others = true;
-            } else if entry.item.role != Role::Private {
-                plan_item(planner, index, entry, is_unified)?;
-            }
+    let mut has_pointers = false;
+    for (index, entry) in entries.iter_mut().enumerate() {
+        match entry.item.role {
+            Role::Private => {}
+            _ if entry.item.data.is_empty() => has_pointers = true,
+            _ => plan_item(planner, index, entry, is_unified)?,
         }
-        if !has_others {
-            break;
+    }
+    for (index, entry) in entries.iter_mut().enumerate().take_while(|_| has_pointers) {
+        if entry.item.role != Role::Private && entry.item.data.is_empty() {
+            plan_item(planner, index, entry, is_unified)?;
         }
     }
     Ok(())
@@ -210,27 +210,33 @@ fn fill<M: Memory>(list: &mut List<M>, memory: &mut M) -> Result<()> {
         entries,
         plan,
         private,
+        has_private,
         is_unified,
         ..
     } = list;
     plan.follow_writers(memory)?;
-    let arriving = (plan.visits.iter()).filter(|visit| visit.phase == Phase::Arriving);
-    let items = entries.iter().map(|entry| &entry.item);
-    memory.expect(
-        (arriving.map(|visit| Request::new(visit.summary.host, visit.base, visit.summary.label)))
+    // With nothing in hand and nothing private, the items only need their values.
+    let has_work = plan.is_unsettled || *has_private;
+    if has_work {
+        let arriving = (plan.visits.iter()).filter(|visit| visit.phase == Phase::Arriving);
+        let items = entries.iter().map(|entry| &entry.item);
+        memory.expect(
+            (arriving
+                .map(|visit| Request::new(visit.summary.host, visit.base, visit.summary.label)))
             .chain(
                 (items.filter(|item| item.role == Role::Private))
                     .map(|item| Request::new(item.data, item.base, item.label)),
             ),
-    )?;
-    for visit in (plan.visits.iter_mut()).filter(|visit| visit.phase == Phase::Arriving) {
-        let (block, device) = memory.alloc(Request::new(
-            visit.summary.host,
-            visit.base,
-            visit.summary.label,
-        ))?;
-        (visit.summary.device, visit.allocation) = (device, M::allocation(&block));
-        visit.block = Some(block);
+        )?;
+        for visit in (plan.visits.iter_mut()).filter(|visit| visit.phase == Phase::Arriving) {
+            let (block, device) = memory.alloc(Request::new(
+                visit.summary.host,
+                visit.base,
+                visit.summary.label,
+            ))?;
+            (visit.summary.device, visit.allocation) = (device, M::allocation(&block));
+            visit.block = Some(block);
+        }
     }
     for entry in entries {
         let Item {
@@ -241,7 +247,7 @@ fn fill<M: Memory>(list: &mut List<M>, memory: &mut M) -> Result<()> {
             label,
         } = entry.item;
         if let Some(visit) = plan.get(entry.slot) {
-            entry.value = visit.summary.translate(base);
+            (entry.value, entry.key) = (visit.summary.translate(base), Some(visit.key));
             if entry.is_copied {
                 // SAFETY: `List::push` vouches for the data, and the plan has the mapping in hand.
                 unsafe { visit.copy_to_device(memory, data.into(), label) }?;
@@ -261,7 +267,7 @@ fn fill<M: Memory>(list: &mut List<M>, memory: &mut M) -> Result<()> {
             entry.value = 0;
         }
     }
-    for index in 0..list.attachments.len() {
+    for index in (0..list.attachments.len()).take_while(|_| has_work) {
         if list.attachments[index].is_due {
             list.attachments[index].written = attach(list, index, memory)?;
         }
@@ -307,7 +313,7 @@ fn attach<M: Memory>(
         (None, Some(slot)) => {
             let holder = &mut list.plan.visits[slot as usize];
             let bounds = Span::between(word.end(), pointer.end());
-            let earlier = (holder.pointers.get_or_insert_default()).insert(pointer.start, value);
+            let earlier = holder.pointers.insert(pointer.start, value);
             if !bounds.is_empty() {
                 // SAFETY: `List::attach` vouches for the descriptor, whose mapping is in hand.
                 unsafe { memory.copy_to_device(holder.transfer(bounds.into(), label)) }?;

@@ -86,8 +86,8 @@ impl<M: Memory> Table<M> {
         listener: &impl Listener<M::Label>,
         has_all: bool,
     ) -> Result<()> {
-        let mut copied = Ok(());
-        if list.plan.is_unsettled {
+        let (mut copied, has_any_in_hand) = (Ok(()), list.plan.is_unsettled);
+        if has_any_in_hand {
             copied = copy_back(list, memory);
             copied = copied.and(memory.wait());
             list.plan.settle(&self.shards, None);
@@ -95,7 +95,10 @@ impl<M: Memory> Table<M> {
         if listener.is_listening() && copied.is_ok() {
             tell(list, listener, has_all);
         }
-        copied.and(list.free_storage(memory))
+        match has_any_in_hand || list.has_private {
+            true => copied.and(list.free_storage(memory)),
+            false => copied,
+        }
     }
 }
 
@@ -136,9 +139,10 @@ fn plan_items<M: Memory>(
     is_unified: bool,
 ) -> Result<(), Obstacle> {
     for (index, entry) in entries.iter_mut().enumerate() {
-        entry.slot = match entry.item.role {
-            Role::Map => planner.find(entry.item.data)?,
-            Role::Lookup | Role::Private => None,
+        entry.slot = match (entry.item.role, entry.key) {
+            (Role::Map, Some(key)) => planner.find_again(entry.item.data, key)?,
+            (Role::Map, None) => planner.find_anew(entry.item.data)?,
+            (Role::Lookup | Role::Private, _) => None,
         };
         let kind = entry.item.kind;
         match planner.get(entry.slot) {

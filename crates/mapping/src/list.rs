@@ -8,8 +8,8 @@ use offload_support::span::Rows;
 use crate::item::{Attachment, Item, MapKind, Role};
 use crate::mapping::Phase;
 use crate::memory::Memory;
-use crate::plan::{Obstacle, Plan, Slot};
-use crate::shards::ShardSet;
+use crate::plan::{Obstacle, Plan, Slot, push_in_place};
+use crate::shards::{Key, ShardSet};
 
 /// A list can be cleared and filled again and again, and then allocates nothing.
 pub struct List<M: Memory> {
@@ -19,6 +19,7 @@ pub struct List<M: Memory> {
     pub(crate) planes: Vec<Rows>,
     /// The storage of private items.
     pub(crate) private: Vec<(M::Block, M::Label)>,
+    pub(crate) has_private: bool,
     pub(crate) plan: Plan<M>,
     /// The device reaches the host's memory, so only a `close` item gets storage there.
     pub(crate) is_unified: bool,
@@ -27,6 +28,8 @@ pub struct List<M: Memory> {
 pub(crate) struct Entry<L> {
     pub item: Item<L>,
     pub slot: Slot,
+    /// Where a region has found the item's mapping at its start.
+    pub key: Option<Key>,
     /// The base, which becomes a device address if the data is on the device.
     pub value: usize,
     /// That of a private item, for its transfers.
@@ -56,6 +59,7 @@ impl<M: Memory> Default for List<M> {
             attachments: Vec::new(),
             planes: Vec::new(),
             private: Vec::new(),
+            has_private: false,
             plan: Plan::default(),
             is_unified: false,
         }
@@ -69,6 +73,7 @@ impl<M: Memory> List<M> {
         self.entries.clear();
         self.attachments.clear();
         self.planes.clear();
+        self.has_private = false;
         (self.plan.shards, self.is_unified) = (ShardSet::default(), is_unified);
     }
 
@@ -81,9 +86,11 @@ impl<M: Memory> List<M> {
     #[inline(always)]
     pub unsafe fn push(&mut self, item: Item<M::Label>) -> usize {
         self.plan.shards |= ShardSet::of_address(item.data.start);
-        self.entries.push(Entry {
+        self.has_private |= item.role == Role::Private;
+        push_in_place(&mut self.entries, || Entry {
             item,
             slot: None,
+            key: None,
             value: item.base,
             allocation: 0,
             is_copied: false,
@@ -117,7 +124,7 @@ impl<M: Memory> List<M> {
     #[inline(always)]
     pub unsafe fn attach(&mut self, attachment: Attachment<M::Label>) {
         self.plan.shards |= ShardSet::of_address(attachment.pointer.start);
-        self.attachments.push(Attaching {
+        push_in_place(&mut self.attachments, || Attaching {
             attachment,
             pointer_slot: None,
             pointee_slot: None,
@@ -140,8 +147,8 @@ impl<M: Memory> List<M> {
     /// After entering: the device address of an item's base, or what stands for it if the item has
     /// no storage.
     #[inline]
-    pub fn value(&self, index: usize) -> usize {
-        self.entries[index].value
+    pub fn value(&self, index: usize) -> &usize {
+        &self.entries[index].value
     }
 
     /// After a region's kernel is queued: offers `memory` the items that the region's end is likely

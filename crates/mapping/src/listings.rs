@@ -5,6 +5,8 @@
 //! chunks so that an insertion moves little.
 
 const CHUNK_LIMIT: usize = 128;
+/// So few are searched faster in turn than by halves.
+const SCAN_LIMIT: usize = 6;
 
 #[derive(Clone, Copy)]
 pub struct Listing<T> {
@@ -52,7 +54,10 @@ impl<T> Listings<T> {
     pub fn insert(&mut self, listing: Listing<T>) {
         let (number, index) = self.position_after(listing.start);
         let chunk = self.chunks.get_mut(number).unwrap_or(&mut self.last);
-        chunk.insert(index, listing);
+        match index == chunk.len() {
+            true => chunk.push(listing),
+            false => chunk.insert(index, listing),
+        }
         if chunk.len() == CHUNK_LIMIT {
             let lower_half = chunk.drain(..CHUNK_LIMIT / 2).collect();
             self.chunks.insert(number, lower_half);
@@ -64,7 +69,10 @@ impl<T> Listings<T> {
     pub fn remove(&mut self, start: usize) {
         let (number, index) = self.position_after(start);
         let chunk = self.chunks.get_mut(number).unwrap_or(&mut self.last);
-        chunk.remove(index);
+        match index + 1 == chunk.len() {
+            true => _ = chunk.pop(),
+            false => _ = chunk.remove(index),
+        }
         if chunk.is_empty() && number < self.chunks.len() {
             self.chunks.remove(number);
         }
@@ -79,7 +87,17 @@ impl<T> Listings<T> {
     fn position_after(&self, address: usize) -> Position {
         let is_before = |listing: &Listing<T>| listing.end <= address;
         let number = (self.chunks).partition_point(|chunk| chunk.last().is_some_and(is_before));
-        (number, self.chunk(number).partition_point(is_before))
+        let chunk = self.chunk(number);
+        match chunk.len() <= SCAN_LIMIT {
+            true => (
+                number,
+                chunk
+                    .iter()
+                    .take_while(|listing| is_before(listing))
+                    .count(),
+            ),
+            false => (number, chunk.partition_point(is_before)),
+        }
     }
 }
 

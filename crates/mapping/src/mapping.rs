@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::sync::Weak;
 
 use offload_support::span::Span;
@@ -86,6 +87,8 @@ impl<L: Label> fmt::Display for Summary<L> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     Settled,
+    /// There is no mapping in this place.
+    Vacant,
     /// The mapping has no storage yet, and lookups do not find it.
     Arriving,
     /// Other constructs may take references, but may not copy, attach or remove.
@@ -94,14 +97,40 @@ pub enum Phase {
     Leaving,
 }
 
-/// The attached pointers in a mapping: the host address of each, and its value on the device. Most
-/// mappings have none, and the box keeps those small.
-pub type Pointers = Option<Box<BTreeMap<usize, usize>>>;
+/// The attached pointers in a mapping: the host address of each, and its value on the device.
+#[derive(Default)]
+pub struct Pointers(Option<ManuallyDrop<Box<Tree>>>);
+
+type Tree = BTreeMap<usize, usize>;
+
+impl Pointers {
+    #[inline(always)]
+    pub fn get(&self) -> Option<&Tree> {
+        self.0.as_ref().map(|tree| &***tree)
+    }
+
+    /// Gives the pointer's earlier value.
+    pub fn insert(&mut self, address: usize, value: usize) -> Option<usize> {
+        self.0.get_or_insert_default().insert(address, value)
+    }
+}
+
+/// This keeps the tree's own long destructor out of the way of the mappings that have no tree.
+impl Drop for Pointers {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[cold]
+        fn drop_tree(pointers: &mut Pointers) {
+            drop(pointers.0.take().map(ManuallyDrop::into_inner));
+        }
+        if self.0.is_some() {
+            drop_tree(self);
+        }
+    }
+}
 
 pub struct Mapping<M: Memory> {
     pub summary: Summary<M::Label>,
-    /// The base address of the item that made the mapping.
-    pub base: usize,
     pub block: Option<M::Block>,
     /// The construct that has the mapping in hand takes these along.
     pub pointers: Pointers,
@@ -110,36 +139,42 @@ pub struct Mapping<M: Memory> {
     pub phase: Phase,
     /// Unless the mapping is settled: the thread of the construct that has it in hand.
     pub thread: usize,
-    /// Changes whenever a construct or the program gets at the mapping.
+    /// Changes whenever a construct or the program gets at the mapping, or at an earlier one in its place.
     pub uses: u32,
     /// The mapping's place in the last plan that visited it.
     pub visit: u32,
+    /// A bit for each shard that lists the mapping.
+    pub shards: u32,
 }
 
-impl<M: Memory> Mapping<M> {
-    #[inline]
-    pub fn new(summary: Summary<M::Label>, base: usize, phase: Phase) -> Self {
+impl<M: Memory> Default for Mapping<M> {
+    #[cold]
+    fn default() -> Self {
+        let summary = Summary::new(Span::default(), 0, Storage::Allocated, M::Label::default());
         Self {
             summary,
-            base,
             block: None,
-            pointers: None,
+            pointers: Pointers::default(),
             written: None,
-            phase,
+            phase: Phase::Vacant,
             thread: 0,
             uses: 0,
             visit: 0,
+            shards: 0,
         }
     }
+}
 
-    /// OpenMP's extended address range: the data, and all that lies between the data and its base.
-    #[inline]
-    pub fn extended_range(&self) -> Span {
-        let Self {
-            summary: Summary { host, .. },
-            base,
-            ..
-        } = *self;
-        Span::between(host.start.min(base), host.end().max(base.saturating_add(1)))
+impl<M: Memory> Mapping<M> {
+    /// Gives the mapping's block.
+    #[inline(always)]
+    pub fn vacate(&mut self) -> Option<M::Block> {
+        (self.phase, self.pointers, self.written) = (Phase::Vacant, Pointers::default(), None);
+        self.block.take()
+    }
+
+    /// Whether a lookup finds the mapping.
+    pub fn is_present(&self) -> bool {
+        !matches!(self.phase, Phase::Vacant | Phase::Arriving)
     }
 }

@@ -1,6 +1,7 @@
 //! The mappings that one construct touches, from its planning until it has settled them.
 
 use std::fmt;
+use std::mem::take;
 use std::sync::Weak;
 
 use anyhow::{Result, anyhow};
@@ -18,8 +19,9 @@ pub type Slot = Option<u32>;
 
 /// A construct's own copy of what it needs of a mapping. Planning changes only this copy.
 pub struct Visit<M: Memory> {
-    key: Key,
+    pub key: Key,
     pub summary: Summary<M::Label>,
+    /// For a new mapping: the base of the item that makes it.
     pub base: usize,
     /// What this construct is doing to the mapping. Unless that is `Settled`, it has it in hand.
     pub phase: Phase,
@@ -31,7 +33,6 @@ pub struct Visit<M: Memory> {
     pub allocation: usize,
     pub block: Option<M::Block>,
     pub pointers: Pointers,
-    written: Option<Weak<M::Event>>,
 }
 
 impl<M: Memory> Visit<M> {
@@ -85,7 +86,7 @@ impl<M: Memory> Visit<M> {
         let transfer = self.transfer(data, label);
         // SAFETY: passed on to the caller.
         unsafe { memory.copy_to_device(transfer) }?;
-        if self.pointers.is_some() {
+        if self.pointers.get().is_some() {
             for (address, value) in self.pointers_in(transfer.host) {
                 let place = self.transfer(Span::of_pointer(address).into(), label);
                 // SAFETY: an attached pointer lies within its mapping.
@@ -109,7 +110,7 @@ impl<M: Memory> Visit<M> {
         is_prefetched: bool,
     ) -> Result<()> {
         let transfer = self.transfer(data, label);
-        let kept = (self.pointers.is_some())
+        let kept = (self.pointers.get().is_some())
             .then(|| Vec::from_iter(self.pointers_in(transfer.host).map(|(address, _)| address)));
         // SAFETY: passed on to the caller; an attached pointer lies within its mapping.
         unsafe { memory.copy_to_host(transfer, kept.as_deref().unwrap_or_default(), is_prefetched) }
@@ -119,7 +120,11 @@ impl<M: Memory> Visit<M> {
     fn pointers_in(&self, data: Rows) -> impl Iterator<Item = (usize, usize)> {
         let extent = data.extent();
         let range = extent.start.saturating_sub(size_of::<usize>() - 1)..extent.end();
-        let pointers = self.pointers.iter().filter(move |_| !extent.is_empty());
+        let pointers = self
+            .pointers
+            .get()
+            .into_iter()
+            .filter(move |_| !extent.is_empty());
         (pointers.flat_map(move |pointers| pointers.range(range.clone())))
             .map(|(&address, &value)| (address, value))
     }
@@ -157,6 +162,8 @@ impl fmt::Display for Reentered {
 
 pub struct Plan<M: Memory> {
     pub visits: Vec<Visit<M>>,
+    /// The ends of other constructs' queued copies to those mappings.
+    writers: Vec<Weak<M::Event>>,
     /// The shards to lock. Planning adds those that turn out to be missing.
     pub shards: ShardSet,
     /// Whether some mapping is in hand, and must be settled.
@@ -167,6 +174,7 @@ impl<M: Memory> Default for Plan<M> {
     fn default() -> Self {
         Self {
             visits: Vec::new(),
+            writers: Vec::new(),
             shards: ShardSet::default(),
             is_unsettled: false,
         }
@@ -185,9 +193,11 @@ impl<M: Memory> Plan<M> {
         let mut backoff = Backoff::default();
         loop {
             self.visits.clear();
+            self.writers.clear();
             let mut planner = Planner {
                 locked: shards.lock(self.shards),
                 visits: &mut self.visits,
+                writers: &mut self.writers,
             };
             let Err(obstacle) = decide(&mut planner) else {
                 self.is_unsettled = planner.commit();
@@ -239,10 +249,10 @@ impl<M: Memory> Plan<M> {
     /// Holds the construct's work back until other constructs' copies to its mappings are over.
     #[inline(always)]
     pub fn follow_writers(&mut self, memory: &mut M) -> Result<()> {
-        for visit in &mut self.visits {
-            if let Some(event) = visit.written.take().and_then(|event| event.upgrade()) {
-                memory.follow(&event)?;
-            }
+        while let Some(event) = self.writers.pop() {
+            event
+                .upgrade()
+                .map_or(Ok(()), |event| memory.follow(&event))?;
         }
         Ok(())
     }
@@ -251,13 +261,13 @@ impl<M: Memory> Plan<M> {
     /// the end of the construct's queued copies.
     #[inline(always)]
     pub fn settle(&mut self, shards: &Shards<M>, written: Option<Weak<M::Event>>) {
-        if !std::mem::take(&mut self.is_unsettled) {
+        if !take(&mut self.is_unsettled) {
             return;
         }
         let mut locked = shards.lock(self.shards);
         for visit in &mut self.visits {
             match visit.phase {
-                Phase::Settled => {}
+                Phase::Settled | Phase::Vacant => {}
                 Phase::Leaving => remove(&mut locked, visit),
                 Phase::Arriving | Phase::Copying => {
                     let mapping = locked.get(visit.key).expect(STILL_LOCKED);
@@ -265,8 +275,10 @@ impl<M: Memory> Plan<M> {
                         (mapping.summary.device, mapping.block) =
                             (visit.summary.device, visit.block.take());
                     }
-                    (mapping.pointers, mapping.phase) = (visit.pointers.take(), Phase::Settled);
-                    mapping.written.clone_from(&written);
+                    (mapping.pointers, mapping.phase) = (take(&mut visit.pointers), Phase::Settled);
+                    if written.is_some() {
+                        mapping.written.clone_from(&written);
+                    }
                 }
             }
         }
@@ -277,10 +289,13 @@ const STILL_LOCKED: &str = "a plan keeps the shards that it has needed";
 
 #[inline(always)]
 fn remove<M: Memory>(locked: &mut Locked<M>, visit: &mut Visit<M>) {
-    let mapping = locked.remove(visit.key).expect(STILL_LOCKED);
-    visit.summary.is_exposed = mapping.summary.is_exposed;
-    if mapping.block.is_some() {
-        visit.block = mapping.block;
+    visit.summary.is_exposed = locked
+        .get(visit.key)
+        .expect(STILL_LOCKED)
+        .summary
+        .is_exposed;
+    if let Some(block) = locked.remove(visit.key).expect(STILL_LOCKED) {
+        visit.block = Some(block);
     }
 }
 
@@ -288,6 +303,7 @@ fn remove<M: Memory>(locked: &mut Locked<M>, visit: &mut Visit<M>) {
 pub struct Planner<'a, M: Memory> {
     locked: Locked<'a, M>,
     visits: &'a mut Vec<Visit<M>>,
+    writers: &'a mut Vec<Weak<M::Event>>,
 }
 
 impl<M: Memory> Planner<'_, M> {
@@ -299,19 +315,32 @@ impl<M: Memory> Planner<'_, M> {
         }
     }
 
+    /// As `find`, for data that was in the mapping at `key` when its region began.
+    #[inline(always)]
+    pub fn find_again(&mut self, data: Span, key: Key) -> Result<Slot, Obstacle> {
+        let mapping = self.locked.get(key)?;
+        match mapping.phase != Phase::Vacant && mapping.summary.host.contains(data) {
+            true => self.visit(key).map(Some),
+            false => self.find_anew(data),
+        }
+    }
+
+    #[inline(never)]
+    pub fn find_anew(&mut self, data: Span) -> Result<Slot, Obstacle> {
+        self.find(data)
+    }
+
     /// Adds a mapping for an item that has none.
     #[inline(always)]
     pub fn insert(&mut self, item: &Item<M::Label>) -> Result<Slot, Obstacle> {
-        let summary = Summary::new(item.data, 0, Storage::Allocated, item.label);
-        let slot = self.visits.len() as u32;
-        let mapping = Mapping {
-            visit: slot,
-            ..Mapping::new(summary, item.base, Phase::Arriving)
-        };
-        let key = self.locked.insert(mapping)?;
-        self.visits
-            .push(Visit::new(key, summary, item.base, Phase::Arriving));
-        Ok(Some(slot))
+        let (key, mapping) = self.locked.insert(item.data, item.base)?;
+        mapping.summary = Summary::new(item.data, 0, Storage::Allocated, item.label);
+        (mapping.phase, mapping.visit) = (Phase::Arriving, self.visits.len() as u32);
+        push_in_place(self.visits, || Visit {
+            base: item.base,
+            ..Visit::new(key, mapping, Phase::Arriving)
+        });
+        Ok(Some(mapping.visit))
     }
 
     #[inline(always)]
@@ -323,16 +352,20 @@ impl<M: Memory> Planner<'_, M> {
         let copier = match mapping.phase {
             Phase::Settled => 0,
             Phase::Copying => mapping.thread,
-            Phase::Arriving | Phase::Leaving => return Err(Obstacle::Busy(mapping.thread)),
+            _ => return Err(Obstacle::Busy(mapping.thread)),
         };
-        mapping.written.take_if(|event| event.strong_count() == 0);
+        if let Some(event) = &mapping.written {
+            match event.strong_count() {
+                0 => mapping.written = None,
+                _ => self.writers.push(event.clone()),
+            }
+        }
         mapping.visit = self.visits.len() as u32;
-        self.visits.push(Visit {
+        let allocation = (mapping.block.as_ref()).map_or(mapping.summary.device, M::allocation);
+        push_in_place(self.visits, || Visit {
             copier,
-            uses: mapping.uses,
-            allocation: (mapping.block.as_ref()).map_or(mapping.summary.device, M::allocation),
-            written: mapping.written.clone(),
-            ..Visit::new(key, mapping.summary, mapping.base, Phase::Settled)
+            allocation,
+            ..Visit::new(key, mapping, Phase::Settled)
         });
         Ok(mapping.visit)
     }
@@ -345,7 +378,7 @@ impl<M: Memory> Planner<'_, M> {
     /// The device value of a pointer in a visited mapping, if the pointer is attached.
     pub fn attached_value(&mut self, slot: u32, address: usize) -> Option<usize> {
         let mapping = self.locked.get(self.visits[slot as usize].key).ok()?;
-        mapping.pointers.as_ref()?.get(&address).copied()
+        mapping.pointers.get()?.get(&address).copied()
     }
 
     /// Takes the mappings that are left with no reference in hand, to remove them.
@@ -354,8 +387,7 @@ impl<M: Memory> Planner<'_, M> {
         for visit in self.visits.iter_mut() {
             if !visit.summary.is_referenced() {
                 visit.take_in_hand()?;
-                let range = self.locked.get(visit.key)?.extended_range();
-                self.locked.require(ShardSet::of(range))?;
+                self.locked.require_all_of(visit.key)?;
                 visit.phase = Phase::Leaving;
             }
         }
@@ -365,7 +397,7 @@ impl<M: Memory> Planner<'_, M> {
     /// Returns whether some mapping is in hand.
     #[inline(always)]
     fn commit(&mut self) -> bool {
-        let mut thread = None;
+        let mut thread = 0;
         for visit in self.visits.iter_mut() {
             let mapping = self.locked.get(visit.key).expect(STILL_LOCKED);
             let Summary {
@@ -378,11 +410,14 @@ impl<M: Memory> Planner<'_, M> {
             mapping.summary.is_exposed = is_exposed;
             mapping.uses = visit.uses.wrapping_add(1);
             if visit.phase != Phase::Settled {
-                (mapping.phase, visit.pointers) = (visit.phase, mapping.pointers.take());
-                mapping.thread = *thread.get_or_insert_with(this_thread);
+                (mapping.phase, visit.pointers) = (visit.phase, take(&mut mapping.pointers));
+                if thread == 0 {
+                    thread = this_thread();
+                }
+                mapping.thread = thread;
             }
         }
-        thread.is_some()
+        thread != 0
     }
 
     #[cold]
@@ -397,19 +432,24 @@ impl<M: Memory> Planner<'_, M> {
 
 impl<M: Memory> Visit<M> {
     #[inline(always)]
-    fn new(key: Key, summary: Summary<M::Label>, base: usize, phase: Phase) -> Self {
+    fn new(key: Key, mapping: &Mapping<M>, phase: Phase) -> Self {
         Self {
             key,
-            summary,
-            base,
+            summary: mapping.summary,
+            base: 0,
             phase,
             copier: 0,
             is_counted: [false; 2],
-            uses: 0,
+            uses: mapping.uses,
             allocation: 0,
             block: None,
-            pointers: None,
-            written: None,
+            pointers: Pointers::default(),
         }
     }
+}
+
+/// `Vec::push` makes a large value on the stack first, in case the vector must grow.
+#[inline(always)]
+pub fn push_in_place<T>(vector: &mut Vec<T>, make: impl FnOnce() -> T) {
+    vector.extend(std::iter::once_with(make));
 }

@@ -4,25 +4,25 @@
 //! each stripe that it touches, and is kept in the shard of its first byte. So threads with their
 //! own stacks or heaps seldom share a lock. A set of shards is locked at once, in ascending order.
 
+use std::cell::UnsafeCell;
 use std::ops::BitOrAssign;
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use offload_support::span::Span;
-use offload_support::sync::{Rank, rank};
-use slab::Slab;
-use smallvec::SmallVec;
-use spin::mutex::{SpinMutex, SpinMutexGuard};
+use offload_support::sync::{Rank, poll_until, rank};
 
 use crate::listings::{Listing, Listings};
 use crate::mapping::Mapping;
 use crate::memory::Memory;
 
 const STRIPE_SIZE: usize = 4 << 20;
-/// A prime, since threads' stacks and heaps lie a power of two apart.
-const SHARDS: usize = 31;
+const SHARDS: usize = u32::BITS as usize;
 
 /// Where a mapping is kept.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(align(8))]
 pub struct Key {
     shard: u32,
     slot: u32,
@@ -30,22 +30,35 @@ pub struct Key {
 
 struct Shard<M: Memory> {
     listings: Listings<Key>,
-    mappings: Slab<Mapping<M>>,
+    /// A mapping that has been removed leaves its place vacant, so that it need not be moved.
+    mappings: Vec<Mapping<M>>,
+    vacant: Vec<u32>,
 }
 
-/// Padded, so that two locks never share a cache line.
+/// A shard under a spin lock. A guard for each would cost a construct more than its searches do, so
+/// [`Locked`] has only a bit for each. The padding keeps two locks off one cache line.
 #[repr(align(128))]
-struct Padded<M: Memory>(SpinMutex<Shard<M>, spin::Yield>);
+struct Guarded<M: Memory> {
+    is_locked: AtomicBool,
+    shard: UnsafeCell<Shard<M>>,
+}
+
+// SAFETY: a shard is reached only through the one `Locked` that has its lock.
+unsafe impl<M: Memory> Sync for Guarded<M> where Shard<M>: Send {}
 
 /// The shards are made at first use, since most programs use only one of their devices.
-pub struct Shards<M: Memory>(LazyLock<Box<[Padded<M>; SHARDS]>>);
+pub struct Shards<M: Memory>(LazyLock<Box<[Guarded<M>; SHARDS]>>);
 
 impl<M: Memory> Default for Shards<M> {
     fn default() -> Self {
         Self(LazyLock::new(|| {
-            Box::new(std::array::from_fn(|_| {
-                let (listings, mappings) = (Listings::new(), Slab::new());
-                Padded(SpinMutex::new(Shard { listings, mappings }))
+            Box::new(std::array::from_fn(|_| Guarded {
+                is_locked: AtomicBool::new(false),
+                shard: UnsafeCell::new(Shard {
+                    listings: Listings::new(),
+                    mappings: Vec::new(),
+                    vacant: Vec::new(),
+                }),
             }))
         }))
     }
@@ -64,18 +77,22 @@ impl<M: Memory> Shards<M> {
 
     #[inline(always)]
     fn lock_as(&self, set: ShardSet, rank: Option<Rank>) -> Locked<'_, M> {
-        let shards = &**self.0;
-        let mut locked = Locked {
-            set,
-            guards: SmallVec::new(),
-            _rank: rank,
-        };
-        for number in set {
-            locked
-                .guards
-                .push((number, shards[number as usize].0.lock()));
+        #[cold]
+        fn wait_for(is_locked: &AtomicBool) {
+            poll_until(|| !is_locked.load(Relaxed) && !is_locked.swap(true, Acquire));
         }
-        locked
+        let shards = &**self.0;
+        for number in set {
+            let is_locked = &shards[number as usize % SHARDS].is_locked;
+            if is_locked.swap(true, Acquire) {
+                wait_for(is_locked);
+            }
+        }
+        Locked {
+            shards,
+            set,
+            _rank: rank,
+        }
     }
 
     /// Runs `work` under the shards of `address`, and again with more for as long as it needs more.
@@ -97,18 +114,27 @@ impl<M: Memory> Shards<M> {
 /// Some locked shards. A function that needs other shards too changes nothing, and names them as
 /// its error.
 pub struct Locked<'a, M: Memory> {
+    shards: &'a [Guarded<M>; SHARDS],
     set: ShardSet,
-    guards: Guards<'a, M>,
     _rank: Option<Rank>,
 }
 
-type Guards<'a, M> = SmallVec<[(u32, SpinMutexGuard<'a, Shard<M>>); 4]>;
+impl<M: Memory> Drop for Locked<'_, M> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        for number in self.set {
+            self.shards[number as usize % SHARDS]
+                .is_locked
+                .store(false, Release);
+        }
+    }
+}
 
 impl<M: Memory> Locked<'_, M> {
     /// The lowest mapping that overlaps `data`. Empty data is a pointer, for which OpenMP also looks
     /// between each mapping and its base.
     #[inline(always)]
-    pub fn find(&mut self, data: Span) -> Result<Option<Key>, ShardSet> {
+    pub fn find(&self, data: Span) -> Result<Option<Key>, ShardSet> {
         let listings = &self.shard(shard_of(data.start))?.listings;
         let next = listings.first_ending_after(data.start);
         let found = match next {
@@ -125,74 +151,91 @@ impl<M: Memory> Locked<'_, M> {
 
     #[inline(never)]
     fn find_across_stripes(&self, data: Span) -> Result<Option<Key>, ShardSet> {
-        self.require(ShardSet::of(data))?;
-        let later = (self.guards.iter())
-            .filter_map(|(_, shard)| shard.listings.first_ending_after(data.start));
+        let set = ShardSet::of(data);
+        self.require(set)?;
+        let later = set.filter_map(|number| {
+            self.shard(number)
+                .ok()?
+                .listings
+                .first_ending_after(data.start)
+        });
         let lowest = later.min_by_key(|listing| listing.start);
         Ok((lowest.filter(|lowest| lowest.start < data.end())).map(|listing| listing.value))
     }
 
-    /// The mapping must still be listed.
+    /// The place of a key. It is vacant if the mapping has been removed, or holds a later mapping.
     #[inline(always)]
     pub fn get(&mut self, key: Key) -> Result<&mut Mapping<M>, ShardSet> {
-        Ok(&mut self.shard(key.shard)?.mappings[key.slot as usize])
+        Ok(&mut self.shard_mut(key.shard)?.mappings[key.slot as usize])
     }
 
-    /// Adds a mapping that is not empty, and overlaps no other.
+    /// Lists data that is not empty, and overlaps no mapping. The caller fills the place in.
     #[inline(always)]
-    pub fn insert(&mut self, mapping: Mapping<M>) -> Result<Key, ShardSet> {
-        let (host, base, set) = (
-            mapping.summary.host,
-            mapping.base,
-            ShardSet::of(mapping.extended_range()),
-        );
+    pub fn insert(&mut self, host: Span, base: usize) -> Result<(Key, &mut Mapping<M>), ShardSet> {
+        // OpenMP's extended address range: the data, and all that lies between the data and its base.
+        let set = ShardSet::of(Span::between(
+            host.start.min(base),
+            host.end().max(base.saturating_add(1)),
+        ));
         self.require(set)?;
-        let shard = shard_of(host.start);
-        let slot = self.shard(shard)?.mappings.insert(mapping) as u32;
-        let (start, end, value) = (host.start, host.end(), Key { shard, slot });
+        let number = shard_of(host.start);
+        let shard = self.shard_mut(number)?;
+        let slot = shard.vacant.pop().unwrap_or_else(|| {
+            shard.mappings.push(Mapping::default());
+            shard.mappings.len() as u32 - 1
+        });
+        let (start, end, value) = (
+            host.start,
+            host.end(),
+            Key {
+                shard: number,
+                slot,
+            },
+        );
         for number in set {
-            (self.shard(number)?.listings).insert(Listing {
+            (self.shard_mut(number)?.listings).insert(Listing {
                 start,
                 end,
                 base,
                 value,
             });
         }
-        Ok(value)
+        let mapping = self.get(value)?;
+        mapping.shards = set.0;
+        Ok((value, mapping))
     }
 
-    /// The mapping's block must be dropped only after the locks.
+    /// Whether the mapping's shards are all locked, as `remove` needs them.
     #[inline(always)]
-    pub fn remove(&mut self, key: Key) -> Result<Mapping<M>, ShardSet> {
-        let mapping = self.get(key)?;
-        let (start, set) = (
-            mapping.summary.host.start,
-            ShardSet::of(mapping.extended_range()),
-        );
-        self.require(set)?;
-        for number in set {
-            self.shard(number)?.listings.remove(start);
-        }
-        Ok(self.shard(key.shard)?.mappings.remove(key.slot as usize))
+    pub fn require_all_of(&mut self, key: Key) -> Result<ShardSet, ShardSet> {
+        let set = ShardSet(self.get(key)?.shards);
+        self.require(set).map(|()| set)
     }
 
-    /// The mappings that the locked shards keep.
+    /// Unlists a mapping, and gives its block, which must be dropped only after the locks.
+    #[inline(always)]
+    pub fn remove(&mut self, key: Key) -> Result<Option<M::Block>, ShardSet> {
+        let (set, start) = (self.require_all_of(key)?, self.get(key)?.summary.host.start);
+        for number in set {
+            self.shard_mut(number)?.listings.remove(start);
+        }
+        let shard = self.shard_mut(key.shard)?;
+        shard.vacant.push(key.slot);
+        Ok(shard.mappings[key.slot as usize].vacate())
+    }
+
+    /// The places that the locked shards have, the vacant ones too.
     pub fn all(&self) -> impl Iterator<Item = (Key, &Mapping<M>)> {
-        self.guards.iter().flat_map(|&(shard, ref own)| {
-            (own.mappings.iter()).map(move |(slot, mapping)| {
-                (
-                    Key {
-                        shard,
-                        slot: slot as u32,
-                    },
-                    mapping,
-                )
-            })
+        self.set.flat_map(|shard| {
+            let mappings = self.shard(shard).into_iter().flat_map(|own| &own.mappings);
+            (0..)
+                .zip(mappings)
+                .map(move |(slot, mapping)| (Key { shard, slot }, mapping))
         })
     }
 
     #[inline(always)]
-    pub fn require(&self, set: ShardSet) -> Result<(), ShardSet> {
+    fn require(&self, set: ShardSet) -> Result<(), ShardSet> {
         match set.0 & !self.set.0 {
             0 => Ok(()),
             _ => Err(set),
@@ -200,22 +243,35 @@ impl<M: Memory> Locked<'_, M> {
     }
 
     #[inline(always)]
-    fn shard(&mut self, number: u32) -> Result<&mut Shard<M>, ShardSet> {
-        let guard = self.guards.iter_mut().find(|(own, _)| *own == number);
-        guard
-            .map(|(_, shard)| &mut **shard)
-            .ok_or(ShardSet(1 << number))
+    fn shard(&self, number: u32) -> Result<&Shard<M>, ShardSet> {
+        // SAFETY: `self` has the shard's lock, and is borrowed for as long.
+        self.cell(number).map(|cell| unsafe { &*cell.get() })
+    }
+
+    #[inline(always)]
+    fn shard_mut(&mut self, number: u32) -> Result<&mut Shard<M>, ShardSet> {
+        // SAFETY: `self` has the shard's lock, and is borrowed alone for as long.
+        self.cell(number).map(|cell| unsafe { &mut *cell.get() })
+    }
+
+    #[inline(always)]
+    fn cell(&self, number: u32) -> Result<&UnsafeCell<Shard<M>>, ShardSet> {
+        let number = number as usize % SHARDS;
+        self.require(ShardSet(1 << number))
+            .map(|()| &self.shards[number].shard)
     }
 }
 
+/// Threads' stacks and heaps lie a power of two apart, which the golden ratio spreads best.
 #[inline]
 fn shard_of(address: usize) -> u32 {
-    (address / STRIPE_SIZE) as u32 % SHARDS as u32
+    const GOLDEN_RATIO: u32 = 0x9e37_79b9;
+    ((address / STRIPE_SIZE) as u32).wrapping_mul(GOLDEN_RATIO) >> (u32::BITS - SHARDS.ilog2())
 }
 
 #[inline]
 fn is_in_one_stripe(range: Span) -> bool {
-    range.start / STRIPE_SIZE == (range.end() - 1) / STRIPE_SIZE
+    range.start ^ (range.end() - 1) < STRIPE_SIZE
 }
 
 /// A bit for each shard. As an iterator it gives their numbers in ascending order.
@@ -223,7 +279,7 @@ fn is_in_one_stripe(range: Span) -> bool {
 pub struct ShardSet(u32);
 
 impl ShardSet {
-    pub const ALL: Self = Self((1 << SHARDS) - 1);
+    pub const ALL: Self = Self(u32::MAX);
 
     #[inline]
     pub fn of_address(address: usize) -> Self {
@@ -232,13 +288,22 @@ impl ShardSet {
 
     /// The range is not empty.
     #[inline]
-    pub fn of(range: Span) -> Self {
-        let mut set = Self::of_address(range.start);
-        if !is_in_one_stripe(range) {
-            let stripes = range.start / STRIPE_SIZE..(range.end() - 1) / STRIPE_SIZE + 1;
-            (stripes.take(SHARDS)).for_each(|stripe| set |= Self::of_address(stripe * STRIPE_SIZE));
+    fn of(range: Span) -> Self {
+        match is_in_one_stripe(range) {
+            true => Self::of_address(range.start),
+            false => Self::of_stripes(range),
         }
-        set
+    }
+
+    #[inline(never)]
+    fn of_stripes(range: Span) -> Self {
+        let stripes = range.start / STRIPE_SIZE..(range.end() - 1) / STRIPE_SIZE + 1;
+        match stripes.len() > SHARDS {
+            true => Self::ALL,
+            false => {
+                Self(stripes.fold(0, |bits, stripe| bits | 1 << shard_of(stripe * STRIPE_SIZE)))
+            }
+        }
     }
 }
 

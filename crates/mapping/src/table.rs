@@ -5,7 +5,7 @@ use offload_support::process::this_thread;
 use offload_support::span::Span;
 use offload_support::sync::Backoff;
 
-use crate::mapping::{Mapping, Phase, Storage, Summary};
+use crate::mapping::{Phase, Storage, Summary};
 use crate::memory::Memory;
 use crate::shards::{Locked, ShardSet, Shards};
 
@@ -29,7 +29,7 @@ impl<M: Memory> Table<M> {
                 return Ok(None);
             };
             let mapping = locked.get(key)?;
-            if mapping.phase == Phase::Arriving {
+            if !mapping.is_present() {
                 return Ok(None);
             }
             mapping.summary.is_exposed |= exposes;
@@ -41,7 +41,7 @@ impl<M: Memory> Table<M> {
     /// All mappings, in ascending order.
     pub fn summaries(&self) -> Vec<Summary<M::Label>> {
         let locked = self.shards.lock(ShardSet::ALL);
-        let mappings = (locked.all()).filter(|(_, mapping)| mapping.phase != Phase::Arriving);
+        let mappings = (locked.all()).filter(|(_, mapping)| mapping.is_present());
         let mut summaries = Vec::from_iter(mappings.map(|(_, mapping)| mapping.summary));
         drop(locked);
         summaries.sort_unstable_by_key(|summary| summary.host.start);
@@ -93,8 +93,10 @@ impl<M: Memory> Table<M> {
     pub fn disassociate(&self, start: usize) -> Result<Summary<M::Label>> {
         let is_associated =
             |own: &Summary<_>| own.storage == Storage::Associated && own.host.start == start;
-        if let Some(removed) = self.remove_if(start, |own| is_associated(own) && own.holds == 0) {
-            return Ok(removed.summary);
+        if let Some((removed, _block)) =
+            self.remove_if(start, |own| is_associated(own) && own.holds == 0)
+        {
+            return Ok(removed);
         }
         match self.find(start, false) {
             None => bail!("{start:#x} is not mapped"),
@@ -109,8 +111,8 @@ impl<M: Memory> Table<M> {
     /// Removes every mapping. `on_removed` sees each just before its block is dropped.
     pub fn clear(&self, mut on_removed: impl FnMut(&Summary<M::Label>)) {
         for summary in self.summaries() {
-            if let Some(removed) = self.remove_if(summary.host.start, |_| true) {
-                on_removed(&removed.summary);
+            if let Some((removed, _block)) = self.remove_if(summary.host.start, |_| true) {
+                on_removed(&removed);
             }
         }
     }
@@ -125,8 +127,9 @@ impl<M: Memory> Table<M> {
             if let Some(key) = locked.find(summary.host)? {
                 return Ok(Err(locked.get(key)?.summary));
             }
-            (locked.insert(Mapping::new(summary, summary.host.start, Phase::Settled)))
-                .map(|_| Ok(()))
+            let (_, mapping) = locked.insert(summary.host, summary.host.start)?;
+            (mapping.summary, mapping.phase) = (summary, Phase::Settled);
+            Ok(Ok(()))
         })
     }
 
@@ -135,7 +138,7 @@ impl<M: Memory> Table<M> {
         &self,
         address: usize,
         is_meant: impl Fn(&Summary<M::Label>) -> bool,
-    ) -> Option<Mapping<M>> {
+    ) -> Option<(Summary<M::Label>, Option<M::Block>)> {
         let mut backoff = Backoff::default();
         loop {
             let outcome = self.shards.with(address, |locked| {
@@ -145,7 +148,7 @@ impl<M: Memory> Table<M> {
                 let mapping = locked.get(key)?;
                 Ok(match mapping.phase {
                     _ if !is_meant(&mapping.summary) => Some(None),
-                    Phase::Settled => Some(Some(locked.remove(key)?)),
+                    Phase::Settled => Some(Some((mapping.summary, locked.remove(key)?))),
                     _ => (mapping.thread == this_thread()).then_some(None),
                 })
             });
@@ -164,8 +167,9 @@ impl<M: Memory> Frozen<'_, M> {
     /// In a forked child: takes mappings out of the hands of threads that the child does not have.
     /// A mapping that was being made or removed is gone, and its block is not freed.
     pub fn thaw_in_child(mut self) {
-        let orphans = (self.0.all())
-            .filter(|(_, own)| own.phase != Phase::Settled && own.thread != this_thread());
+        let orphans = (self.0.all()).filter(|(_, own)| {
+            !matches!(own.phase, Phase::Settled | Phase::Vacant) && own.thread != this_thread()
+        });
         for key in Vec::from_iter(orphans.map(|(key, _)| key)) {
             match self.0.get(key) {
                 Ok(mapping) if mapping.phase == Phase::Copying => mapping.phase = Phase::Settled,

@@ -1,5 +1,6 @@
 //! The devices, and which of them a construct or a routine means.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
@@ -12,7 +13,7 @@ use once_cell::race::OnceRef;
 use crate::device::Device;
 use crate::diagnostics::{say, terminate};
 use crate::hardware::{Hardware, Vendor};
-use crate::settings::{Policy, policy};
+use crate::settings::{self, Policy, policy};
 use crate::{exit, libomp, library, sanitizer};
 
 /// As many as LLVM's runtime has.
@@ -75,7 +76,7 @@ fn look_for_devices() {
     });
     for (handle, info) in found {
         // The settings that a new device reads may print a warning, so they are read before the lock.
-        Vendor::of_triple(&info.triple).inspect(|_| _ = crate::settings::gpu());
+        Vendor::of_triple(&info.triple).inspect(|_| _ = settings::gpu());
         let _adding = ADDING.lock();
         let number = COUNT.load(Relaxed);
         if number < MAX_DEVICES && !known().any(|device| device.hardware.is(&info)) {
@@ -210,14 +211,38 @@ impl std::fmt::Display for InvalidDevice {
 
 /// The device that a construct's `device` clause names, or none if it is to run on the host.
 #[inline(always)]
-pub fn of_construct(clause: i64) -> Result<Option<&'static Device>> {
+pub fn of_construct(clause: i64, is_in_task: bool) -> Result<Option<&'static Device>> {
     if count() == 0 {
         return allow_host_fallback(clause).map(|()| None);
     }
     match clause {
-        INITIAL_DEVICE => ready(libomp::default_device()),
+        INITIAL_DEVICE => ready(default_device(is_in_task)),
         number => ready(number),
     }
+}
+
+/// At exit libomp takes its workers apart before their thread-local destructors run, and would crash
+/// if those asked it. So they get their last answer again.
+#[inline(always)]
+fn default_device(is_in_task: bool) -> i32 {
+    thread_local!(static LAST: Cell<Option<i32>> = const { Cell::new(None) });
+    static HAS_OTHERS: AtomicBool = AtomicBool::new(false);
+    #[inline(never)]
+    fn remember(number: i32) {
+        if !HAS_OTHERS.load(Relaxed) {
+            HAS_OTHERS.store(true, Relaxed);
+        }
+        LAST.set(Some(number));
+    }
+    if exit::has_begun() && !exit::is_this_threads() && !is_in_task {
+        return LAST.get().unwrap_or_else(settings::default_device);
+    }
+    let number = libomp::default_device();
+    // Most programs only ever use device 0, and are spared the thread-local.
+    if number != 0 || HAS_OTHERS.load(Relaxed) {
+        remember(number);
+    }
+    number
 }
 
 #[cold]
@@ -230,7 +255,7 @@ fn allow_host_fallback(clause: i64) -> Result<()> {
             bail!("offloading is mandatory, but {}", why_no_device())
         }
         // With no clause, the default device may be the invalid one.
-        _ if clause == INITIAL_DEVICE && libomp::default_device() == INVALID_DEVICE => {
+        _ if clause == INITIAL_DEVICE && default_device(false) == INVALID_DEVICE => {
             return Err(InvalidDevice.into());
         }
         Policy::Default if !HAS_WARNED.swap(true, Relaxed) => say(format_args!(

@@ -113,17 +113,16 @@ pub enum Convention {
 }
 
 impl Convention {
-    /// `pointers` lead to the launch environment and then to each value. Calls `launch` with a
-    /// pointer to each of the kernel's arguments.
+    /// `pointers` are the addresses of the launch environment and then of each value. Calls `launch` with
+    /// the address of each of the kernel's arguments.
     #[inline]
-    pub fn pass<T>(
-        self,
-        pointers: &[*const usize],
-        launch: impl FnOnce(&[*const usize]) -> T,
-    ) -> T {
+    pub fn pass<T>(self, pointers: &[usize], launch: impl FnOnce(&[usize]) -> T) -> T {
         match self {
             Self::ByValue => launch(pointers),
-            Self::ByReference => launch(&[&(pointers[1..].as_ptr() as usize)]),
+            Self::ByReference => {
+                let array = pointers[1..].as_ptr().expose_provenance();
+                launch(&[(&raw const array).expose_provenance()])
+            }
         }
     }
 }

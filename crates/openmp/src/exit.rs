@@ -52,6 +52,7 @@ extern "C" fn begin() {
     });
 }
 
+#[inline]
 pub fn has_begun() -> bool {
     EXITING_THREAD.load(Acquire) != 0
 }

@@ -21,6 +21,7 @@ pub struct Items {
     pub list: List<Queue>,
     /// A kernel's arguments, or the addresses that a data construct returns.
     pub arguments: Vec<Argument>,
+    pointers: Vec<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -30,14 +31,34 @@ pub enum Argument {
     Item(usize),
 }
 
+impl Argument {
+    #[inline(always)]
+    fn value<'a>(&'a self, list: &'a List<Queue>) -> &'a usize {
+        match self {
+            Self::Literal(value) => value,
+            Self::Item(index) => list.value(*index),
+        }
+    }
+}
+
 impl Items {
     /// After entering.
-    #[inline]
-    pub fn value(&self, argument: Argument) -> usize {
-        match argument {
-            Argument::Literal(value) => value,
-            Argument::Item(index) => self.list.value(index),
+    #[inline(always)]
+    pub fn value<'a>(&'a self, argument: &'a Argument) -> &'a usize {
+        argument.value(&self.list)
+    }
+
+    /// After entering: the address of the value of `first`, and then that of each argument.
+    #[inline(always)]
+    pub fn point_to_values<'a>(&'a mut self, first: &'a Argument) -> &'a [usize] {
+        self.pointers.resize(1 + self.arguments.len(), 0);
+        let address =
+            |own: &Argument| std::ptr::from_ref(own.value(&self.list)).expose_provenance();
+        self.pointers[0] = address(first);
+        for (pointer, argument) in self.pointers[1..].iter_mut().zip(&self.arguments) {
+            *pointer = address(argument);
         }
+        &self.pointers
     }
 }
 

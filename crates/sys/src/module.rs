@@ -67,12 +67,12 @@ impl Kernel {
 
     /// # Safety
     ///
-    /// `arguments` point to the values that the kernel takes.
+    /// `arguments` are the addresses of the values that the kernel takes.
     pub unsafe fn launch(
         self,
         stream: &Stream,
         geometry: &Geometry,
-        arguments: &[*const usize],
+        arguments: &[usize],
     ) -> Result<()> {
         let launch = ffi::offload_launch_t {
             grid: geometry.grid,
@@ -90,9 +90,9 @@ impl Kernel {
     ///
     /// # Safety
     ///
-    /// `arguments` point to the values that the kernel takes.
+    /// `arguments` are the addresses of the values that the kernel takes.
     #[inline]
-    pub unsafe fn run(self, arguments: &[*const usize]) -> Result<()> {
+    pub unsafe fn run(self, arguments: &[usize]) -> Result<()> {
         let launch = ffi::offload_launch_t {
             arguments: arguments.as_ptr().cast(),
             argument_count: arguments.len() as u32,

@@ -40,19 +40,55 @@ pub unsafe fn read_arguments(launch: &Launch, words: &mut Words) -> Result<()> {
             "a host kernel takes at most {MAX_ARGUMENTS} arguments"
         );
     }
-    for (index, &value) in launch.arguments.iter().enumerate() {
-        let mut word = [0; size_of::<usize>()];
-        match launch.argument_size(index) {
-            // SAFETY: the value has the size that is read.
-            8 => word = unsafe { value.cast::<[u8; 8]>().read() },
-            // SAFETY: as above, and it fits in the word.
-            size @ ..8 => unsafe { ptr::copy(value.cast(), word.as_mut_ptr(), size) },
-            size => bail!(
-                Unsupported,
-                "argument {index} has {size} bytes, and a host kernel takes at most 8 in each"
-            ),
+    for index in 0..launch.arguments.len() {
+        // SAFETY: passed on to the caller.
+        words.push(unsafe { read_argument(launch, index) }?);
+    }
+    Ok(())
+}
+
+/// # Safety
+///
+/// The launch's pointers are valid.
+#[inline(always)]
+unsafe fn read_argument(launch: &Launch, index: usize) -> Result<usize> {
+    let (value, mut word) = (launch.arguments[index], [0; size_of::<usize>()]);
+    match launch.argument_size(index) {
+        // SAFETY: the value has the size that is read.
+        8 => word = unsafe { value.cast::<[u8; 8]>().read() },
+        // SAFETY: as above, and it fits in the word.
+        size @ ..8 => unsafe { ptr::copy(value.cast(), word.as_mut_ptr(), size) },
+        size => bail!(
+            Unsupported,
+            "argument {index} has {size} bytes, and a host kernel takes at most 8 in each"
+        ),
+    }
+    Ok(usize::from_le_bytes(word))
+}
+
+/// Reads a launch's arguments and calls its kernel.
+///
+/// # Safety
+///
+/// The kernel is loaded, and the launch has its arguments.
+#[inline(always)]
+pub unsafe fn in_place(kernel: RawKernel, launch: &Launch) -> Result<()> {
+    #[inline(never)]
+    unsafe fn with_more(kernel: RawKernel, launch: &Launch) -> Result<()> {
+        let mut words = Words::new();
+        // SAFETY: passed on to the caller.
+        unsafe { read_arguments(launch, &mut words).map(|()| with_words(kernel, &words)) }
+    }
+    let mut few = [0; FEW];
+    // SAFETY: passed on to the caller.
+    unsafe {
+        let Some(words) = few.get_mut(..launch.arguments.len()) else {
+            return with_more(kernel, launch);
+        };
+        for (index, word) in words.iter_mut().enumerate() {
+            *word = read_argument(launch, index)?;
         }
-        words.push(usize::from_le_bytes(word));
+        with_words(kernel, &few);
     }
     Ok(())
 }

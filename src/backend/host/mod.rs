@@ -335,10 +335,7 @@ unsafe impl Backend for Host {
     }
 
     unsafe fn launch_in_place(&self, kernel: &KernelDescription, launch: &Launch) -> Result<()> {
-        let mut words = call::Words::new();
-        unsafe { call::read_arguments(launch, &mut words) }?;
-        unsafe { call::with_words(kernel.raw, &words) };
-        Ok(())
+        unsafe { call::in_place(kernel.raw, launch) }
     }
 
     unsafe fn copy_in_place(&self, span: CopySpan, _: Direction) -> Result<()> {

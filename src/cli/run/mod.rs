@@ -18,6 +18,9 @@ use receipt::Receipt;
 /// Under the folder of libraries.
 const FOLDER: &str = "offload/omptarget";
 
+/// crates/openmp/allocators.c, in that folder.
+const ALLOCATORS: &str = "liboffload_allocators.so";
+
 const EXAMPLES: &str = "\
 Examples:
   clang-22 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu app.c -o app
@@ -60,6 +63,14 @@ impl Args {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
         prepend(&mut command, "LD_LIBRARY_PATH", folder.as_os_str());
+        // Such a command may start libomp from one module, and load the runtime with a later one.
+        if !programs.iter().any(Program::needs_libomptarget) {
+            prepend(
+                &mut command,
+                "OMP_TOOL_LIBRARIES",
+                folder.join(ALLOCATORS).as_os_str(),
+            );
+        }
         let wants_preloads = self.preload || programs.iter().any(Program::ignores_library_path);
         if wants_preloads {
             programs.iter_mut().for_each(Program::add_indirect_needs);

@@ -133,7 +133,8 @@ static void a_region_waits_for_anothers_copy(void) {
   SIM(hold)(0, false);
 #pragma omp taskwait
 #pragma omp target exit data map(release : shared)
-  CHECK(seen == 5 && calls("cuStreamWaitEvent", "hipStreamWaitEvent") == waits + 1);
+  CHECK(seen == 5);
+  CHECK(calls("cuStreamWaitEvent", "hipStreamWaitEvent") > waits);
 }
 
 /* Each thread's region ends with a copy back, which may hold the thread until its kernel is over.

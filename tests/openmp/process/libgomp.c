@@ -11,7 +11,7 @@
 #include <omp.h>
 
 int main(void) {
-  int unmapped;
+  int unmapped = 0;
   CHECK(!omp_target_is_present(&unmapped, 0));
   omp_target_free(omp_target_alloc(8, 0), 0);
   return 0;

@@ -255,10 +255,10 @@ fn an_attached_pointer_keeps_its_value_on_each_side() {
         .update(&mut list_of(&[item(holder, MapKind::TO)]), &mut heap, &log)
         .unwrap();
     assert_eq!(
-        [read(list.value(0)), read(list.value(0) + 8)],
-        [list.value(1), 7]
+        [read(*list.value(0)), read(*list.value(0) + 8)],
+        [*list.value(1), 7]
     );
-    write(list.value(0) + 8, 8);
+    write(*list.value(0) + 8, 8);
     table.exit(&mut list, &mut heap, &log).unwrap();
     assert_eq!(
         [read(holder.start), read(holder.start + 8)],

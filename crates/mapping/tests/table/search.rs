@@ -62,7 +62,7 @@ fn a_pointer_matches_between_a_mapping_and_its_base() {
             ..item(Span::new(pointer, 0), MapKind::empty())
         }]);
         table.enter(&mut list, &mut heap, &log).unwrap();
-        list.value(0) != pointer
+        *list.value(0) != pointer
     };
     assert_eq!([99, section.end()].map(&mut is_matched), [false; 2]);
     assert_eq!(

@@ -73,7 +73,7 @@ fn racing_regions_never_see_a_mapping_that_is_half_made() {
             let mut list = list_of(&chosen.map(|array| item(array, MapKind::TO)));
             table.enter(&mut list, &mut heap, &log).unwrap();
             assert_eq!(
-                [0, 1].map(|index| read(list.value(index) + 24)),
+                [0, 1].map(|index| read(*list.value(index) + 24)),
                 chosen.map(|array| array.start)
             );
             table.exit(&mut list, &mut heap, &log).unwrap();

@@ -48,13 +48,19 @@ impl MapType {
     /// Refuses the modifiers of a later compiler.
     #[inline]
     pub fn check(self) -> Result<()> {
-        let unknown = self.bits() & !Self::all().bits();
-        // flang leaves junk in the high bits of a literal.
-        ensure!(
-            unknown == 0 || self.contains(Self::LITERAL),
-            "map type {unknown:#x} is from a compiler that this runtime does not know"
-        );
-        Ok(())
+        #[cold]
+        fn refuse(map_type: MapType, unknown: u64) -> Result<()> {
+            // flang leaves junk in the high bits of a literal.
+            ensure!(
+                map_type.contains(MapType::LITERAL),
+                "map type {unknown:#x} is from a compiler that this runtime does not know"
+            );
+            Ok(())
+        }
+        match self.bits() & !Self::all().bits() {
+            0 => Ok(()),
+            unknown => refuse(self, unknown),
+        }
     }
 }
 
@@ -108,60 +114,72 @@ pub type Components = Vec<Component>;
 #[repr(transparent)]
 pub struct Mapper(unsafe extern "C" fn(*mut Components, usize, usize, usize, MapType, Text));
 
+/// The compiler's arrays, in the order in which a region's arguments have them.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Arrays {
+    pub bases: *mut usize,
+    pub starts: *const usize,
+    pub sizes: *const usize,
+    pub types: *const MapType,
+    /// Null in a program without debug information.
+    pub names: *const Text,
+    /// Null if no component has a mapper.
+    pub mappers: *const Option<Mapper>,
+}
+
 #[derive(Clone, Copy)]
 pub struct Clauses<'a> {
-    bases: &'a [Cell<usize>],
-    starts: &'a [usize],
-    sizes: &'a [usize],
-    types: &'a [MapType],
-    /// Empty in a program without debug information.
-    names: &'a [Text],
-    /// Empty if no component has a mapper.
-    mappers: &'a [Option<Mapper>],
+    count: usize,
+    arrays: &'a Arrays,
 }
 
 impl<'a> Clauses<'a> {
     /// # Safety
     ///
     /// The arrays are the compiler's, with `count` values each, and they and the data that they
-    /// describe last for `'a`. The last two may be null.
+    /// describe last for `'a`.
     #[inline]
-    pub unsafe fn new(
-        count: usize,
-        bases: *mut usize,
-        starts: *const usize,
-        sizes: *const usize,
-        types: *const MapType,
-        names: *const Text,
-        mappers: *const Option<Mapper>,
-    ) -> Self {
-        // SAFETY: passed on to the caller.
-        unsafe {
-            Self {
-                bases: array(bases.cast(), count),
-                starts: array(starts, count),
-                sizes: array(sizes, count),
-                types: array(types, count),
-                names: array(names, count),
-                mappers: array(mappers, count),
-            }
+    pub unsafe fn new(count: u32, arrays: &'a Arrays) -> Self {
+        Self {
+            count: count as usize,
+            arrays,
         }
     }
 
     #[inline]
     pub fn components(&self) -> impl Iterator<Item = Component> {
-        (0..self.types.len()).map(|index| Component {
-            base: self.bases[index].get(),
-            data: Span::new(self.starts[index], self.sizes[index]),
-            map_type: self.types[index],
-            name: self.names.get(index).copied().unwrap_or_default(),
+        let Arrays {
+            bases,
+            starts,
+            sizes,
+            types,
+            ..
+        } = *self.arrays;
+        // SAFETY: each array has `count` values.
+        (0..self.count).map(move |index| unsafe {
+            Component {
+                base: bases.add(index).read(),
+                data: Span::new(starts.add(index).read(), sizes.add(index).read()),
+                map_type: types.add(index).read(),
+                name: self.name(index),
+            }
         })
+    }
+
+    /// flang also names the construct's file in each.
+    #[inline]
+    pub fn name(&self, index: usize) -> Text {
+        // SAFETY: the array is null, or has `count` values.
+        let names = unsafe { array(self.arrays.names, self.count) };
+        names.get(index).copied().unwrap_or_default()
     }
 
     /// If `component`, which is at `index`, has a mapper: the components that take its place.
     #[inline]
     pub fn apply_mapper(&self, index: usize, component: &Component) -> Option<Components> {
-        let Mapper(mapper) = (*self.mappers.get(index)?)?;
+        // SAFETY: the array is null, or has `count` values.
+        let Mapper(mapper) = (*unsafe { array(self.arrays.mappers, self.count) }.get(index)?)?;
         let Component {
             base,
             data,
@@ -174,14 +192,10 @@ impl<'a> Clauses<'a> {
         Some(components)
     }
 
-    /// The name of the first component, in which flang also names the construct's file.
-    #[inline]
-    pub fn first_name(&self) -> Text {
-        self.names.first().copied().unwrap_or_default()
-    }
-
     /// Answers a component that has `MapType::RETURN`.
     pub fn return_address(&self, index: usize, address: usize) {
-        self.bases[index].set(address);
+        // SAFETY: the array has `count` values, and the compiler expects the answers there.
+        let bases = unsafe { array(self.arrays.bases.cast::<Cell<usize>>(), self.count) };
+        bases[index].set(address);
     }
 }

@@ -19,7 +19,7 @@ unsafe impl construct::Clauses for Clauses<'_> {
     fn read(&self, construct: &Construct, items: &mut Items) -> Result<()> {
         let mut reader = Reader {
             clauses: self,
-            construct,
+            construct: *construct,
             items,
         };
         for (index, component) in self.components().enumerate() {
@@ -40,8 +40,8 @@ unsafe impl construct::Clauses for Clauses<'_> {
     fn answer(&self, items: &Items) {
         let asking = (self.components().enumerate())
             .filter(|(_, own)| own.map_type.contains(MapType::RETURN));
-        for ((index, _), &argument) in asking.zip(&items.arguments) {
-            self.return_address(index, items.value(argument));
+        for ((index, _), argument) in asking.zip(&items.arguments) {
+            self.return_address(index, *items.value(argument));
         }
     }
 
@@ -75,30 +75,36 @@ impl MapType {
 
     #[inline(always)]
     fn kind(self) -> MapKind {
-        let pairs = [
-            (Self::TO, MapKind::TO),
-            (Self::FROM, MapKind::FROM),
-            (Self::ALWAYS, MapKind::ALWAYS),
-            (Self::DELETE, MapKind::DELETE),
-            (Self::RETURN, MapKind::EXPOSE),
-            (Self::IMPLICIT, MapKind::IMPLICIT),
-            (Self::CLOSE, MapKind::CLOSE),
-            (Self::PRESENT, MapKind::PRESENT),
-            (Self::HOLD, MapKind::HOLD),
-            (Self::NULLIFY, MapKind::NULLIFY),
-        ];
-        let mut kind = MapKind::empty();
-        for (theirs, ours) in pairs {
-            kind.set(ours, self.contains(theirs));
-        }
-        kind
+        const _: () = {
+            let pairs = [
+                (MapType::TO, MapKind::TO),
+                (MapType::FROM, MapKind::FROM),
+                (MapType::ALWAYS, MapKind::ALWAYS),
+                (MapType::DELETE, MapKind::DELETE),
+                (MapType::RETURN, MapKind::EXPOSE),
+                (MapType::IMPLICIT, MapKind::IMPLICIT),
+                (MapType::CLOSE, MapKind::CLOSE),
+                (MapType::PRESENT, MapKind::PRESENT),
+                (MapType::HOLD, MapKind::HOLD),
+                (MapType::NULLIFY, MapKind::NULLIFY),
+            ];
+            let mut index = 0;
+            while index < pairs.len() {
+                assert!(
+                    pairs[index].0.bits() == pairs[index].1.bits() as u64,
+                    "each kind has its type's bit"
+                );
+                index += 1;
+            }
+        };
+        MapKind::from_bits_truncate(self.bits() as u16)
     }
 }
 
 /// Its components come from `Clauses`, whose maker vouches for the data that they describe.
 struct Reader<'a> {
     clauses: &'a Clauses<'a>,
-    construct: &'a Construct,
+    construct: Construct,
     items: &'a mut Items,
 }
 
@@ -108,6 +114,11 @@ impl Reader<'_> {
     fn add(&mut self, component: Component, index: Option<usize>) -> Result<Argument> {
         let has = |bits| component.map_type.contains(bits);
         component.map_type.check()?;
+        let others =
+            MapType::LITERAL | MapType::ATTACH | MapType::PRIVATE | MapType::POINTER_AND_OBJECT;
+        if self.construct.kind != Kind::Update && !component.map_type.intersects(others) {
+            return Ok(self.add_data(component));
+        }
         Ok(if has(MapType::LITERAL) {
             if has(MapType::POINTER_AND_OBJECT) {
                 self.add_capture(component)?;
@@ -119,10 +130,8 @@ impl Reader<'_> {
             self.add_attachment(component)
         } else if has(MapType::PRIVATE) {
             self.push(Role::Private, component)
-        } else if has(MapType::POINTER_AND_OBJECT) {
-            self.add_pointer_and_object(component)
         } else {
-            self.add_data(component)
+            self.add_pointer_and_object(component)
         })
     }
 
@@ -165,7 +174,7 @@ impl Reader<'_> {
         if !component.map_type.contains(MapType::STRIDED) {
             return Ok(self.push(Role::Map, component));
         }
-        let section = Section::read(self.clauses, &component, index, self.construct)?;
+        let section = Section::read(self.clauses, &component, index, &self.construct)?;
         let item = self.item(
             Role::Map,
             Component {

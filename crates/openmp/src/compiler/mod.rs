@@ -8,12 +8,11 @@ mod strided;
 use anyhow::Result;
 use offload_support::span::{Span, array};
 
-pub use clauses::{Clauses, Component, Components, MapType, Mapper};
+pub use clauses::{Arrays, Clauses, Component, Components, MapType, Mapper};
 
 use crate::construct::Region;
 use crate::dialect::Version;
 use crate::gpu::Request;
-use crate::label::Text;
 
 /// The device code of one executable or shared library.
 #[repr(C)]
@@ -61,12 +60,7 @@ impl Descriptor {
 pub struct KernelArguments {
     version: u32,
     count: u32,
-    bases: *mut usize,
-    starts: *const usize,
-    sizes: *const usize,
-    types: *const MapType,
-    names: *const Text,
-    mappers: *const Option<Mapper>,
+    arrays: Arrays,
     trip_count: u64,
     flags: u64,
     teams: [u32; 3],
@@ -81,17 +75,7 @@ impl KernelArguments {
     pub fn read(&self, kernel: usize, has_teams: bool) -> Result<(Region, Clauses<'_>)> {
         let version = Version::new(self.version)?;
         // SAFETY: only the compiler makes these arguments.
-        let clauses = unsafe {
-            Clauses::new(
-                self.count as usize,
-                self.bases,
-                self.starts,
-                self.sizes,
-                self.types,
-                self.names,
-                self.mappers,
-            )
-        };
+        let clauses = unsafe { Clauses::new(self.count, &self.arrays) };
         let request = Request {
             teams: if has_teams { self.teams } else { [1, 0, 0] },
             threads: self.threads,

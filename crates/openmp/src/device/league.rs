@@ -46,14 +46,14 @@ impl League {
         Ok(Some(Self { entry: entry.start }))
     }
 
-    /// Calls `launch` with pointers to the launch environment and then to each value. The kernel
+    /// Calls `launch` with the address of the launch environment and then of each value. The kernel
     /// must be over when `launch` returns.
     #[inline(never)]
     pub fn pass<T>(
         self,
         request: &Request,
         values: &[usize],
-        launch: impl FnOnce(&[*const usize]) -> T,
+        launch: impl FnOnce(&[usize]) -> T,
     ) -> T {
         let record = Launch {
             magic: MAGIC,
@@ -68,6 +68,8 @@ impl League {
         }
         let environment = ptr::from_ref(&record).expose_provenance();
         let words = [&environment].into_iter().chain(values);
-        launch(&Vec::from_iter(words.map(ptr::from_ref)))
+        launch(&Vec::from_iter(
+            words.map(|word| ptr::from_ref(word).expose_provenance()),
+        ))
     }
 }

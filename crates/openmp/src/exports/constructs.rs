@@ -7,8 +7,8 @@ use std::ptr::null;
 use offload_support::span::{Span, array};
 
 use super::{FAILURE, SUCCESS};
-use crate::compiler::{Clauses, Component, Components, KernelArguments, MapType, Mapper};
-use crate::construct::{Construct, Kind, Running};
+use crate::compiler::{Arrays, Clauses, Component, Components, KernelArguments, MapType, Mapper};
+use crate::construct::{Construct, Kind, Suspended};
 use crate::diagnostics::terminate;
 use crate::label::{Ident, Label, Text};
 use crate::libomp::{self, Dependence};
@@ -38,7 +38,7 @@ extern "C" fn from___tgt_target_kernel(
     };
     (construct.is_nowait, construct.label) = (
         arguments.is_nowait(),
-        construct.label.named(clauses.first_name()),
+        construct.label.named(clauses.name(0)),
     );
     match construct.run_region(&region, &clauses) {
         true => SUCCESS,
@@ -85,12 +85,11 @@ macro_rules! data_construct {
             names: *const Text,
             mappers: *const Option<Mapper>,
         ) {
+            let arrays = Arrays { bases, starts, sizes, types, names, mappers };
             // SAFETY: the arrays are the compiler's.
-            let clauses = unsafe {
-                Clauses::new(count as usize, bases, starts, sizes, types, names, mappers)
-            };
+            let clauses = unsafe { Clauses::new(count, &arrays) };
             let (kind, is_nowait) = ($kind, $is_nowait);
-            let label = Label::of(ident).named(clauses.first_name());
+            let label = Label::of(ident).named(clauses.name(0));
             Construct { kind, is_nowait, label, caller, device }.move_data(&clauses);
         }
     };
@@ -134,8 +133,8 @@ data_construct!(
 
 /// libomp polls a task whose work outlasts its call, until its handle is null.
 #[unsafe(no_mangle)]
-extern "C" fn __tgt_target_nowait_query(handle: &mut Option<Box<Running>>) {
-    *handle = handle.take().and_then(Running::resume);
+extern "C" fn __tgt_target_nowait_query(handle: &mut Option<Box<Suspended>>) {
+    *handle = handle.take().and_then(Suspended::resume);
 }
 
 #[unsafe(no_mangle)]

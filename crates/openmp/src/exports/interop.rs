@@ -46,7 +46,7 @@ unsafe extern "C" fn __tgt_interop_init(
     // SAFETY: the list is the compiler's, and the object is the program's to be initialised.
     unsafe {
         construct(ident, count, dependences, || {
-            let device = devices::of_construct(device.into())?;
+            let device = devices::of_construct(device.into(), false)?;
             let interop = device.map(|device| Interop::new(&device.hardware));
             object.write(interop.transpose()?.map(Box::new));
             Ok(())

@@ -9,7 +9,7 @@ use crate::hardware::Vendor;
 use crate::settings;
 
 /// The parallelism that a region asks for. A number that is 0 is left to the runtime.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Request {
     pub teams: [u32; 3],
     pub threads: [u32; 3],

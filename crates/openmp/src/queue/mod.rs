@@ -66,11 +66,11 @@ impl Queue {
         self.streamed.as_ref().is_some_and(|own| own.is_busy())
     }
 
-    /// Device memory for the runtime's own use, until the next wait.
+    /// Device memory for the runtime's own use, for as long as the queue lasts.
     pub fn scratch(&mut self, size: usize) -> Result<usize> {
         self.annotate(None);
         let block = (self.device.handle()).alloc(MemoryKind::Device, Span::new(0, size), 0)?;
-        Ok(self.streamed()?.0.keep_until_wait(block))
+        Ok(self.streamed()?.0.keep_until_end(block))
     }
 
     /// Drops `guard` once the work so far, and the next launch, are over.
@@ -84,13 +84,13 @@ impl Queue {
     ///
     /// # Safety
     ///
-    /// `arguments` point to the values that the kernel takes.
+    /// `arguments` are the addresses of the values that the kernel takes.
     #[inline(always)]
     pub unsafe fn launch(
         &mut self,
         kernel: Kernel,
         geometry: Option<&Geometry>,
-        arguments: &[*const usize],
+        arguments: &[usize],
     ) -> Result<()> {
         let Some(geometry) = geometry else {
             self.annotate(None);

@@ -59,7 +59,7 @@ impl Streamed {
     }
 
     /// Gives the block's address.
-    pub fn keep_until_wait(&mut self, block: Block) -> usize {
+    pub fn keep_until_end(&mut self, block: Block) -> usize {
         let address = block.address();
         self.scratch.push(block);
         address
@@ -112,8 +112,7 @@ impl Streamed {
         // If a pointer was saved twice, its first value is the host's.
         while self.kept.pop().is_some() {}
         self.staging.settle(waited.is_ok());
-        let mut blocks = self.scratch.drain(..);
-        waited.and(blocks.try_for_each(|block| block.free(Users::Stream(&self.stream))))
+        waited
     }
 }
 
@@ -122,6 +121,9 @@ impl Drop for Streamed {
         // Only a construct that has an error to report leaves work behind.
         if self.has_work {
             let _ = self.wait();
+        }
+        for block in self.scratch.drain(..) {
+            let _ = block.free(Users::Stream(&self.stream));
         }
         self.staging.free_buffers(&self.stream);
     }
