@@ -254,11 +254,8 @@ impl<T, const HOT: bool> Table<T, HOT> {
         let is_live = Self::is_live(entry.state.load(Acquire), handle);
         let is_inherited = is_live && !Origin(entry.origin.load(Relaxed)).is_here();
         // SAFETY: a live entry's value is written only after its removal, which a child is refused.
-        is_inherited.then(|| {
-            entry
-                .value
-                .with(|cell| unsafe { (*cell).as_ref() }.map(look))
-        })?
+        let read = |cell: *const Option<T>| unsafe { (*cell).as_ref() }.map(look);
+        is_inherited.then(|| entry.value.with(read))?
     }
 
     #[cold]

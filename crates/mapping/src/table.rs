@@ -13,6 +13,9 @@ pub struct Table<M: Memory> {
     pub(crate) shards: Shards<M>,
 }
 
+/// A mapping that has left the table, and its block if it had one.
+type Removed<M> = (Summary<<M as Memory>::Label>, Option<<M as Memory>::Block>);
+
 impl<M: Memory> Default for Table<M> {
     fn default() -> Self {
         Self {
@@ -138,7 +141,7 @@ impl<M: Memory> Table<M> {
         &self,
         address: usize,
         is_meant: impl Fn(&Summary<M::Label>) -> bool,
-    ) -> Option<(Summary<M::Label>, Option<M::Block>)> {
+    ) -> Option<Removed<M>> {
         let mut backoff = Backoff::default();
         loop {
             let outcome = self.shards.with(address, |locked| {

@@ -5,14 +5,16 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use anyhow::{Context, Result, bail};
+use offload_support::process::{at_exit, is_interrupted};
 use offload_support::sync::Mutex;
 use offload_sys::DeviceInfo;
-use offload_sys::binary::Target;
 use once_cell::race::OnceRef;
 
 use crate::device::Device;
 use crate::diagnostics::{say, terminate};
+use crate::fitness::{meets_requirements, why_no_device};
 use crate::hardware::{Hardware, Vendor};
+use crate::library::Library;
 use crate::settings::{self, Policy, policy};
 use crate::{exit, libomp, library, sanitizer};
 
@@ -59,10 +61,54 @@ pub fn want_all() {
     }
 }
 
-/// Starts a vendor's driver, ahead of the search for devices.
-pub fn start_driver(vendor: Vendor) -> Result<()> {
-    offload_sys::set_host_devices(HOST_DEVICES)?;
-    offload_sys::start_backends(vendor.driver())
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    /// The driver's exit handlers will come after those of the library that it starts for.
+    Early,
+    AtFirstUse,
+}
+
+/// Starts a vendor's driver, unless it has started, and arranges for its end.
+pub fn start_driver(vendor: Vendor, start: Start) -> Result<()> {
+    static HAS_STARTED: [AtomicBool; Vendor::ALL.len()] =
+        [const { AtomicBool::new(false) }; Vendor::ALL.len()];
+    extern "C" fn end<const VENDOR: usize, const IS_EARLY: bool>() {
+        end_driver(Vendor::ALL[VENDOR], IS_EARLY);
+    }
+    const ENDS: [[extern "C" fn(); 2]; Vendor::ALL.len()] = [
+        [end::<0, false>, end::<0, true>],
+        [end::<1, false>, end::<1, true>],
+    ];
+    if !HAS_STARTED[vendor as usize].swap(true, Relaxed) {
+        offload_sys::set_host_devices(HOST_DEVICES)?;
+        offload_sys::start_backends(vendor.driver())?;
+        at_exit(ENDS[vendor as usize][usize::from(start == Start::Early)]);
+    }
+    Ok(())
+}
+
+/// After an early start the loader decides whether this comes before the driver's own end, so the driver
+/// is not called. After a late one it comes just before, and ahead of the libraries' own handlers.
+fn end_driver(vendor: Vendor, is_early: bool) {
+    // A signal handler may have interrupted this very thread in the driver.
+    let may_wait = !is_interrupted();
+    if may_wait && !is_early {
+        library::all()
+            .iter()
+            .rev()
+            .for_each(|library| run_destructors(library));
+    }
+    for device in known().filter(|device| device.hardware.vendor == Some(vendor)) {
+        (device.hardware).end_driver(may_wait && !device.is_inherited());
+    }
+}
+
+/// At exit: runs the destructors of a library's images on GPUs, unless they have run.
+pub fn run_destructors(library: &Library) {
+    for device in known().filter(|device| device.gpu.is_some() && !is_interrupted()) {
+        (device.run_destructors(library))
+            .unwrap_or_else(|error| say(error.context("ending an image")));
+    }
 }
 
 /// Threads that look at once find the same devices. No lock is held meanwhile, since starting a
@@ -101,6 +147,9 @@ fn usable_devices() -> Result<Vec<(offload_sys::Device, DeviceInfo)>> {
         wants_all || targets().any(|target| Vendor::of_triple(&target.triple) == Some(vendor))
     };
     let left_out = Vendor::ALL.into_iter().filter(|&vendor| !is_wanted(vendor));
+    for vendor in Vendor::ALL.into_iter().filter(|&vendor| is_wanted(vendor)) {
+        start_driver(vendor, Start::AtFirstUse)?;
+    }
     offload_sys::set_host_devices(HOST_DEVICES)?;
     offload_sys::start_backends(
         &Vec::from_iter(left_out.map(|vendor| format!("-{}", vendor.driver()))).join(","),
@@ -120,10 +169,6 @@ fn usable_devices() -> Result<Vec<(offload_sys::Device, DeviceInfo)>> {
         }
     }
     Ok(usable)
-}
-
-fn meets_requirements(info: &DeviceInfo) -> bool {
-    info.reaches_pageable_memory || !library::requires_unified_memory()
 }
 
 /// The device of that number, with the program's images loaded, or none for the host.
@@ -265,59 +310,6 @@ fn allow_host_fallback(clause: i64) -> Result<()> {
         _ => {}
     }
     Ok(())
-}
-
-fn why_no_device() -> String {
-    let is_unfit = |info: &DeviceInfo| {
-        let has_image = |library: &std::sync::Arc<library::Library>| {
-            library
-                .images_for(info)
-                .is_ok_and(|images| !images.is_empty())
-        };
-        !meets_requirements(info) && library::all().iter().any(has_image)
-    };
-    if let Some((_, info)) = offload_sys::devices()
-        .into_iter()
-        .flatten()
-        .find(|(_, info)| is_unfit(info))
-    {
-        let cure = match Vendor::of_triple(&info.triple) {
-            Some(Vendor::Nvidia) => "; that takes a driver with HMM or ATS",
-            Some(Vendor::Amd) => {
-                "; that takes XNACK, which HSA_XNACK=1 turns on where a GPU has it"
-            }
-            None => "",
-        };
-        return format!(
-            "the program requires unified_shared_memory, and {} cannot reach the host's pageable memory{cure}",
-            info.name
-        );
-    }
-    let why = |target: &Target| match Vendor::of_triple(&target.triple) {
-        Some(vendor) if !target.is_bitcode => {
-            format!(
-                "no device runs its image for {target} ({})",
-                offload_sys::describe_backend(vendor.driver())
-            )
-        }
-        None if !target.is_bitcode && target.triple.starts_with(std::env::consts::ARCH) => {
-            format!("no backend that is in use runs its image for {target}")
-        }
-        _ => format!("its image for {target} needs LLVM's runtime"),
-    };
-    let libraries = library::all();
-    let mut reasons = Vec::from_iter(
-        libraries
-            .iter()
-            .flat_map(|library| library.targets())
-            .map(why),
-    );
-    reasons.sort();
-    reasons.dedup();
-    match reasons.is_empty() {
-        true => "the program has no device code".into(),
-        false => reasons.join("; "),
-    }
 }
 
 /// While the result lasts, no device is added.

@@ -13,6 +13,7 @@ mod diagnostics;
 mod dialect;
 mod exit;
 mod exports;
+mod fitness;
 mod gpu;
 mod hardware;
 mod info;

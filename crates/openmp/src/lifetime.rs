@@ -7,14 +7,15 @@ use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result};
+use object::{Object, ObjectSection};
 use offload_support::loaded::Loaded;
-use offload_support::process::{ForkHandlers, at_exit, is_interrupted, uncancellable};
+use offload_support::process::{ForkHandlers, uncancellable};
 use offload_support::settings::{say, variable};
 use offload_support::sync::holds_lock;
 use offload_sys::binary::{self, Target};
 
+use crate::devices::Start;
 use crate::hardware::Vendor;
-use crate::library::Library;
 use crate::settings::{Policy, policy};
 use crate::{devices, exit, info, label, library};
 
@@ -48,11 +49,10 @@ pub unsafe fn register(id: usize, images: &[&[u8]], entries: &[u8]) -> Result<()
     exit::watch_main_thread();
     // SAFETY: passed on to the caller.
     let library = unsafe { library::register(id, images, entries) };
-    start_drivers(
-        library
-            .context("reading the program's device code")?
-            .targets(),
-    )
+    let library = library.context("reading the program's device code")?;
+    Loaded::holding(id).map_or(Ok(()), |holder| {
+        start_drivers_early(library.targets(), &holder)
+    })
 }
 
 /// A library is closed, or the exit has come to the library's own handler.
@@ -62,7 +62,8 @@ pub fn unregister(id: usize) {
         return;
     };
     if library.is_open() {
-        return run_destructors(&library);
+        // The loader runs the destructors of the images on the host.
+        return devices::run_destructors(&library);
     }
     for device in devices::known() {
         (device.unload(&library)).unwrap_or_else(|error| say(error.context("unloading an image")));
@@ -72,69 +73,48 @@ pub fn unregister(id: usize) {
     }
 }
 
-/// A GPU's driver ends in an exit handler that it adds as it starts, and handlers run from the last
-/// to the first. So a driver must start before the constructors whose destructors may need it.
-fn start_drivers<'a>(targets: impl Iterator<Item = &'a Target>) -> Result<()> {
-    static HAS_STARTED: [AtomicBool; Vendor::ALL.len()] =
-        [const { AtomicBool::new(false) }; Vendor::ALL.len()];
-    extern "C" fn end_nvidia() {
-        end_driver(Vendor::Nvidia);
-    }
-    extern "C" fn end_amd() {
-        end_driver(Vendor::Amd);
-    }
+/// A GPU's driver ends in an exit handler that it adds as it starts, and handlers run from the last to
+/// the first. So a driver starts now, before the constructors whose destructors may need it. But a driver
+/// that has started is lost to a forked child, so in a program that forks it waits for its first use.
+fn start_drivers_early<'a>(
+    targets: impl Iterator<Item = &'a Target>,
+    holder: &Loaded,
+) -> Result<()> {
     let targets = targets.filter(|target| !target.is_bitcode && policy() != Policy::Disabled);
-    for vendor in targets.filter_map(|target| Vendor::of_triple(&target.triple)) {
-        if !HAS_STARTED[vendor as usize].swap(true, Relaxed) {
-            devices::start_driver(vendor)?;
-            at_exit(if vendor == Vendor::Nvidia {
-                end_nvidia
-            } else {
-                end_amd
-            });
-        }
+    let vendors = Vec::from_iter(targets.filter_map(|target| Vendor::of_triple(&target.triple)));
+    if vendors.is_empty() || may_fork(holder) {
+        return Ok(());
     }
-    Ok(())
+    (vendors.into_iter()).try_for_each(|vendor| devices::start_driver(vendor, Start::Early))
+}
+
+/// `holder` has the device code. If that is the program, the libraries beside it do not count: those of
+/// MPI can fork, yet their users hardly do. If it is a library, any other may be its host's interpreter.
+fn may_fork(holder: &Loaded) -> bool {
+    let calls_fork = |loaded: &Loaded| loaded.imports_any(&["fork", "daemon", "forkpty"]);
+    match holder.is_program() {
+        true => calls_fork(holder),
+        false => Loaded::all().iter().any(calls_fork),
+    }
 }
 
 /// The exit handlers that are added before the program itself starts run after even its destructor
 /// functions. So the drivers for the program's own images start as this library is loaded.
-#[cfg(not(test))]
 #[unsafe(link_section = ".init_array")]
 #[used]
 static START_PROGRAMS_DRIVERS: extern "C" fn() = {
     extern "C" fn start() {
-        let program = Loaded::find(&|loaded| loaded.path.as_os_str().is_empty());
-        let targets = program.and_then(|program| {
-            program.with_file(|file| {
-                use object::{Object, ObjectSection};
-                binary::targets_in(file.section_by_name(".llvm.offloading")?.data().ok()?).ok()
-            })
+        let Some(program) = Loaded::find(&Loaded::is_program) else {
+            return;
+        };
+        let targets = program.with_file(|file| {
+            binary::targets_in(file.section_by_name(".llvm.offloading")?.data().ok()?).ok()
         });
         // An error comes again, and is told, when the program looks for devices.
-        let _ = start_drivers(targets.iter().flatten());
+        let _ = start_drivers_early(targets.iter().flatten(), &program);
     }
     start
 };
-
-/// The library is kept for the rest of the exit, and so are its images. The loader runs the destructors
-/// of those on the host. Those on a GPU run now, while its driver is sure to be there.
-fn run_destructors(library: &Library) {
-    for device in devices::known().filter(|device| device.gpu.is_some() && !is_interrupted()) {
-        (device.run_destructors(library))
-            .unwrap_or_else(|error| say(error.context("ending an image")));
-    }
-}
-
-fn end_driver(vendor: Vendor) {
-    // A signal handler may have interrupted this very thread in the driver.
-    let may_wait = !is_interrupted();
-    for device in devices::known().filter(|device| device.hardware.vendor == Some(vendor)) {
-        device
-            .hardware
-            .end_driver(may_wait && !device.is_inherited());
-    }
-}
 
 /// Gives the runtime's locks back after a fork, and is told whether it is in the child.
 type Unlock = Box<dyn FnOnce(bool)>;

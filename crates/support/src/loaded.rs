@@ -1,5 +1,6 @@
 //! A program or library: as the loader has mapped it, and its file.
 
+use std::cell::RefCell;
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::fs::File;
 use std::ops::Range;
@@ -9,14 +10,15 @@ use std::slice;
 
 use libc::{Elf64_Phdr, PF_R, PF_W, PT_GNU_RELRO, PT_LOAD, dl_phdr_info};
 use memmap2::Mmap;
-use object::NativeEndian;
 use object::read::elf::ElfFile64;
+use object::{NativeEndian, Object, ObjectSymbol};
 
 use crate::process::{call_loader, uncancellable};
 use crate::span::Span;
 
 pub type Elf<'a> = ElfFile64<'a, NativeEndian>;
 
+#[derive(Clone)]
 pub struct Loaded {
     /// What is added to the file's addresses.
     pub base: usize,
@@ -28,6 +30,30 @@ pub struct Loaded {
 impl Loaded {
     pub fn holding(address: usize) -> Option<Self> {
         Self::find(&|loaded| loaded.has(address, 1))
+    }
+
+    pub fn all() -> Vec<Self> {
+        let all = RefCell::new(Vec::new());
+        Self::find(&|loaded| {
+            all.borrow_mut().push(loaded.clone());
+            false
+        });
+        all.into_inner()
+    }
+
+    pub fn is_program(&self) -> bool {
+        self.path.as_os_str().is_empty()
+    }
+
+    /// Whether its file asks the loader for one of these functions.
+    pub fn imports_any(&self, names: &[&str]) -> bool {
+        let found = self.with_file(|file| {
+            let mut imports = file
+                .dynamic_symbols()
+                .filter(|symbol| symbol.is_undefined());
+            Some(imports.any(|symbol| symbol.name().is_ok_and(|name| names.contains(&name))))
+        });
+        found == Some(true)
     }
 
     /// `matches` runs under the loader's lock.
@@ -90,7 +116,7 @@ impl Loaded {
 
     /// Gives `read` the file, unless that is gone or has been replaced since it was loaded.
     pub fn with_file<T>(&self, read: impl FnOnce(&Elf) -> Option<T>) -> Option<T> {
-        let path = match self.path.as_os_str().is_empty() {
+        let path = match self.is_program() {
             true => Path::new("/proc/self/exe"),
             false => &self.path,
         };

@@ -87,6 +87,7 @@ static void refuse_child(void) {
 int main(int count, char **arguments) {
   (void)arguments;
   if (count > 1) {
+    CHECK(status_of_child(run_region) == 0);
     CHECK(omp_get_num_devices() > 0);
     refuse_child();
     run_region();

@@ -16,6 +16,13 @@
 // RUN:   filecheck
 // RUN: done
 
+// In a program that forks, a GPU's driver starts later, and so ends before the static destructors.
+// ON: ours 22 cuda hip
+// RUN: build -DFORKS
+// RUN: run_to_failure ./late_work
+// RUN: expect 1 '^exit handler: 2$'
+// RUN: expect 1 "^offload: error: target.*the GPU's driver has ended"
+
 // The library is closed only during the exit, or never.
 // ON: ours 19 22
 // RUN: build_library late_work.cpp -DLIBRARY
@@ -85,8 +92,12 @@ int first, second;
 
 int main(int count, char **arguments) {
   const char *way = count > 1 ? arguments[1] : "return";
-  atexit([] { take_step("exit handler"); });
   take_step("main");
+  atexit([] { take_step("exit handler"); });
+#ifdef FORKS
+  if (count > 2)
+    return fork();
+#endif
 #ifdef WORKERS
 #pragma omp parallel num_threads(2)
   {

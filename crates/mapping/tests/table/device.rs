@@ -162,13 +162,12 @@ pub fn item(data: Span, kind: MapKind) -> Item<Name> {
     }
 }
 
-/// The tests keep the items' data for as long as they use the list.
 pub fn list_of(items: &[Item<Name>]) -> List<Heap> {
     let mut list = List::default();
-    // SAFETY: as above.
-    items
-        .iter()
-        .for_each(|&item| _ = unsafe { list.push(item) });
+    for &item in items {
+        // SAFETY: the tests keep the items' data for as long as they use the list.
+        unsafe { list.push(item) };
+    }
     list
 }
 

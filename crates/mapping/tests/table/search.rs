@@ -23,12 +23,8 @@ fn the_table_agrees_with_a_plain_list() {
             .filter(|span| !span.intersection(data).is_empty());
         let expected = overlaps.min_by_key(|span| span.start).copied();
         // SAFETY: nothing is copied.
-        assert_eq!(
-            unsafe { table.declare(data, 0, Name) }
-                .err()
-                .map(|other| other.host),
-            expected
-        );
+        let declared = unsafe { table.declare(data, 0, Name) };
+        assert_eq!(declared.err().map(|other| other.host), expected);
         match expected {
             None => model.push(data),
             Some(other) if random.bool() => {

@@ -131,7 +131,7 @@ fn split(
         let is_element =
             record.offset == 0 && element_size != 0 && (record.count == 1 || record.stride == 1);
         let is_last = |inner: &Dimension| {
-            let is_whole = |own: &Dimension| own.stride % element_size == 0;
+            let is_whole = |own: &Dimension| own.stride.is_multiple_of(element_size);
             dimensions.len() + 1 == size
                 || inner.count.checked_mul(element_size) == Some(size)
                     && dimensions.iter().all(is_whole)
@@ -180,7 +180,7 @@ fn offset_by_index(
         let step = steps.as_ref().and_then(|steps| steps[at]);
         // A row holds all that the inner dimensions reach, so a larger step may be out of the question.
         let may_step =
-            || (2..=own.stride / reach).any(|step| own.stride % (step * element_size) == 0);
+            || (2..=own.stride / reach).any(|step| own.stride.is_multiple_of(step * element_size));
         let row_size = match step {
             _ if at + 1 == dimensions.len() => element_size,
             Some(step) => own.stride / step,

@@ -49,9 +49,8 @@ impl Image {
                 .map(|gpu| gpu.prepare(&mut bytes, library.dialect))
                 .transpose();
             // SAFETY: the image is a part of the program.
-            match program.and_then(|program| {
-                Ok((unsafe { Module::load(hardware.handle(), &bytes) }?, program))
-            }) {
+            let load = || unsafe { Module::load(hardware.handle(), &bytes) };
+            match program.and_then(|program| Ok((load()?, program))) {
                 Ok((module, program)) => {
                     let started = Self::start(site, library, module, program, device_count);
                     return started

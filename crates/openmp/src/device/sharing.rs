@@ -84,10 +84,8 @@ impl Sharing {
         let (mut homes, mut mirrors) = (Vec::new(), Vec::new());
         for ((global, &address), value) in library.globals.iter().zip(addresses).zip(values) {
             // SAFETY: the image has the variable until `undeclare`.
-            match (
-                unsafe { table.declare(global.host, address, global.label) },
-                value,
-            ) {
+            let declared = unsafe { table.declare(global.host, address, global.label) };
+            match (declared, value) {
                 (Ok(()), _) => homes.push(address),
                 (Err(home), Some(agreed)) if home.device != address => {
                     let (library, host, label) = (library.id, global.host, global.label);

@@ -38,6 +38,7 @@ pub struct Program {
     /// The kernels that run its constructors and its destructors, if there are any to run.
     constructors: Option<&'static CStr>,
     destructors: Option<&'static CStr>,
+    has_stopped: AtomicBool,
     /// Its heap, and its table of indirect functions.
     blocks: Vec<Block>,
     /// The protocol of its libc, and from its start the server for that.
@@ -79,6 +80,7 @@ impl Gpu {
             dialect,
             constructors,
             destructors,
+            has_stopped: AtomicBool::new(false),
             blocks: Vec::new(),
             rpc: image.rpc(),
             server: None,
@@ -113,10 +115,12 @@ impl Gpu {
             .context("running its constructors")
     }
 
-    /// Runs the image's destructors.
+    /// Runs the image's destructors, unless they have run.
     pub fn stop(&self, module: Module, program: &Program) -> Result<()> {
+        let destructors =
+            (program.destructors).filter(|_| !program.has_stopped.swap(true, Relaxed));
         program
-            .run_alone(module, program.destructors)
+            .run_alone(module, destructors)
             .context("running its destructors")
     }
 

@@ -143,13 +143,13 @@ impl Staging {
         &mut self,
         device: Device,
         stream: &Stream,
-        mut annotation: Option<&mut Annotation>,
+        annotation: Option<&mut Annotation>,
     ) -> Result<()> {
         let (writes, reads) = (mem::take(&mut self.writes), mem::take(&mut self.reads));
         let mut trip = Trip {
             device,
             stream,
-            annotation: annotation.as_deref_mut(),
+            annotation,
         };
         self.send(&writes, &mut trip)?;
         self.fetch(reads, &mut trip)

@@ -138,12 +138,8 @@ impl Kept {
     /// The pointers at these addresses can be read and written until the result is dropped.
     pub unsafe fn save(addresses: &[usize]) -> Self {
         // SAFETY: passed on to the caller.
-        let read = |&address| {
-            (address, unsafe {
-                (address as *const usize).read_unaligned()
-            })
-        };
-        Self(addresses.iter().map(read).collect())
+        let read = |address| unsafe { (address as *const usize).read_unaligned() };
+        Self(addresses.iter().map(|&at| (at, read(at))).collect())
     }
 }
 
