@@ -2,6 +2,7 @@
 
 #include "device.h"
 #include "settings.h"
+#include "task.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -142,3 +143,26 @@ static void exit_in_each_place(void) {
 }
 
 TEST(exit_within_a_kernel_or_on_its_worker_ends_the_process) { traced_and_not(exit_in_each_place); }
+
+static offload_module_t parents_module;
+
+static void inherit_module(void) {
+  const rig_t rig = open_device(0);
+  offload_module_t own, again;
+  OK(offload_module_inherit(rig.device, parents_module, &own));
+  OK(offload_module_inherit(rig.device, own, &again));
+  CHECK(again == own && own != parents_module);
+  OK(try_saxpy(&rig, find_kernel(own, "saxpy"), 2));
+  OK(offload_module_unload(own));
+  FAILS(INVALID_HANDLE, offload_module_inherit(rig.device, own, &again));
+  OK(offload_runtime_stop());
+  skip_leak_check();
+}
+
+TEST(a_child_inherits_a_module_of_the_hosts) {
+  const rig_t rig = open_device(0);
+  parents_module = load_kernels(&rig);
+  EQUAL(in_child(inherit_module), 0);
+  OK(try_saxpy(&rig, find_kernel(parents_module, "saxpy"), 3));
+  OK(offload_runtime_stop());
+}

@@ -311,9 +311,9 @@ fn attach<M: Memory>(
             ..private_transfer(&list.entries[private], word)
         },
         (None, Some(slot)) => {
-            let holder = &mut list.plan.visits[slot as usize];
+            let earlier = list.plan.attach(slot, pointer.start, value);
+            let holder = &list.plan.visits[slot as usize];
             let bounds = Span::between(word.end(), pointer.end());
-            let earlier = holder.pointers.insert(pointer.start, value);
             if !bounds.is_empty() {
                 // SAFETY: `List::attach` vouches for the descriptor, whose mapping is in hand.
                 unsafe { memory.copy_to_device(holder.transfer(bounds.into(), label)) }?;

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::mem::ManuallyDrop;
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 
 use offload_support::span::Span;
 
@@ -97,43 +96,14 @@ pub enum Phase {
     Leaving,
 }
 
-/// The attached pointers in a mapping: the host address of each, and its value on the device.
-#[derive(Default)]
-pub struct Pointers(Option<ManuallyDrop<Box<Tree>>>);
-
-type Tree = BTreeMap<usize, usize>;
-
-impl Pointers {
-    #[inline(always)]
-    pub fn get(&self) -> Option<&Tree> {
-        self.0.as_ref().map(|tree| &***tree)
-    }
-
-    /// Gives the pointer's earlier value.
-    pub fn insert(&mut self, address: usize, value: usize) -> Option<usize> {
-        self.0.get_or_insert_default().insert(address, value)
-    }
-}
-
-/// This keeps the tree's own long destructor out of the way of the mappings that have no tree.
-impl Drop for Pointers {
-    #[inline(always)]
-    fn drop(&mut self) {
-        #[cold]
-        fn drop_tree(pointers: &mut Pointers) {
-            drop(pointers.0.take().map(ManuallyDrop::into_inner));
-        }
-        if self.0.is_some() {
-            drop_tree(self);
-        }
-    }
-}
+/// Attached pointers: the host address of each, and its value on the device.
+pub type Pointers = BTreeMap<usize, usize>;
 
 pub struct Mapping<M: Memory> {
     pub summary: Summary<M::Label>,
     pub block: Option<M::Block>,
-    /// The construct that has the mapping in hand takes these along.
-    pub pointers: Pointers,
+    /// The construct that has the mapping in hand shares these, to read them with no lock.
+    pub pointers: Option<Arc<Pointers>>,
     /// The end of the last queued copies to the storage. The event is dropped once it is reached.
     pub written: Option<Weak<M::Event>>,
     pub phase: Phase,
@@ -154,7 +124,7 @@ impl<M: Memory> Default for Mapping<M> {
         Self {
             summary,
             block: None,
-            pointers: Pointers::default(),
+            pointers: None,
             written: None,
             phase: Phase::Vacant,
             thread: 0,
@@ -169,7 +139,7 @@ impl<M: Memory> Mapping<M> {
     /// Gives the mapping's block.
     #[inline(always)]
     pub fn vacate(&mut self) -> Option<M::Block> {
-        (self.phase, self.pointers, self.written) = (Phase::Vacant, Pointers::default(), None);
+        (self.phase, self.pointers, self.written) = (Phase::Vacant, None, None);
         self.block.take()
     }
 

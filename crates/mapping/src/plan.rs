@@ -1,8 +1,9 @@
 //! The mappings that one construct touches, from its planning until it has settled them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::mem::take;
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 
 use anyhow::{Result, anyhow};
 use offload_support::process::this_thread;
@@ -32,7 +33,7 @@ pub struct Visit<M: Memory> {
     pub uses: u32,
     pub allocation: usize,
     pub block: Option<M::Block>,
-    pub pointers: Pointers,
+    pointers: Option<Arc<Pointers>>,
 }
 
 impl<M: Memory> Visit<M> {
@@ -86,7 +87,7 @@ impl<M: Memory> Visit<M> {
         let transfer = self.transfer(data, label);
         // SAFETY: passed on to the caller.
         unsafe { memory.copy_to_device(transfer) }?;
-        if self.pointers.get().is_some() {
+        if self.pointers.is_some() {
             for (address, value) in self.pointers_in(transfer.host) {
                 let place = self.transfer(Span::of_pointer(address).into(), label);
                 // SAFETY: an attached pointer lies within its mapping.
@@ -110,7 +111,7 @@ impl<M: Memory> Visit<M> {
         is_prefetched: bool,
     ) -> Result<()> {
         let transfer = self.transfer(data, label);
-        let kept = (self.pointers.get().is_some())
+        let kept = (self.pointers.is_some())
             .then(|| Vec::from_iter(self.pointers_in(transfer.host).map(|(address, _)| address)));
         // SAFETY: passed on to the caller; an attached pointer lies within its mapping.
         unsafe { memory.copy_to_host(transfer, kept.as_deref().unwrap_or_default(), is_prefetched) }
@@ -120,11 +121,7 @@ impl<M: Memory> Visit<M> {
     fn pointers_in(&self, data: Rows) -> impl Iterator<Item = (usize, usize)> {
         let extent = data.extent();
         let range = extent.start.saturating_sub(size_of::<usize>() - 1)..extent.end();
-        let pointers = self
-            .pointers
-            .get()
-            .into_iter()
-            .filter(move |_| !extent.is_empty());
+        let pointers = self.pointers.iter().filter(move |_| !extent.is_empty());
         (pointers.flat_map(move |pointers| pointers.range(range.clone())))
             .map(|(&address, &value)| (address, value))
     }
@@ -164,6 +161,8 @@ pub struct Plan<M: Memory> {
     pub visits: Vec<Visit<M>>,
     /// The ends of other constructs' queued copies to those mappings.
     writers: Vec<Weak<M::Event>>,
+    /// The pointers that the construct has attached: by visit and host address, their values.
+    attached: BTreeMap<(u32, usize), usize>,
     /// The shards to lock. Planning adds those that turn out to be missing.
     pub shards: ShardSet,
     /// Whether some mapping is in hand, and must be settled.
@@ -175,6 +174,7 @@ impl<M: Memory> Default for Plan<M> {
         Self {
             visits: Vec::new(),
             writers: Vec::new(),
+            attached: BTreeMap::new(),
             shards: ShardSet::default(),
             is_unsettled: false,
         }
@@ -190,23 +190,26 @@ impl<M: Memory> Plan<M> {
         shards: &Shards<M>,
         mut decide: impl FnMut(&mut Planner<M>) -> Result<(), Obstacle>,
     ) -> Result<(), Obstacle> {
-        let mut backoff = Backoff::default();
+        let (mut backoff, thread) = (Backoff::default(), this_thread());
         loop {
             self.visits.clear();
             self.writers.clear();
+            let locked = shards
+                .try_lock(self.shards, thread)
+                .ok_or(Obstacle::Busy(thread))?;
             let mut planner = Planner {
-                locked: shards.lock(self.shards),
+                locked,
                 visits: &mut self.visits,
                 writers: &mut self.writers,
             };
             let Err(obstacle) = decide(&mut planner) else {
-                self.is_unsettled = planner.commit();
+                self.is_unsettled = planner.commit(thread);
                 return Ok(());
             };
             planner.roll_back();
             match obstacle {
                 Obstacle::Unlocked(missing) => self.shards |= missing,
-                Obstacle::Busy(thread) if thread != this_thread() => backoff.pause(),
+                Obstacle::Busy(other) if other != thread => backoff.pause(),
                 _ => return Err(obstacle),
             }
         }
@@ -246,6 +249,31 @@ impl<M: Memory> Plan<M> {
         Some(&self.visits[slot? as usize])
     }
 
+    /// Notes a pointer in a mapping that is in hand, and gives the pointer's earlier value.
+    pub fn attach(&mut self, slot: u32, address: usize, value: usize) -> Option<usize> {
+        let settled = || {
+            self.visits[slot as usize]
+                .pointers
+                .as_ref()?
+                .get(&address)
+                .copied()
+        };
+        self.attached
+            .insert((slot, address), value)
+            .or_else(settled)
+    }
+
+    #[inline(never)]
+    fn keep_attached(&mut self, locked: &mut Locked<M>) {
+        for ((slot, address), value) in take(&mut self.attached) {
+            let visit = &self.visits[slot as usize];
+            if visit.phase != Phase::Leaving {
+                let pointers = &mut locked.get(visit.key).expect(STILL_LOCKED).pointers;
+                Arc::make_mut(pointers.get_or_insert_default()).insert(address, value);
+            }
+        }
+    }
+
     /// Holds the construct's work back until other constructs' copies to its mappings are over.
     #[inline(always)]
     pub fn follow_writers(&mut self, memory: &mut M) -> Result<()> {
@@ -275,12 +303,15 @@ impl<M: Memory> Plan<M> {
                         (mapping.summary.device, mapping.block) =
                             (visit.summary.device, visit.block.take());
                     }
-                    (mapping.pointers, mapping.phase) = (take(&mut visit.pointers), Phase::Settled);
+                    (visit.pointers, mapping.phase) = (None, Phase::Settled);
                     if written.is_some() {
                         mapping.written.clone_from(&written);
                     }
                 }
             }
+        }
+        if !self.attached.is_empty() {
+            self.keep_attached(&mut locked);
         }
     }
 }
@@ -378,7 +409,7 @@ impl<M: Memory> Planner<'_, M> {
     /// The device value of a pointer in a visited mapping, if the pointer is attached.
     pub fn attached_value(&mut self, slot: u32, address: usize) -> Option<usize> {
         let mapping = self.locked.get(self.visits[slot as usize].key).ok()?;
-        mapping.pointers.get()?.get(&address).copied()
+        mapping.pointers.as_ref()?.get(&address).copied()
     }
 
     /// Takes the mappings that are left with no reference in hand, to remove them.
@@ -396,8 +427,8 @@ impl<M: Memory> Planner<'_, M> {
 
     /// Returns whether some mapping is in hand.
     #[inline(always)]
-    fn commit(&mut self) -> bool {
-        let mut thread = 0;
+    fn commit(&mut self, thread: usize) -> bool {
+        let mut has_any = false;
         for visit in self.visits.iter_mut() {
             let mapping = self.locked.get(visit.key).expect(STILL_LOCKED);
             let Summary {
@@ -410,14 +441,11 @@ impl<M: Memory> Planner<'_, M> {
             mapping.summary.is_exposed = is_exposed;
             mapping.uses = visit.uses.wrapping_add(1);
             if visit.phase != Phase::Settled {
-                (mapping.phase, visit.pointers) = (visit.phase, take(&mut mapping.pointers));
-                if thread == 0 {
-                    thread = this_thread();
-                }
-                mapping.thread = thread;
+                (mapping.phase, visit.pointers) = (visit.phase, mapping.pointers.clone());
+                (mapping.thread, has_any) = (thread, true);
             }
         }
-        thread != 0
+        has_any
     }
 
     #[cold]
@@ -443,7 +471,7 @@ impl<M: Memory> Visit<M> {
             uses: mapping.uses,
             allocation: 0,
             block: None,
-            pointers: Pointers::default(),
+            pointers: None,
         }
     }
 }

@@ -7,9 +7,10 @@
 use std::cell::UnsafeCell;
 use std::ops::BitOrAssign;
 use std::sync::LazyLock;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use offload_support::process::this_thread;
 use offload_support::span::Span;
 use offload_support::sync::{Rank, poll_until, rank};
 
@@ -39,7 +40,8 @@ struct Shard<M: Memory> {
 /// [`Locked`] has only a bit for each. The padding keeps two locks off one cache line.
 #[repr(align(128))]
 struct Guarded<M: Memory> {
-    is_locked: AtomicBool,
+    /// The thread that has the lock, or 0.
+    owner: AtomicUsize,
     shard: UnsafeCell<Shard<M>>,
 }
 
@@ -53,7 +55,7 @@ impl<M: Memory> Default for Shards<M> {
     fn default() -> Self {
         Self(LazyLock::new(|| {
             Box::new(std::array::from_fn(|_| Guarded {
-                is_locked: AtomicBool::new(false),
+                owner: AtomicUsize::new(0),
                 shard: UnsafeCell::new(Shard {
                     listings: Listings::new(),
                     mappings: Vec::new(),
@@ -65,34 +67,52 @@ impl<M: Memory> Default for Shards<M> {
 }
 
 impl<M: Memory> Shards<M> {
+    /// None if `thread`, which is this one, has one of the locks already. A signal handler has then
+    /// interrupted it.
+    #[inline(always)]
+    pub fn try_lock(&self, set: ShardSet, thread: usize) -> Option<Locked<'_, M>> {
+        self.lock_as(set, thread, Rank::briefly(rank::MAPPING_SHARDS))
+    }
+
+    /// For a thread that has had these locks before, or that cannot be in a signal handler.
     #[inline(always)]
     pub fn lock(&self, set: ShardSet) -> Locked<'_, M> {
-        self.lock_as(set, Rank::briefly(rank::MAPPING_SHARDS))
+        (self.try_lock(set, this_thread()))
+            .expect("a signal handler has interrupted a construct, and uses its table")
     }
 
     /// A fork locks every table at once, so this has no rank.
-    pub fn lock_for_fork(&self) -> Locked<'_, M> {
-        self.lock_as(ShardSet::ALL, None)
+    pub fn lock_for_fork(&self) -> Option<Locked<'_, M>> {
+        self.lock_as(ShardSet::ALL, this_thread(), None)
     }
 
     #[inline(always)]
-    fn lock_as(&self, set: ShardSet, rank: Option<Rank>) -> Locked<'_, M> {
-        #[cold]
-        fn wait_for(is_locked: &AtomicBool) {
-            poll_until(|| !is_locked.load(Relaxed) && !is_locked.swap(true, Acquire));
-        }
+    fn lock_as(&self, set: ShardSet, thread: usize, rank: Option<Rank>) -> Option<Locked<'_, M>> {
         let shards = &**self.0;
+        let take = move |owner: &AtomicUsize| owner.compare_exchange(0, thread, Acquire, Relaxed);
         for number in set {
-            let is_locked = &shards[number as usize % SHARDS].is_locked;
-            if is_locked.swap(true, Acquire) {
-                wait_for(is_locked);
+            let owner = &shards[number as usize % SHARDS].owner;
+            match take(owner) {
+                Ok(_) => {}
+                Err(other) if other != thread => {
+                    wait_until(move || owner.load(Relaxed) == 0 && take(owner).is_ok())
+                }
+                Err(_) => {
+                    let set = ShardSet(set.0 & ((1 << number) - 1));
+                    drop(Locked {
+                        shards,
+                        set,
+                        _rank: rank,
+                    });
+                    return None;
+                }
             }
         }
-        Locked {
+        Some(Locked {
             shards,
             set,
             _rank: rank,
-        }
+        })
     }
 
     /// Runs `work` under the shards of `address`, and again with more for as long as it needs more.
@@ -111,6 +131,11 @@ impl<M: Memory> Shards<M> {
     }
 }
 
+#[cold]
+fn wait_until(is_done: impl FnMut() -> bool) {
+    poll_until(is_done);
+}
+
 /// Some locked shards. A function that needs other shards too changes nothing, and names them as
 /// its error.
 pub struct Locked<'a, M: Memory> {
@@ -124,8 +149,8 @@ impl<M: Memory> Drop for Locked<'_, M> {
     fn drop(&mut self) {
         for number in self.set {
             self.shards[number as usize % SHARDS]
-                .is_locked
-                .store(false, Release);
+                .owner
+                .store(0, Release);
         }
     }
 }

@@ -120,9 +120,10 @@ impl<M: Memory> Table<M> {
         }
     }
 
-    /// Locks the whole table, so that a `fork` copies it in a whole state.
-    pub fn freeze(&self) -> Frozen<'_, M> {
-        Frozen(self.shards.lock_for_fork())
+    /// Locks the whole table, so that a `fork` copies it in a whole state. None if the fork is
+    /// from a signal handler that has interrupted this thread under a lock of the table.
+    pub fn freeze(&self) -> Option<Frozen<'_, M>> {
+        self.shards.lock_for_fork().map(Frozen)
     }
 
     fn insert(&self, summary: Summary<M::Label>) -> Result<(), Summary<M::Label>> {

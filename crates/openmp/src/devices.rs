@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 
 use anyhow::{Context, Result, bail};
 use offload_support::process::{at_exit, is_interrupted};
@@ -267,23 +267,24 @@ pub fn of_construct(clause: i64, is_in_task: bool) -> Result<Option<&'static Dev
 }
 
 /// At exit libomp takes its workers apart before their thread-local destructors run, and would crash
-/// if those asked it. So they get their last answer again.
+/// if those asked it. So a worker then gets its own last answer again, or else the last that any thread got.
 #[inline(always)]
 fn default_device(is_in_task: bool) -> i32 {
-    thread_local!(static LAST: Cell<Option<i32>> = const { Cell::new(None) });
+    thread_local!(static OWN_LAST: Cell<Option<i32>> = const { Cell::new(None) });
+    static LAST: AtomicI32 = AtomicI32::new(0);
+    /// Most programs only ever use device 0, and are spared the remembering.
     static HAS_OTHERS: AtomicBool = AtomicBool::new(false);
     #[inline(never)]
     fn remember(number: i32) {
-        if !HAS_OTHERS.load(Relaxed) {
+        if OWN_LAST.replace(Some(number)) != Some(number) {
             HAS_OTHERS.store(true, Relaxed);
+            LAST.store(number, Relaxed);
         }
-        LAST.set(Some(number));
     }
     if exit::has_begun() && !exit::is_this_threads() && !is_in_task {
-        return LAST.get().unwrap_or_else(settings::default_device);
+        return OWN_LAST.get().unwrap_or_else(|| LAST.load(Relaxed));
     }
     let number = libomp::default_device();
-    // Most programs only ever use device 0, and are spared the thread-local.
     if number != 0 || HAS_OTHERS.load(Relaxed) {
         remember(number);
     }

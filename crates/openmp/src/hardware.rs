@@ -120,14 +120,18 @@ impl Hardware {
 
     #[inline(never)]
     fn enter_gpu(&'static self, vendor: Vendor) -> Result<InUse> {
-        self.users.fetch_add(1, SeqCst);
-        let in_use = InUse(self);
-        self.check_driver()?;
+        let in_use = self.keep_driver()?;
         if vendor == Vendor::Nvidia {
             self.handle()
                 .set_property_if_supported(Property::IsCurrent, 1)?;
         }
         Ok(in_use)
+    }
+
+    pub fn keep_driver(&'static self) -> Result<InUse> {
+        self.users.fetch_add(1, SeqCst);
+        let in_use = InUse(self);
+        self.check_driver().map(|()| in_use)
     }
 
     pub fn check_driver(&self) -> Result<()> {

@@ -9,12 +9,19 @@ use offload_sys::{Direction, MemoryKind, Users};
 use crate::annotation::Annotation;
 use crate::device::Device;
 use crate::devices;
+use crate::hardware::InUse;
 
 /// The device of that number, ready and current, or none for the host.
 pub fn device_in_use(number: i32) -> Result<Option<&'static Device>> {
     let device = devices::ready(number)?;
     device.map(|device| device.hardware.enter()).transpose()?;
     Ok(device)
+}
+
+/// While the result lasts, the exit waits before it lets a GPU's driver end.
+fn keep_driver(device: Option<&'static Device>) -> Result<Option<InUse>> {
+    let gpu = device.filter(|device| device.gpu.is_some());
+    gpu.map(|device| device.hardware.keep_driver()).transpose()
 }
 
 /// An address, with the device that it is on; none for the host.
@@ -43,7 +50,8 @@ impl Pointer {
 }
 
 /// Null for a size of 0.
-pub fn alloc(device: Option<&Device>, kind: MemoryKind, size: usize) -> Result<usize> {
+pub fn alloc(device: Option<&'static Device>, kind: MemoryKind, size: usize) -> Result<usize> {
+    let _in_use = keep_driver(device)?;
     match device {
         _ if size == 0 => Ok(0),
         Some(device) => Ok((device
@@ -96,11 +104,12 @@ pub unsafe fn copy(to: Pointer, from: Pointer, size: usize) -> Result<()> {
 ///
 /// Both ends have as many rows, as wide, on their devices.
 unsafe fn copy_rows(
-    to_device: Option<&Device>,
+    to_device: Option<&'static Device>,
     to: Rows,
-    from_device: Option<&Device>,
+    from_device: Option<&'static Device>,
     from: Rows,
 ) -> Result<()> {
+    let _in_use = [keep_driver(to_device)?, keep_driver(from_device)?];
     let pairs = to.iter().map(|row| row.start).zip(from.iter());
     let (device, direction) = match [to_device, from_device].map(|end| Some(end?.hardware.handle()))
     {
@@ -142,6 +151,7 @@ pub unsafe fn fill(to: Pointer, byte: u8, size: usize) -> Result<()> {
         unsafe { ptr::write_bytes(to.address as *mut u8, byte, size) };
         return Ok(());
     };
+    let _in_use = keep_driver(to.device)?;
     let stream = device.hardware.handle().stream()?;
     // SAFETY: passed on to the caller.
     unsafe { stream.fill(Span::new(to.address, size), byte) }?;

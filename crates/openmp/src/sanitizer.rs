@@ -52,7 +52,7 @@ pub fn hear(event: Event<Label>, caller: usize) {
 
 /// Comes before a launch. The kernel may follow pointers to its `values`, and to `pointers`.
 #[cold]
-pub fn enter_region(label: &Label, values: &[usize], pointers: &[*const usize]) {
+pub fn enter_region(label: &Label, values: &[usize], pointers: &[usize]) {
     offload_sanitizer::enter_region(source_of(label));
     lend(values);
     lend(pointers);

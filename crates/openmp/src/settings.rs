@@ -31,13 +31,6 @@ pub fn policy() -> Policy {
     })
 }
 
-/// For a thread that can no longer ask libomp, which reads this too.
-pub fn default_device() -> i32 {
-    let number =
-        variable(c"OMP_DEFAULT_DEVICE").and_then(|text| text.to_str()?.trim().parse().ok());
-    number.unwrap_or(0)
-}
-
 /// The settings that only a GPU needs. On the host the teams' settings are libomp's to follow. A
 /// limit of 0 is none.
 pub struct GpuSettings {

@@ -126,6 +126,17 @@ static void pointers_in_a_large_array(void) {
   }
 }
 
+/* One mapping has a small member and a large one, which come back by different ways. */
+static void members_of_both_sizes(void) {
+  static struct {
+    double large[2000];
+    int small;
+  } record;
+#pragma omp target map(record.large, record.small)
+  record.large[1999] = record.small = 3;
+  CHECK(record.large[1999] == 3 && record.small == 3);
+}
+
 int main(int count, char **arguments) {
   const char *part = count > 1 ? arguments[1] : NULL;
   if (!part || strcmp(part, "items") == 0)
@@ -138,6 +149,7 @@ int main(int count, char **arguments) {
     structs(10000);
   if (!part) {
     survivors();
+    members_of_both_sizes();
     pointers_in_a_large_array();
   }
   return 0;

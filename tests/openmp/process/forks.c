@@ -1,5 +1,5 @@
-/* A forked child goes on with the host's devices as its parent has left them. A GPU's driver does
- * not survive a fork, and the child is told so. */
+/* A forked child goes on with the host's devices as its parent has left them. A GPU's driver starts
+ * at its first use, and does not survive a fork after that, as the child is then told. */
 
 // ON: ours all, stock 22
 // RUN: build

@@ -1,5 +1,7 @@
 //! The first half of a region: its items are mapped, and its kernel is launched.
 
+use std::ptr;
+
 use anyhow::Result;
 use offload_mapping::{Item, MapKind, Memory, Role};
 use offload_support::span::Span;
@@ -12,6 +14,7 @@ use crate::gpu::Request;
 use crate::info::Topic;
 use crate::listeners::Listeners;
 use crate::queue::Queue;
+use crate::sanitizer;
 use crate::workspace::{Argument, Items};
 
 /// The rare paths take a launch by value, so that the usual path need not store it.
@@ -58,7 +61,8 @@ impl Launch<'_> {
                 construct.label.at_place()
             )
         });
-        let launched = match shape.is_some() || kernel.league.is_some() || kernel.shares_variables {
+        let is_rare = kernel.league.is_some() || kernel.shares_variables || sanitizer::is_on();
+        let launched = match shape.is_some() || is_rare {
             true => self.launch_in_full(queue, items, shape),
             false => self.launch(queue, None, items.point_to_values(&Argument::Literal(0))),
         };
@@ -121,7 +125,7 @@ impl Launch<'_> {
         }))
     }
 
-    /// For a kernel that runs on a GPU, has a league to start, or takes turns with other libraries' kernels.
+    /// For a kernel that runs on a GPU, has a league to start, takes turns, or is sanitized.
     #[inline(never)]
     fn launch_in_full(
         self,
@@ -142,20 +146,44 @@ impl Launch<'_> {
         {
             queue.hold_until_wait(attendance)?;
         }
-        match kernel.league {
-            Some(league) => {
-                let values = Vec::from_iter(items.arguments.iter().map(|own| *items.value(own)));
-                league.pass(&self.request, &values, |pointers| {
-                    self.launch(queue, None, pointers)
-                })
-            }
-            None => self.launch(queue, geometry, items.point_to_values(&environment)),
-        }?;
+        if kernel.league.is_some() || sanitizer::is_on() {
+            let arguments = [&environment].into_iter().chain(&items.arguments);
+            self.launch_with_copies(
+                queue,
+                geometry,
+                &Vec::from_iter(arguments.map(|own| *items.value(own))),
+            )?;
+        } else {
+            self.launch(queue, geometry, items.point_to_values(&environment))?;
+        }
         match turn {
             // The merge may change what a prefetch would have read.
             Some(turn) => queue.wait().and_then(|()| turn.merge()),
             None if geometry.is_some() => items.list.prefetch(queue),
             None => Ok(()),
+        }
+    }
+
+    /// A league and the sanitizer need the launch environment and the values side by side.
+    fn launch_with_copies(
+        &self,
+        queue: &mut Queue,
+        geometry: Option<&Geometry>,
+        values: &[usize],
+    ) -> Result<()> {
+        let pointers = Vec::from_iter(
+            values
+                .iter()
+                .map(|value| ptr::from_ref(value).expose_provenance()),
+        );
+        if sanitizer::is_on() {
+            sanitizer::enter_region(&self.construct.label, values, &pointers);
+        }
+        match self.kernel.league {
+            Some(league) => league.pass(&self.request, &values[1..], |pointers| {
+                self.launch(queue, None, pointers)
+            }),
+            None => self.launch(queue, geometry, &pointers),
         }
     }
 }

@@ -168,7 +168,7 @@ impl Device {
             self.table.freeze(),
         );
         move |is_child| {
-            if is_child {
+            if is_child && let Some(table) = table {
                 table.thaw_in_child();
             }
             sharing(is_child);

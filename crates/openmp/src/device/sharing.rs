@@ -9,12 +9,13 @@ use anyhow::Result;
 use offload_mapping::{Storage, Table};
 use offload_support::loaded::Loaded;
 use offload_support::span::Span;
-use offload_support::sync::{Backoff, Mutex};
+use offload_support::sync::{Mutex, poll_until, poll_within_grace};
 use offload_sys::Direction;
 
+use crate::exit;
 use crate::hardware::Hardware;
 use crate::label::Label;
-use crate::library::Library;
+use crate::library::{self, Library};
 use crate::queue::Queue;
 
 #[derive(Default)]
@@ -104,6 +105,10 @@ impl Sharing {
         let mut state = self.0.lock();
         homes.sort_unstable();
         state.homes.push((library.id, homes));
+        if !mirrors.is_empty() {
+            // Threads may have noted that a kernel shares nothing.
+            library::invalidate();
+        }
         state.mirrors.append(&mut mirrors);
     }
 
@@ -166,13 +171,22 @@ impl Sharing {
         turn.merge().map(|()| turn)
     }
 
+    /// An exit handler may be waiting for a kernel or a merge that its own thread has left, and so it
+    /// gives up on those after the grace period.
     fn wait_for<T>(&self, mut take: impl FnMut(&mut State) -> Option<T>) -> T {
-        let mut backoff = Backoff::default();
+        let mut taken = None;
         loop {
-            if let Some(taken) = take(&mut self.0.lock()) {
+            let mut is_taken = || {
+                taken = taken.take().or_else(|| take(&mut self.0.lock()));
+                taken.is_some()
+            };
+            poll_until(|| is_taken() || exit::has_begun());
+            if !poll_within_grace(is_taken) {
+                self.0.lock().forget_turns();
+            }
+            if let Some(taken) = taken {
                 return taken;
             }
-            backoff.pause();
         }
     }
 
@@ -180,13 +194,17 @@ impl Sharing {
         let mut state = self.0.lock_for_fork();
         move |is_child| {
             if is_child {
-                (state.turn, state.is_merging) = ((0, 0), false);
+                state.forget_turns();
             }
         }
     }
 }
 
 impl State {
+    fn forget_turns(&mut self) {
+        (self.turn, self.is_merging) = ((0, 0), false);
+    }
+
     /// Gives the first mirror of `home`, which the other mirrors then have as their home.
     fn promote_mirror_of(&mut self, home: usize) -> Option<Mirror> {
         let heir = self

@@ -7,6 +7,7 @@ use offload_sys::MemoryKind;
 use super::{routine, status};
 use crate::annotation::Annotation;
 use crate::diagnostics::terminate;
+use crate::hardware::DriverEnded;
 use crate::libomp::{self, Dependence};
 use crate::memory::{self, Array, Pointer, RectangularCopy, device_in_use};
 use crate::{devices, library, sanitizer};
@@ -233,7 +234,11 @@ impl When {
             Self::Now => routine(name, || prepare()?()),
             Self::After(dependences) => {
                 let work = routine(name, prepare)?;
-                let task = move || work().unwrap_or_else(|error| terminate(error.context(name)));
+                let task = move || match work() {
+                    // Nobody waits for a task that is still pending as a GPU's driver ends.
+                    Err(error) if !error.is::<DriverEnded>() => terminate(error.context(name)),
+                    _ => {}
+                };
                 libomp::defer(&dependences, task);
                 Some(())
             }

@@ -222,11 +222,11 @@ impl Staging {
                 Direction::ToHost,
                 members.iter().map(|&index| &reads[index].transfer),
             )?;
-            if reads[members[0]].kept.is_none() {
+            let members = members.iter().map(|&index| &reads[index]);
+            if members.clone().any(|read| read.kept.is_none()) {
                 self.prefetched.push(run);
-                continue;
             }
-            for &Read { transfer, ref kept } in members.iter().map(|&index| &reads[index]) {
+            for &Read { transfer, ref kept } in members.filter(|read| read.kept.is_some()) {
                 self.arriving.push((
                     Read {
                         transfer,
