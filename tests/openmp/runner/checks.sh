@@ -23,7 +23,7 @@ attempt() {
   echo "running: $*"
   rm -f driver.log
   status=0
-  timeout ${TEST_HANG_SECONDS:-120} "${wrapper[@]}" env "$@" >out 2>&1 || status=$?
+  timeout "${TEST_HANG_SECONDS:-120}" "${wrapper[@]}" env "$@" >out 2>&1 || status=$?
   [[ $runtime != ours ]] || expect 0 'did not get our runtime'
 }
 

@@ -10,7 +10,7 @@ use offload_support::span::Span;
 use super::clauses::{Clauses, Component, Components, MapType};
 use super::strided::Section;
 use crate::construct::{self, Construct, Kind};
-use crate::label::Label;
+use crate::label::{Label, Text};
 use crate::workspace::{Argument, Items};
 
 // SAFETY: a region's arguments are the components that the compiler has marked as its parameters.
@@ -22,7 +22,10 @@ unsafe impl construct::Clauses for Clauses<'_> {
             construct: *construct,
             items,
         };
-        for (index, component) in self.components().enumerate() {
+        for (index, mut component) in self.components().enumerate() {
+            if let Some(parent) = component.map_type.parent() {
+                component.name = self.name_of_member(component.name, parent, construct.label);
+            }
             let argument = match self.apply_mapper(index, &component) {
                 None => reader.add(component, Some(index))?,
                 Some(parts) => reader.add_mapped(component, parts)?,
@@ -59,6 +62,17 @@ unsafe impl construct::Clauses for Clauses<'_> {
             )
         };
         self.components().map(line).collect()
+    }
+}
+
+impl Clauses<'_> {
+    /// flang names only the descriptor of an array. Its members, the data among them, are that array too.
+    #[inline(never)]
+    fn name_of_member(&self, own: Text, parent: usize, construct: Label) -> Text {
+        match own != Text::default() && construct.named(own).source().variable.is_none() {
+            true => self.name(parent),
+            false => own,
+        }
     }
 }
 
