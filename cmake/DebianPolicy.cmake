@@ -7,9 +7,9 @@ endif()
 set(prefix "${CPACK_TEMPORARY_DIRECTORY}${CPACK_PACKAGING_INSTALL_PREFIX}")
 set(documents "${prefix}/share/doc/offload")
 
-file(GLOB_RECURSE libraries "${prefix}/*.so" "${prefix}/*.so.*")
+file(GLOB_RECURSE binaries "${prefix}/*.so" "${prefix}/*.so.*" "${prefix}/*/sanitizer-worker")
 execute_process(COMMAND "${CPACK_OFFLOAD_STRIP}" --strip-unneeded --remove-section=.comment
-  "${prefix}/bin/offload" ${libraries} COMMAND_ERROR_IS_FATAL ANY)
+  "${prefix}/bin/offload" ${binaries} COMMAND_ERROR_IS_FATAL ANY)
 
 # Debian's tools take each plain file named *.a for an archive, and this one is a linker script.
 file(GLOB_RECURSE script "${prefix}/*/libomptarget.a")

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 
 use anyhow::{Context, Result, bail};
+use offload_mapping::Storage;
 use offload_support::process::{at_exit, is_interrupted};
 use offload_support::sync::Mutex;
 use offload_sys::DeviceInfo;
@@ -154,7 +155,7 @@ fn usable_devices() -> Result<Vec<(offload_sys::Device, DeviceInfo)>> {
     offload_sys::start_backends(
         &Vec::from_iter(left_out.map(|vendor| format!("-{}", vendor.driver()))).join(","),
     )?;
-    sanitizer::start(HOST_DEVICES)
+    sanitizer::start(HOST_DEVICES, find_declared)
         .unwrap_or_else(|error| terminate(error.context("starting the sanitizer")));
     let mut usable = Vec::new();
     for (handle, info) in offload_sys::devices()? {
@@ -169,6 +170,11 @@ fn usable_devices() -> Result<Vec<(offload_sys::Device, DeviceInfo)>> {
         }
     }
     Ok(usable)
+}
+
+fn find_declared(device: usize, host: usize) -> Option<usize> {
+    let mapping = known().nth(device)?.table.find(host, false)?;
+    (mapping.storage == Storage::Declared).then(|| mapping.translate(host))
 }
 
 /// The device of that number, with the program's images loaded, or none for the host.

@@ -21,9 +21,8 @@ pub fn exit_at_once(status: i32) -> ! {
 /// first writes out what the program and its profilers hold.
 #[cold]
 pub fn terminate(error: anyhow::Error) -> ! {
-    // A finding has named the cause, and a core dump would not show the kernel.
-    if offload_sanitizer::has_told_of_fault() {
-        exit_at_once(libc::EXIT_FAILURE);
+    if let Some(status) = offload_sanitizer::exit_status() {
+        exit_at_once(status);
     }
     uncancellable(|| {
         fcloseall();

@@ -15,7 +15,7 @@ use crate::label::Label;
 use crate::library;
 
 /// Adds the sanitizer's devices, if the user has asked for them. There are as many as the host has.
-pub fn start(default_count: usize) -> Result<()> {
+pub fn start(default_count: usize, find_declared: fn(usize, usize) -> Option<usize>) -> Result<()> {
     static HAS_DECLINED: AtomicBool = AtomicBool::new(false);
     if switch(c"OFFLOAD_SANITIZE") != Some(true) {
         return Ok(());
@@ -33,6 +33,7 @@ pub fn start(default_count: usize) -> Result<()> {
         parsed(c"OFFLOAD_HOST_DEVICES", "a number from 1 to 64", count).unwrap_or(default_count);
     let backend = offload_sanitizer::start(Runtime {
         device_count,
+        find_declared,
         end: exit_at_once,
     })?;
     // SAFETY: the sanitizer's functions keep the header's contract, and its devices last for good.

@@ -8,8 +8,9 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use libc::{MAP_NORESERVE, MAP_SHARED, PROT_NONE, PROT_READ, PROT_WRITE};
+use offload_support::settings::variable;
 
 use crate::protocol::Addresses;
 
@@ -26,6 +27,12 @@ pub struct Arena {
 
 impl Arena {
     pub fn new(device_count: usize) -> Result<Self> {
+        let preloads = variable(c"LD_PRELOAD").unwrap_or_default();
+        let has_valgrind = preloads.to_string_lossy().contains("vgpreload");
+        ensure!(
+            !has_valgrind,
+            "it cannot run under valgrind, which would track every address that it reserves"
+        );
         let size = (device_count + 1) * REGION_SIZE;
         let file = memory_file(c"offload-device-memory")?;
         file.set_len(size as u64)

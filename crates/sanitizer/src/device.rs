@@ -70,6 +70,7 @@ impl Device {
     pub fn stop(&self) {
         if let Ok(Some(link)) = self.worker.try_lock().as_deref() {
             flush_output();
+            // The worker answers only by ending.
             let _ = link.call::<()>(&Request::Exit, &mut Launch::new(self.memory, self.number));
         }
     }

@@ -93,6 +93,16 @@ pub fn unmapped_access(deed: &Deed, lead: Lead) -> Finding {
     }
 }
 
+pub fn host_function() -> Finding {
+    let advice =
+        "Put the function in `declare target indirect`, or take its address in the region.";
+    plain(
+        Kind::UnmappedAccess,
+        "a kernel calls one of the host's functions through a pointer".into(),
+        advice.into(),
+    )
+}
+
 pub fn other_device(deed: &Deed, block: &Block, owner: usize) -> Finding {
     let message = format!(
         "{}, which is on another device, number {owner}",

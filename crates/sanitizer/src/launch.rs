@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::OnceLock;
 
 use anyhow::{Result, anyhow};
 
@@ -26,11 +26,12 @@ const LOWEST_ADDRESS: usize = 64 << 10;
 /// A wider load may be a copy of a struct, of which the kernel needs only some members.
 const WIDEST_SCALAR: usize = 8;
 
-static HAS_TOLD_OF_FAULT: AtomicBool = AtomicBool::new(false);
+static EXIT_STATUS: OnceLock<i32> = OnceLock::new();
 
-/// Whether a finding has stopped a kernel, so that the construct's failure needs no more words.
-pub fn has_told_of_fault() -> bool {
-    HAS_TOLD_OF_FAULT.load(Relaxed)
+/// The program's status, if a kernel has called `exit` or a finding has stopped it. The construct's
+/// failure then needs no more words.
+pub fn exit_status() -> Option<i32> {
+    EXIT_STATUS.get().copied()
 }
 
 /// One run of code in a worker: a kernel, or an image's constructors.
@@ -95,6 +96,26 @@ impl Launch {
         if self.found.insert((finding.kind, block)) {
             self.tell(finding, statement);
         }
+    }
+
+    /// The error of a kernel that cannot go on from a fault at `address`.
+    fn stop(
+        &self,
+        finding: Option<Finding>,
+        address: usize,
+        statement: Option<Statement>,
+    ) -> anyhow::Error {
+        let Some(finding) = finding else {
+            return anyhow!(
+                "the kernel has crashed{}: it cannot use the address {address:#x}",
+                at_place(statement)
+            );
+        };
+        let error = anyhow!("{}, and cannot go on", finding.message);
+        if self.tell(finding, statement) {
+            let _ = EXIT_STATUS.set(libc::EXIT_FAILURE);
+        }
+        error
     }
 
     /// The ruling for a fault in the pages of one of the device's live blocks.
@@ -187,15 +208,15 @@ impl Judge for Launch {
         if let Some(ruling) = self.open(address) {
             return Ok(ruling);
         }
-        let Some(finding) = self.explain(&access) else {
-            let place = at_place(access.statement);
-            return Err(anyhow!(
-                "the kernel has crashed{place}: nothing lies at the address {address:#x}"
-            ));
-        };
-        let message = finding.message.clone();
-        HAS_TOLD_OF_FAULT.fetch_or(self.tell(finding, access.statement), Relaxed);
-        Err(anyhow!("{message}, and cannot go on"))
+        Err(self.stop(self.explain(&access), address, access.statement))
+    }
+
+    fn call(&mut self, address: usize, statement: Option<Statement>) -> Result<Ruling> {
+        let function = (self.memory.find_declared)(self.device, address);
+        function.map(Ruling::Redirect).ok_or_else(|| {
+            let finding = read_own(address, &mut [0]).then(diagnosis::host_function);
+            self.stop(finding, address, statement)
+        })
     }
 
     fn doubt(&mut self, access: Access, is_overwritten: bool) -> Ruling {
@@ -210,6 +231,11 @@ impl Judge for Launch {
         };
         self.tell_once(finding, block, access.statement);
         Ruling::Guilty
+    }
+
+    fn exit(&mut self, status: i32) -> anyhow::Error {
+        let _ = EXIT_STATUS.set(status);
+        anyhow!("the kernel has called exit")
     }
 
     fn crash(&mut self, signal: i32, statement: Option<Statement>) -> anyhow::Error {

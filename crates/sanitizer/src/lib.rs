@@ -32,7 +32,7 @@ mod watchpoint;
 
 pub use backend::NAME;
 pub use context::{enter_region, enter_routine, lend};
-pub use launch::has_told_of_fault;
+pub use launch::exit_status;
 pub use listener::hear;
 pub use place::Source;
 pub use process::{Runtime, finish, is_on, start};

@@ -34,7 +34,9 @@ pub fn worker_command() -> Command {
 /// Answers a worker's questions while it serves a request. An error ends the worker.
 pub trait Judge {
     fn fault(&mut self, address: usize, access: Access) -> Result<Ruling>;
+    fn call(&mut self, address: usize, statement: Option<Statement>) -> Result<Ruling>;
     fn doubt(&mut self, access: Access, is_overwritten: bool) -> Ruling;
+    fn exit(&mut self, status: i32) -> anyhow::Error;
     fn crash(&mut self, signal: i32, statement: Option<Statement>) -> anyhow::Error;
 }
 
@@ -72,7 +74,7 @@ impl Link {
     ) -> Result<T> {
         let died = |_| {
             anyhow!(
-                "the device's worker process has ended: it was killed, or a kernel overflowed its stack or called exit"
+                "the device's worker process has ended: it was killed, or a kernel has overflowed its stack"
             )
         };
         self.0.send(request).map_err(died)?;
@@ -81,10 +83,12 @@ impl Link {
                 Report::Done(result) => return Ok(result),
                 Report::Failed(why) => bail!(why),
                 Report::Fault { address, access } => judge.fault(address, access),
+                Report::Call { address, statement } => judge.call(address, statement),
                 Report::Doubt {
                     access,
                     is_overwritten,
                 } => Ok(judge.doubt(access, is_overwritten)),
+                Report::Exited(status) => Err(judge.exit(status)),
                 Report::Crash { signal, statement } => Err(judge.crash(signal, statement)),
             };
             let ruling = ruling.inspect_err(|_| _ = self.0.0.shutdown(std::net::Shutdown::Both))?;

@@ -48,8 +48,8 @@ pub fn hear<L>(event: Event<L>, caller: usize, source_of: impl Fn(&L) -> Source)
                 } else if item.data == mapping.host && block.made == Site::of_construct(source) {
                     block.base = mapping.translate(item.base);
                 }
-                // clang gives no name to the item that maps a struct's members together.
-                block.variable = block.variable.or(source.variable);
+                // The item that maps a struct's members together has no name.
+                block.variable = block.variable.or(source.variable.map(owner_of));
             });
         }
         Event::Copied {
@@ -92,6 +92,15 @@ pub fn hear<L>(event: Event<L>, caller: usize, source_of: impl Fn(&L) -> Source)
         | Event::Found { .. }
         | Event::Skipped { .. } => {}
     }
+}
+
+/// The struct of a member such as `grid.cells` or `grid%cells`.
+fn owner_of(member: &str) -> &str {
+    let end = [".", "->", "%"]
+        .iter()
+        .filter_map(|mark| member.rfind(mark))
+        .max();
+    &member[..end.unwrap_or(member.len())]
 }
 
 fn adopt(block: &mut Block, purpose: Purpose, source: Source, data: Addresses) {

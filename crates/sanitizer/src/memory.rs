@@ -9,16 +9,20 @@ use crate::arena::Arena;
 use crate::block::Block;
 use crate::heap::Heap;
 
+/// Gives a device's address for the host's, if that belongs to something in `declare target`.
+pub type FindDeclared = fn(device: usize, host: usize) -> Option<usize>;
+
 pub struct Memory {
     pub arena: &'static Arena,
     heaps: Vec<Mutex<Heap>>,
     /// Pinned and managed memory, in which nothing is checked.
     pub shared: Mutex<Heap>,
+    pub find_declared: FindDeclared,
 }
 
 static MEMORY: OnceLock<Memory> = OnceLock::new();
 
-pub fn start(device_count: usize) -> Result<&'static Memory> {
+pub fn start(device_count: usize, find_declared: FindDeclared) -> Result<&'static Memory> {
     let arena = &*Box::leak(Box::new(Arena::new(device_count)?));
     let heap = |region| Mutex::new(Heap::new(arena, region));
     let heaps = (0..device_count)
@@ -28,6 +32,7 @@ pub fn start(device_count: usize) -> Result<&'static Memory> {
         arena,
         heaps,
         shared: heap(arena.shared()),
+        find_declared,
     }))
 }
 

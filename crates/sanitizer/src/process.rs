@@ -15,13 +15,14 @@ use crate::block::Purpose;
 use crate::device::Device;
 use crate::diagnosis::{self, Deed};
 use crate::finding::{Finding, Role};
-use crate::memory::{self, Memory};
+use crate::memory::{self, FindDeclared, Memory};
 use crate::place::Site;
 use crate::signal::{self, Context, Previous};
 
 /// What the sanitizer needs of the runtime that it is a part of.
 pub struct Runtime {
     pub device_count: usize,
+    pub find_declared: FindDeclared,
     /// Ends the program after a finding that it cannot go on from.
     pub end: fn(status: i32) -> !,
 }
@@ -46,7 +47,7 @@ pub fn is_on() -> bool {
 pub fn start(runtime: Runtime) -> Result<offload_backend_t> {
     static FORK: ForkHandlers = ForkHandlers::in_child(leave_workers);
     let process = PROCESS.get_or_init(|| {
-        let memory = memory::start(runtime.device_count)?;
+        let memory = memory::start(runtime.device_count, runtime.find_declared)?;
         Ok(Process {
             devices: Vec::from_iter(
                 (0..runtime.device_count).map(|number| Device::new(memory, number)),

@@ -96,11 +96,18 @@ pub enum Report<T> {
         address: usize,
         access: Access,
     },
+    /// A thread has jumped to `address`, where the worker has no code.
+    Call {
+        address: usize,
+        statement: Option<Statement>,
+    },
     /// An access is about to meet doubtful bytes. `is_overwritten` is as for [`Outcome::overwritten`].
     Doubt {
         access: Access,
         is_overwritten: bool,
     },
+    /// Device code has called `exit` with this status.
+    Exited(i32),
     /// The worker is dying of a signal.
     Crash {
         signal: i32,
@@ -112,6 +119,8 @@ pub enum Report<T> {
 pub enum Ruling {
     /// For a fault: these pages hold a live block.
     Open { pages: Addresses, zones: Vec<Zone> },
+    /// For a call: the device's version of the function lies here.
+    Redirect(usize),
     /// For a doubt.
     Innocent,
     /// For a doubt. The zone needs no more watching.

@@ -4,7 +4,7 @@
 # Those of the suite that can run on a host.
 HOST_TESTS=137
 
-# Writes the configuration that points the suite at our runtime.
+# configure_suite [FLAG]   Writes the configuration that points the suite at our runtime.
 configure_suite() {
   local bin=/usr/lib/llvm-19/bin host=x86_64-pc-linux-gnu
   need "the source of LLVM 19" quietly libomptarget_source
@@ -17,7 +17,7 @@ configure_suite() {
 vars(config).update(
     test_c_compiler="clang-$compiler", test_cxx_compiler="clang++-$compiler", test_fortran_compiler="",
     test_compiler_features=["clang", "clang-$compiler"], test_openmp_flags="-fopenmp -pthread",
-    test_extra_flags="-fuse-ld=lld -L$libraries", operating_system="Linux",
+    test_extra_flags="-fuse-ld=lld -L$libraries ${1:-}", operating_system="Linux",
     libomptarget_all_targets=["$host", "aarch64-unknown-linux-gnu", "amdgcn-amd-amdhsa",
         "nvptx64-nvidia-cuda", "powerpc64-ibm-linux-gnu", "powerpc64le-ibm-linux-gnu"],
     libomptarget_current_target="$host", libomptarget_obj_root="$PWD/work",
@@ -44,6 +44,22 @@ test_our_runtime() {
   expect 0 'NEEDED.*libomptarget' needs
   says 'NEEDED.*liboffload_omp' needs
   (($(sort -u receipt | wc -l) >= 90)) || fail "too few of its programs used our runtime"
+}
+
+# ON: ours 22
+test_our_sanitizer() {
+  local settings="OFFLOAD_SANITIZE=1 OFFLOAD_SANITIZE_LOG=$PWD/findings LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD=0"
+  local known=$tests/llvm/findings.txt unseen=fails
+  configure_suite -g
+  touch findings
+  has_watchpoints || unseen='fails|lost_result'
+  exempt=$(awk '$1 ~ 22 { print $2 }' "$tests/llvm/exemptions.txt" && awk '$2 == "fails" { print $1 }' "$known")
+  exempt=$(sort -u <<<"$exempt")
+  env -u OMP_TARGET_OFFLOAD CHECK_OPENMP_ENV="$settings" python3 /usr/lib/llvm-19/build/utils/lit/lit.py --verbose \
+    --filter-out ":: ($(paste -sd'|' <<<"$exempt"))$" work >log 2>&1 || fail "$(lines '^[A-Z]*FAIL: ' log)"
+  expect $((HOST_TESTS - $(wc -l <<<"$exempt"))) '^PASS: ' log
+  expect_same "the findings" "$(awk -v unseen="$unseen" '/^[a-z]/ && $2 !~ unseen { print $1, $2 }' "$known" | sort)" \
+    "$(jq -r '"\(.places.mapped.file | sub(".*/source/"; "")) \(.kind)"' findings | sort -u)"
 }
 
 # ON: plugin 19

@@ -297,8 +297,8 @@ static bool plant(void) {
 
 static void run_steps(int count, int depth) {
   for (int step = 0; step < count; step++) {
-    if (mistake && steps_before_mistake >= 0 && steps_before_mistake-- == 0 && !plant())
-      steps_before_mistake = 0;
+    if (steps_before_mistake > 0 || (steps_before_mistake == 0 && plant()))
+      steps_before_mistake--;
     change_on_host();
     const int kind = depth < MAX_DEPTH ? below(4) : 0;
     if (kind == 0)

@@ -140,6 +140,16 @@ static void copied_but_never_read(void) {
   CHECK(scratch[0] == 1);
 }
 
+int twice(int value) { return 2 * value; }
+#pragma omp declare target to(twice) indirect
+
+static void indirect_function(void) {
+  int (*volatile call)(int) = twice, value = 1;
+#pragma omp target map(to : call) map(tofrom : value)
+  value = call(call(value));
+  CHECK(value == 4);
+}
+
 int main(void) {
   scratch_that_never_leaves();
   halo_with_an_old_interior();
@@ -150,5 +160,6 @@ int main(void) {
   input_that_is_freed();
   every_value_of_a_byte();
   copied_but_never_read();
+  indirect_function();
   return 0;
 }

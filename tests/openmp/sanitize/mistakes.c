@@ -3,7 +3,7 @@
 // ON: ours 18 22 23
 // RUN: build
 // RUN: for mistake in pointer member global overrun underrun far long_overrun copy freed dangling \
-// RUN:   late_copy unsent half_sent on_host elsewhere; do
+// RUN:   late_copy unsent half_sent on_host elsewhere function; do
 // RUN:   sanitize -- ./mistakes $mistake
 // RUN:   same 1 "$status"
 // RUN:   expect 1 '^offload: (error|warning): '
@@ -74,6 +74,15 @@ static void global(void) {
   // GLOBAL-NEXT: statement at {{.*}}mistakes.c:[[@LINE+2]]
 #pragma omp target
   shared[0] = 1;
+}
+
+static void on_host_only(void) { sink = 1; }
+
+static void function(void) {
+  void (*volatile call)(void) = on_host_only;
+  // FUNCTION: error: unmapped_access: a kernel calls one of the host's functions
+#pragma omp target map(to : call)
+  call();
 }
 
 static void overrun(void) {
@@ -236,7 +245,7 @@ int main(int count, char **arguments) {
       MISTAKE(underrun), MISTAKE(far),       MISTAKE(long_overrun), MISTAKE(copy),
       MISTAKE(freed),    MISTAKE(dangling),  MISTAKE(late_copy),    MISTAKE(unsent),
       MISTAKE(on_host),  MISTAKE(half_sent), MISTAKE(elsewhere),    MISTAKE(stale),
-      MISTAKE(lost),     MISTAKE(left),
+      MISTAKE(lost),     MISTAKE(left),      MISTAKE(function),
   };
   CHECK(count == 2);
   for (size_t i = 0; i < sizeof mistakes / sizeof *mistakes; i++)

@@ -4,6 +4,9 @@
 // RUN: build
 // RUN: run_sanitized ./process prints
 // RUN: same "host 1,kernel on 2 of 4,host 2" "$(lines '^(host|kernel)' | paste -sd,)"
+// RUN: sanitize -- ./process exits
+// RUN: same 7 "$status"
+// RUN: expect 1 '^last words$'
 // RUN: run_sanitized ./process waits
 // RUN: run_sanitized ./process handles
 // RUN: run_sanitized ./process crowds
@@ -53,6 +56,11 @@ static void prints(void) {
   printf("host 2\n");
 }
 
+static void exits(void) {
+#pragma omp target
+  printf("last words\n"), exit(7);
+}
+
 static void waits(void) {
   worker();
   CHECK(wait(NULL) == -1);
@@ -90,10 +98,10 @@ static void crowds(void) {
 }
 
 static void crashes(void) {
-  long address = 16;
+  const long address = 16;
   // CRASHES: error: target at {{.*}}process.c:[[@LINE+1]]: {{.*}} crashed at {{.*}}process.c:[[@LINE+2]]
 #pragma omp target
-  *(volatile int *)address = 1; // NOLINT(performance-no-int-to-ptr): the crash
+  *(volatile int *)address = 1; // NOLINT: the crash
 }
 
 static void aborts(void) {
@@ -128,8 +136,8 @@ int main(int count, char **arguments) {
   const struct {
     const char *name;
     void (*run)(void);
-  } deeds[] = {DEED(prints),  DEED(waits),  DEED(handles), DEED(crowds),
-               DEED(crashes), DEED(aborts), DEED(dies),    DEED(abandons)};
+  } deeds[] = {DEED(prints), DEED(waits), DEED(handles),  DEED(crowds), DEED(crashes),
+               DEED(aborts), DEED(dies),  DEED(abandons), DEED(exits)};
   CHECK(count == 2);
   for (size_t i = 0; i < sizeof deeds / sizeof *deeds; i++)
     if (strcmp(arguments[1], deeds[i].name) == 0)

@@ -11,10 +11,7 @@ const LONGEST_INSTRUCTION: usize = 15;
 /// `address` is the first byte that the processor could not reach.
 pub fn at_fault(address: usize, context: &Context) -> Access {
     let is_in_image = images::statement_at(context.instruction).is_some();
-    let decoded = (!context.is_fetch())
-        .then(|| decode(address, context))
-        .flatten();
-    let mut access = decoded.unwrap_or(Access {
+    let mut access = decode(address, context).unwrap_or(Access {
         bytes: address..address.saturating_add(1),
         reads: !context.is_write(),
         writes: context.is_write(),

@@ -12,7 +12,7 @@ use offload_sanitizer::protocol::{Access, Addresses, Report, Ruling};
 use offload_sanitizer::signal::{self, Context};
 
 use crate::pages::{Pages, Zone};
-use crate::{access, program};
+use crate::{access, images, program};
 
 /// Makes the processor trap after one instruction.
 const TRAP_FLAG: usize = 1 << 8;
@@ -44,6 +44,7 @@ extern "C" fn on_signal(number: c_int, info: &siginfo_t, context: &mut Context) 
     /// The codes of a page fault: nothing is mapped there, or the access is not allowed.
     const PAGE_FAULTS: [c_int; 2] = [1, 2];
     match number {
+        SIGSEGV if PAGE_FAULTS.contains(&info.si_code) && context.is_fetch() => on_call(context),
         SIGSEGV if PAGE_FAULTS.contains(&info.si_code) => {
             on_fault(signal::address_of(info), context)
         }
@@ -66,13 +67,23 @@ fn crash(signal: c_int, context: &Context) -> ! {
     program::leave()
 }
 
+/// On a GPU a call through a pointer looks the function up. An image for the host just jumps.
+fn on_call(context: &mut Context) {
+    let (address, statement) = (context.instruction, access::statement_of(context));
+    let function = images::version_of(address, || {
+        match with_pages(|_| ask(&Report::Call { address, statement })) {
+            Ruling::Redirect(function) => function,
+            _ => crash(SIGSEGV, context),
+        }
+    });
+    context.instruction = function;
+}
+
 /// The instruction runs again when this returns.
 fn on_fault(address: usize, context: &mut Context) {
     let access = access::at_fault(address, context);
     with_pages(|pages| {
-        if context.is_fetch() && pages.is_open(address) {
-            crash(SIGSEGV, context);
-        } else if let Some(zone) = pages.zone(address) {
+        if let Some(zone) = pages.zone(address) {
             if is_guilty(access, zone) {
                 pages.lift(address);
             } else if pages.begin_step(address) {

@@ -1,5 +1,6 @@
 //! The images that the worker has loaded.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_void};
 use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
@@ -23,6 +24,8 @@ struct Image {
 }
 
 static IMAGES: Mutex<Vec<Image>> = Mutex::new(Vec::new());
+/// The images' indirect functions, by their addresses in the program.
+static VERSIONS: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 
 /// Functions are bound lazily, since an image may name some that only the program itself has.
 pub fn load(descriptor: RawFd, libraries: &[PathBuf]) -> Result<()> {
@@ -48,6 +51,7 @@ pub fn unload(descriptor: RawFd) -> bool {
         // SAFETY: the image's kernels are over.
         unsafe { libc::dlclose(image.handle as *mut c_void) };
     }
+    VERSIONS.lock().clear();
     IMAGES.lock().retain(|image| image.descriptor != descriptor);
     open(
         &path_of(program::setup().program, descriptor),
@@ -60,6 +64,14 @@ pub fn find(descriptor: RawFd, symbol: &CStr) -> Result<usize> {
     let image = image(descriptor).context("the image is not loaded")?;
     // SAFETY: the image is open, and only the address is taken.
     Ok(unsafe { libc::dlsym(image.handle as *mut c_void, symbol.as_ptr()) }.addr())
+}
+
+/// The device's version of one of the program's functions. `find` is asked only once.
+pub fn version_of(function: usize, find: impl FnOnce() -> usize) -> usize {
+    let known = VERSIONS.lock().get(&function).copied();
+    let version = known.unwrap_or_else(find);
+    VERSIONS.lock().insert(function, version);
+    version
 }
 
 /// None if the instruction lies in no image.

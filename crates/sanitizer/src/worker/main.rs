@@ -41,8 +41,8 @@ fn main() -> Result<()> {
                 let mut bytes = vec![0; from.len()];
                 answer(check_reach(read_own(from.start, &mut bytes), from.start).map(|()| bytes))
             }
-            // SAFETY: the program says that the memory is its device code's.
             Request::Write { to, bytes } => {
+                // SAFETY: the program says that the memory is its device code's.
                 answer(check_reach(unsafe { write_own(to, &bytes) }, to))
             }
             Request::Launch {
@@ -58,15 +58,14 @@ fn main() -> Result<()> {
                 unsafe { kernel::call(kernel, arguments, loans) };
                 answer(Ok(faults::with_pages(|pages| pages.end_launch())))
             }
-            Request::Exit => return Ok(()),
+            Request::Exit => program::exit(),
         }?;
     }
 }
 
 /// Ends a request, after all that its device code has printed.
 fn answer<T: Serialize>(result: Result<T>) -> io::Result<()> {
-    // SAFETY: null stands for all streams.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
+    program::flush_output();
     program::channel()
         .send(&result.map_or_else(|error| Report::Failed(format!("{error:#}")), Report::Done))
 }

@@ -1,16 +1,23 @@
 //! The worker's tie to its program.
 
+use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{io, mem, ptr, thread};
 
 use anyhow::{Result, ensure};
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-use offload_sanitizer::protocol::{Channel, Setup};
+use offload_sanitizer::protocol::{Channel, Report, Setup};
 
 static PROGRAM: OnceLock<(Channel, Setup)> = OnceLock::new();
+static IS_ASKED_TO_EXIT: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" {
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
 
 /// Returns in a new process, which is no child of the program's and ends when the program does.
 pub fn connect() -> Result<&'static Setup> {
@@ -45,6 +52,8 @@ pub fn connect() -> Result<&'static Setup> {
         while unsafe { libc::poll(&mut hangup, 1, -1) } != 1 {}
         leave()
     })?;
+    // SAFETY: the handler takes no argument but the status.
+    unsafe { on_exit(tell_of_exit, ptr::null_mut()) };
     Ok(setup)
 }
 
@@ -54,6 +63,24 @@ pub fn channel() -> &'static Channel {
 
 pub fn setup() -> &'static Setup {
     &PROGRAM.wait().1
+}
+
+/// Runs the images' destructors, and ends the worker.
+pub fn exit() -> ! {
+    IS_ASKED_TO_EXIT.store(true, Relaxed);
+    std::process::exit(0)
+}
+
+extern "C" fn tell_of_exit(status: c_int, _: *mut c_void) {
+    if !IS_ASKED_TO_EXIT.load(Relaxed) {
+        flush_output();
+        let _ = channel().send(&Report::<()>::Exited(status));
+    }
+}
+
+pub fn flush_output() {
+    // SAFETY: null stands for all streams.
+    unsafe { libc::fflush(ptr::null_mut()) };
 }
 
 /// Ends the worker at once, whatever its threads are doing.
