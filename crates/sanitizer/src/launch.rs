@@ -263,7 +263,7 @@ fn mistake_in(access: &Access, block: &Block, is_overwritten: bool) -> Option<Fi
     ];
     if !block.holds(bytes) {
         Some(diagnosis::outside(&deed, block))
-    } else if block.shadow.is_unwritten(bytes) {
+    } else if !access.is_bitwise && block.shadow.is_unwritten(bytes) {
         Some(diagnosis::uninitialised_read(&deed, block))
     } else if !is_overwritten && ends.iter().all(|end| block.shadow.is_stale(end)) {
         Some(diagnosis::stale_read(&deed, block))

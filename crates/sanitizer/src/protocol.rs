@@ -145,6 +145,8 @@ pub struct Access {
     /// The program means every one of the bytes. That is not so for a masked instruction, nor for
     /// the C library's string functions, which read ahead.
     pub is_exact: bool,
+    /// What is read goes into a bitwise operation. That is how a bit-field is set in an unwritten word.
+    pub is_bitwise: bool,
     pub statement: Option<Statement>,
 }
 

@@ -69,6 +69,17 @@ static void padding_and_wide_loads(void) {
   CHECK(copies[7].value == 7);
 }
 
+static void bit_fields(void) {
+  struct {
+    unsigned low : 3, middle : 9, flag : 1;
+  } words[8];
+  volatile int middle = 300;
+#pragma omp target map(from : words)
+  for (int i = 0; i < 8; i++)
+    words[i].low = i, words[i].middle = middle, words[i].flag = 1;
+  CHECK(words[3].low == 3 && words[3].middle == 300);
+}
+
 static void string_functions_that_read_ahead(void) {
   char text[7] = "abc", buffer[100];
   size_t length = 0;
@@ -154,6 +165,7 @@ int main(void) {
   scratch_that_never_leaves();
   halo_with_an_old_interior();
   padding_and_wide_loads();
+  bit_fields();
   string_functions_that_read_ahead();
   pointer_that_is_only_carried();
   input_that_is_overwritten();

@@ -1,6 +1,9 @@
 //! Which bytes a faulting instruction touches, and how.
 
-use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, Mnemonic, OpAccess, Register};
+use iced_x86::{
+    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess,
+    Register,
+};
 use offload_sanitizer::protocol::{Access, Statement, read_own};
 use offload_sanitizer::signal::Context;
 
@@ -16,6 +19,7 @@ pub fn at_fault(address: usize, context: &Context) -> Access {
         reads: !context.is_write(),
         writes: context.is_write(),
         is_exact: false,
+        is_bitwise: false,
         statement: None,
     });
     access.is_exact &= is_in_image || !access.reads;
@@ -55,12 +59,7 @@ fn decode(address: usize, context: &Context) -> Option<Access> {
             let (reads, writes) = match operand.access() {
                 OpAccess::Read => (true, false),
                 OpAccess::Write => (false, true),
-                // That is how a bit-field is first set.
-                OpAccess::ReadWrite
-                    if matches!(instruction.mnemonic(), Mnemonic::And | Mnemonic::Or) =>
-                {
-                    (false, true)
-                }
+
                 OpAccess::ReadWrite | OpAccess::ReadCondWrite => (true, true),
                 _ => return None,
             };
@@ -70,9 +69,47 @@ fn decode(address: usize, context: &Context) -> Option<Access> {
                 reads,
                 writes,
                 is_exact,
+                is_bitwise: reads && feeds_bitwise(&instruction),
                 statement: None,
             })
         })
+}
+
+/// Whether the instruction is a bitwise operation, or loads a register that such an operation soon takes.
+fn feeds_bitwise(load: &Instruction) -> bool {
+    const LOOKAHEAD: usize = 96;
+    let mut code = [0; LOOKAHEAD];
+    read_own(load.next_ip() as usize, &mut code);
+    let loaded = load.op0_register().full_register();
+    let takes_loaded = |next: &Instruction| {
+        (0..next.op_count()).any(|operand| next.op_register(operand).full_register() == loaded)
+    };
+    let following = Decoder::new(64, &code, DecoderOptions::NONE).into_iter();
+    let mut following = following.take_while(|next| next.flow_control() == FlowControl::Next);
+    is_bitwise(load)
+        || loaded != Register::None
+            && following
+                .find(takes_loaded)
+                .is_some_and(|user| is_bitwise(&user))
+}
+
+fn is_bitwise(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    matches!(
+        instruction.mnemonic(),
+        And | Andn
+            | Or
+            | Andps
+            | Orps
+            | Pand
+            | Por
+            | Vandps
+            | Vorps
+            | Vpand
+            | Vpor
+            | Vpandd
+            | Vpandq
+    )
 }
 
 fn is_masked(mnemonic: Mnemonic) -> bool {
