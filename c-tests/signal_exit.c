@@ -24,12 +24,23 @@ static ssize_t interrupt(void *cookie, const char *text, size_t size) {
 
 static _Thread_local bool raises_in_large_malloc;
 
-/* The recorder takes a buffer of 64 KiB while it holds the lock of its list. */
-void *malloc(size_t size) {
-  void *__libc_malloc(size_t); /* NOLINT(bugprone-reserved-identifier): glibc's own name */
+/* The recorder takes a zeroed buffer of 64 KiB while it holds the lock of its list. An optimised
+ * build gets it from calloc. */
+static void raise_if_buffer(size_t size) {
   if (raises_in_large_malloc && size == 64 << 10)
     raise(SIGALRM);
+}
+
+void *malloc(size_t size) {
+  void *__libc_malloc(size_t); /* NOLINT(bugprone-reserved-identifier): glibc's own name */
+  raise_if_buffer(size);
   return __libc_malloc(size);
+}
+
+void *calloc(size_t nmemb, size_t size) {
+  void *__libc_calloc(size_t, size_t); /* NOLINT(bugprone-reserved-identifier): glibc's own name */
+  raise_if_buffer(nmemb * size);
+  return __libc_calloc(nmemb, size);
 }
 
 static void exit_within_the_recorder(void) {

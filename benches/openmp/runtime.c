@@ -1,7 +1,7 @@
 /* Work for an OpenMP runtime. Usage: runtime WORK
  * Most kinds of work print the nanoseconds that one region takes. `once` and `solver` are whole
- * runs, to be timed from outside, and `grown` prints resident memory. Each checks its result,
- * unless NOOP_DRIVER says that no kernel runs. */
+ * runs, to be timed from outside, and `grown` and `mapping` print resident memory. Each checks its
+ * result, unless NOOP_DRIVER says that no kernel runs. */
 
 #include "../../tests/openmp/check.h"
 
@@ -70,14 +70,59 @@ static double on_two_threads(void) {
   return slowest;
 }
 
-/* They lie on the heap, just before the region's own arrays. */
-static double among_many_mappings(void) {
-  static float *others[100000];
-  for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
-    float *other = others[i] = new_array(4, 0);
-#pragma omp target enter data map(to : other[0 : 4])
+static double resident_bytes(void) {
+  char line[256] = "";
+  FILE *status = fopen("/proc/self/status", "r");
+  CHECK(status);
+  while (strncmp(line, "VmRSS:", strlen("VmRSS:")) != 0)
+    CHECK(fgets(line, sizeof line, status));
+  fclose(status);
+  return strtod(line + strlen("VmRSS:"), NULL) * 1024;
+}
+
+/* Maps 100,000 arrays of 16 bytes on the heap. Gives the resident bytes that each mapping adds. */
+static double map_many(void) {
+  enum { MANY = 100000 };
+  static float *arrays[MANY];
+  for (int i = 0; i < MANY; i++)
+    arrays[i] = new_array(4, 0);
+  const double before = resident_bytes();
+  for (int i = 0; i < MANY; i++) {
+    float *array = arrays[i];
+#pragma omp target enter data map(to : array[0 : 4])
   }
+  return (resident_bytes() - before) / MANY;
+}
+
+static double among_many_mappings(void) {
+  map_many();
   return time_regions(three_arrays, REGIONS, COUNT, 0);
+}
+
+typedef struct {
+  float *items;
+} list_t;
+#pragma omp declare mapper(list_t list) map(list, list.items[0 : 16])
+
+/* Gives the nanoseconds for each struct, in a region that maps them all through a mapper. */
+static double time_structs(int count) {
+  list_t *lists = calloc(count, sizeof *lists);
+  CHECK(lists);
+  for (int i = 0; i < count; i++)
+    lists[i].items = new_array(16, 0);
+  double quickest = 1e9;
+  for (int batch = 0; batch < BATCHES; batch++) {
+    const double start = omp_get_wtime();
+#pragma omp target map(lists[0 : count])
+    lists[count - 1].items[0]++;
+    const double taken = omp_get_wtime() - start;
+    quickest = taken < quickest ? taken : quickest;
+  }
+  CHECK(lists[count - 1].items[0] == BATCHES);
+  for (int i = 0; i < count; i++)
+    free(lists[i].items);
+  free(lists);
+  return quickest * 1e9 / count;
 }
 
 /* Jacobi's method for -u'' = 2 on (0, 1), in 20,000 regions. */
@@ -110,13 +155,7 @@ static double resident_after_growth(size_t mebibytes) {
     memset(array, 1, size);
     free(array);
   }
-  char line[256] = "";
-  FILE *status = fopen("/proc/self/status", "r");
-  CHECK(status);
-  while (strncmp(line, "VmRSS:", strlen("VmRSS:")) != 0)
-    CHECK(fgets(line, sizeof line, status));
-  fclose(status);
-  return strtod(line + strlen("VmRSS:"), NULL) / 1024;
+  return resident_bytes() / (1 << 20);
 }
 
 static void one_region(void) {
@@ -145,6 +184,10 @@ int main(int count, char **arguments) {
     printf("%.1f\n", time_regions(chained, REGIONS / 5, COUNT, 0));
   else if (IS("crowded"))
     printf("%.1f\n", among_many_mappings());
+  else if (IS("mapping"))
+    printf("%.1f\n", map_many());
+  else if (IS("structs") || IS("structs-tenfold"))
+    printf("%.1f\n", time_structs(IS("structs") ? 1000 : 10000));
   else if (IS("mebibyte"))
     printf("%.1f\n", time_regions(three_arrays, REGIONS / 20, 1 << 18, 0));
   else if (IS("large")) /* Four copies of 16 MiB. */
