@@ -67,11 +67,13 @@ static void release(const char *function, void *block, int device) {
     free(block);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the macro defines functions, and is no expression. */
 #define ALLOCATOR(kind)                                                                            \
   void *llvm_omp_target_alloc_##kind(size_t size, int device) {                                    \
     return allocate(__func__, size, device);                                                       \
   }                                                                                                \
   void llvm_omp_target_free_##kind(void *block, int device) { release(__func__, block, device); }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 ALLOCATOR(host)
 ALLOCATOR(shared)

@@ -8,7 +8,7 @@ use crate::item::{Attachment, Condition, Item, MapKind, Role};
 use crate::list::{Attaching, Entry, List};
 use crate::mapping::Phase;
 use crate::memory::{Memory, Request, Transfer};
-use crate::plan::{Obstacle, Planner};
+use crate::plan::{Obstacle, Planner, Visit};
 use crate::table::Table;
 
 impl<M: Memory> Table<M> {
@@ -228,17 +228,20 @@ fn fill<M: Memory>(list: &mut List<M>, memory: &mut M) -> Result<()> {
                     .map(|item| Request::new(item.data, item.base, item.label)),
             ),
         )?;
-        for visit in (plan.visits.iter_mut()).filter(|visit| visit.phase == Phase::Arriving) {
-            let (block, device) = memory.alloc(Request::new(
-                visit.summary.host,
-                visit.base,
-                visit.summary.label,
-            ))?;
-            (visit.summary.device, visit.allocation) = (device, M::allocation(&block));
-            visit.block = Some(block);
-        }
     }
+    // Tools expect each item's copy right after its allocation, so storage is made as it is needed,
+    // yet in the order that was announced.
+    let mut allocated = if has_work { 0 } else { plan.visits.len() };
     for entry in entries {
+        let needed = match entry.slot {
+            Some(slot) => slot as usize + 1,
+            None if entry.item.role == Role::Private => plan.visits.len(),
+            None => 0,
+        };
+        while allocated < needed {
+            allocate_if_arriving(&mut plan.visits[allocated], memory)?;
+            allocated += 1;
+        }
         let Item {
             data,
             base,
@@ -271,6 +274,17 @@ fn fill<M: Memory>(list: &mut List<M>, memory: &mut M) -> Result<()> {
         if list.attachments[index].is_due {
             list.attachments[index].written = attach(list, index, memory)?;
         }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn allocate_if_arriving<M: Memory>(visit: &mut Visit<M>, memory: &mut M) -> Result<()> {
+    if visit.phase == Phase::Arriving {
+        let request = Request::new(visit.summary.host, visit.base, visit.summary.label);
+        let (block, device) = memory.alloc(request)?;
+        (visit.summary.device, visit.allocation) = (device, M::allocation(&block));
+        visit.block = Some(block);
     }
     Ok(())
 }
