@@ -37,7 +37,7 @@ extern "C" {
 /* === Statuses and versions ==================================================================== */
 
 // The release of this header: major * 10000 + minor * 100 + patch.
-#define OFFLOAD_VERSION 200
+#define OFFLOAD_VERSION 300
 
 // `OFFLOAD_OK`, or one of `OFFLOAD_ERROR_*`. Later releases may add errors.
 typedef int32_t offload_status_t;

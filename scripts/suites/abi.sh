@@ -115,11 +115,14 @@ for release in "${releases[@]}"; do
   done < <(find "$tree/c-tests" -path '*/abi/*/program.c')
 done
 
-# The last release's examples and manual, in the same two ways.
+# The examples and manuals of the last two releases, in the same two ways.
 install_project
-for headers in "$tree/include" "$root/include"; do
-  rm -rf "$scratch"/{examples,manual}
-  try_examples "$tree" "$headers" "$scratch/examples"
-  try_manual "$tree" "$headers" "$scratch/manual"
+for release in "${releases[@]: -2}"; do
+  tree=$scratch/${release%:*}
+  for headers in "$tree/include" "$root/include"; do
+    rm -rf "$scratch"/{examples,manual}
+    try_examples "$tree" "$headers" "$scratch/examples"
+    try_manual "$tree" "$headers" "$scratch/manual"
+  done
+  try_rust_example "$tree" "$scratch/examples/saxpy.bin"
 done
-try_rust_example "$tree" "$scratch/examples/saxpy.bin"

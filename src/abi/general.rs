@@ -2,7 +2,7 @@
 pub type offload_status_t = i32;
 
 /// The release of this header: major * 10000 + minor * 100 + patch.
-pub const OFFLOAD_VERSION: u32 = 200;
+pub const OFFLOAD_VERSION: u32 = 300;
 
 /// The call succeeded.
 pub const OFFLOAD_OK: offload_status_t = 0;
