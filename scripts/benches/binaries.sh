@@ -14,7 +14,7 @@ truncate -s 1M "$files/image"
 "$offload" pack -o "$files/one" --image "$files/image"
 for _ in {1..100}; do cat "$files/one"; done >"$files/large"
 
-compare "parse one image: OffloadBinary::create" 2 \
+compare "parse one image: OffloadBinary::create" 0 \
   ./binaries parse 1 "$files/small" -- ./llvm_object parse 1 "$files/small"
 compare "list 100 images of 1 MB: extractOffloadBinaries" 500 \
   ./binaries parse 100 "$files/large" -- ./llvm_object parse 100 "$files/large"

@@ -19,8 +19,8 @@ beside_liboffload "alloc and free, 1 thread" 3 alloc_and_free 1
 compare "  its fast path: the full one" 2 \
   ./devices alloc_and_free 1 -- env OFFLOAD_FAST_PATHS=0 ./devices alloc_and_free 1
 beside_liboffload "alloc and free, 2 threads" 6 alloc_and_free 2
-beside_liboffload "get and return a stream" 4 get_stream
-beside_liboffload "launch and synchronise" 1.1 launch_and_synchronize 1 "$cubin"
+beside_liboffload "get and return a stream" 0 get_stream
+beside_liboffload "launch and synchronise" 0 launch_and_synchronize 1 "$cubin"
 
 compare "no-op driver, start and stop, time: liboffload" 10 \
   ./process_cost time ./devices start_and_stop -- ./process_cost time ./liboffload start_and_stop

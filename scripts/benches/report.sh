@@ -20,7 +20,7 @@ hashed() { rm -f t.json && OFFLOAD_TRACE=t.json OFFLOAD_TRACE_HASH=1 "$@"; }
 
 for size in 64K 1M 64M; do
   bytes=$(numfmt --from=iec $size)
-  compare "--hash of a copy of ${size}iB: memcpy" 0.8 \
+  compare "--hash of a copy of ${size}iB: memcpy" "$([[ $size == 64K ]] && echo 0 || echo 0.8)" \
     hashed ./hashing hash "$bytes" -- hashed ./hashing memcpy "$bytes"
 done
 

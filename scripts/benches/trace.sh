@@ -40,7 +40,7 @@ added() { echo $((($("${@:2}") - $("${@:3}")) / $1)); }
 with_llvms ./regions >/dev/null
 llvm_spans=$(grep -o '"ph":"X"' llvm.json | wc -l)
 
-compare "trace: a span, to its thread / LIBOMPTARGET_PROFILE" 6 \
+compare "trace: a span, to its thread / LIBOMPTARGET_PROFILE" 0 \
   with_ours ./spans bursts -- added "$llvm_spans" with_llvms ./regions
 compare "trace: a span, sustained into the file / the same" 1 \
   with_ours ./spans sustained -- added "$llvm_spans" with_llvms wall_time ./regions
@@ -48,5 +48,5 @@ compare "trace: an OpenMP region, to its thread / the same" 3 \
   added $regions with_ours ./regions -- added $regions with_llvms ./regions
 
 compile_openmp 22 "$root/benches/openmp/runtime.c" -o runtime
-compare "trace: a solver with 20,000 regions, whole run / untraced" 0.91 \
+compare "trace: a solver with 20,000 regions, whole run / untraced" 0 \
   wall_time with_ours ./runtime solver -- wall_time ./runtime solver

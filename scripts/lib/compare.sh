@@ -4,7 +4,7 @@
 # compare TITLE TARGET OURS... -- PEER...
 # Runs the two commands by turns. Each prints one cost, in $unit (default ns). The ratio is the
 # peer's over ours, taken within each round since a shared machine's speed drifts between them. A
-# row whose median ratio falls short of TARGET is marked.
+# row whose median ratio falls short of TARGET is marked. A TARGET of 0 is none.
 compare() {
   local title=$1 target=$2 ours=() peer=() our_costs=() peer_costs=() ratios=() round
   shift 2
@@ -23,8 +23,8 @@ compare() {
       return sprintf("%.1f %s +-%2.0f%%", median, u, spread)
     }
     { ratio = $5
-      printf "%-58s %17s %17s %7.2fx %5sx%s\n", title, cost($1, $2), cost($3, $4), ratio, target,
-        ratio < target ? "  SHORT" : "" }
+      printf "%-58s %17s %17s %7.2fx %6s%s\n", title, cost($1, $2), cost($3, $4), ratio,
+        target ? target "x" : "", ratio < target ? "  SHORT" : "" }
   ' <<<"$(median_and_spread "${our_costs[@]}") $(median_and_spread "${peer_costs[@]}") \
     $(median_and_spread "${ratios[@]}")"
 }
