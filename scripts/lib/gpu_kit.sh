@@ -18,7 +18,7 @@ gpu_processors() {
 kit_programs() {
   local tests=$root/tests/openmp name
   for name in {19,22}:{gpu/{kernels,libc,small_teams},mapping/mapping} \
-    22:{gpu/{identity,printing},mapping/{generated,threads,unified},routines/routines}; do
+    22:{gpu/{identity,printing,trips},mapping/{generated,threads,unified},routines/routines}; do
     echo "${name%:*} $tests/${name#*:}.c"
   done
   echo "22 $root/benches/openmp/runtime.c"

@@ -84,7 +84,7 @@ try_our_runtime() {
   local kernels=() program expected
   [[ $backend != hip ]] || kernels=(--kernels "$kit/programs/check-hip")
   step "offload check" . "$offload" check "${kernels[@]}"
-  for program in {kernels,mapping,small_teams}-{19,22} {routines,threads}-22; do
+  for program in {kernels,mapping,small_teams}-{19,22} {routines,threads,trips}-22; do
     step "offload run: ${program%-*}, clang ${program#*-}" '' "$offload" run -- "$kit/programs/$program-$backend"
   done
   step "offload run: UIDs, interop and pinned memory" '^device 0 is ' "$offload" run -- "$kit/programs/identity-22-$backend"

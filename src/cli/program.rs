@@ -140,7 +140,7 @@ impl Program {
 pub fn why_not_served(programs: &[Program], folder: &Path, was_preloaded: bool) -> String {
     let mut obstacles = programs.iter().filter_map(|it| it.obstacle(folder));
     obstacles.next_back().unwrap_or_else(|| {
-        let causes = "no process on this machine had OpenMP device code from LLVM's clang 18 to 23";
+        let causes = "no process on this machine had OpenMP device code from LLVM's clang 18 to 23 or flang 22";
         match was_preloaded {
             true => causes.into(),
             false => {

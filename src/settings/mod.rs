@@ -46,7 +46,11 @@ pub fn settings() -> &'static Settings {
             initial_events: pool_size(c"LIBOMPTARGET_NUM_INITIAL_EVENTS"),
             synchronous: switch(c"OFFLOAD_SYNCHRONOUS").unwrap_or(false),
             cache_budget: size(c"OFFLOAD_CACHE_BUDGET"),
-            cache_threshold: size(c"LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD").unwrap_or(usize::MAX),
+            cache_threshold: match switch(c"OFFLOAD_SANITIZE") {
+                // To the sanitizer, a cached block would have the bounds and the past of another.
+                Some(true) => 0,
+                _ => size(c"LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD").unwrap_or(usize::MAX),
+            },
         }
     })
 }

@@ -2,7 +2,7 @@
 
 use std::ffi as c;
 
-pub const OFFLOAD_VERSION: u32 = 200;
+pub const OFFLOAD_VERSION: u32 = 300;
 pub const OFFLOAD_OK: i32 = 0;
 pub const OFFLOAD_ERROR_INVALID_ARGUMENT: i32 = 1;
 pub const OFFLOAD_ERROR_INVALID_HANDLE: i32 = 2;

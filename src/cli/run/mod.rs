@@ -112,7 +112,7 @@ impl Args {
         let has_passed = match sanitizer {
             // A run that was not checked must not pass for a clean one.
             Some(_) if is_unserved => false,
-            Some(sanitizer) => sanitizer.conclude()?,
+            Some(sanitizer) => sanitizer.conclude(status.success())?,
             None => true,
         };
         Ok(match status.success() && !has_passed {

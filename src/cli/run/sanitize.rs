@@ -81,16 +81,14 @@ impl Options {
         command
             .env("OFFLOAD_SANITIZE", "1")
             .env("OFFLOAD_SANITIZE_LOG", log.path())
-            .env("OFFLOAD_SANITIZE_SILENCE", self.silence.join(","))
-            // A block from the library's cache would have the bounds and the past of another.
-            .env("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0");
+            .env("OFFLOAD_SANITIZE_SILENCE", self.silence.join(","));
         Ok(Some(Sanitizer { options: self, log }))
     }
 }
 
 impl Sanitizer<'_> {
     /// Prints the summary, and says whether the run passes.
-    pub fn conclude(self) -> Outcome<bool> {
+    pub fn conclude(self, has_succeeded: bool) -> Outcome<bool> {
         let findings = merge(&fs::read_to_string(self.log.path())?);
         let count = |level| findings.iter().filter(|own| own.level == level).count();
         let (errors, warnings) = (count(Level::Error), count(Level::Warning));
@@ -102,6 +100,11 @@ impl Sanitizer<'_> {
         findings
             .iter()
             .for_each(|finding| terminal::note(finding.summary()));
+        if !has_succeeded && errors == 0 {
+            terminal::note(format_args!(
+                "the command failed, so only what it did until then was checked"
+            ));
+        }
         if let Some(path) = &self.options.findings {
             let all = json!({ "version": 1, "errors": errors, "warnings": warnings, "findings": findings });
             write(path, &format!("{all:#}\n"))?;

@@ -48,7 +48,7 @@ test_our_runtime() {
 
 # ON: ours 22
 test_our_sanitizer() {
-  local settings="OFFLOAD_SANITIZE=1 OFFLOAD_SANITIZE_LOG=$PWD/findings LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD=0"
+  local settings="OFFLOAD_SANITIZE=1 OFFLOAD_SANITIZE_LOG=$PWD/findings"
   local known=$tests/llvm/findings.txt unseen=fails
   configure_suite -g
   touch findings

@@ -73,6 +73,7 @@ static void *fork_beside(void *unused) {
   return unused;
 }
 
+/* NOLINTNEXTLINE(bugprone-signal-handler): programs do this, though they should not. */
 static void leave(int signal) { exit(signal == SIGUSR1 ? LEFT : 1); }
 
 static void reach_point(void) {

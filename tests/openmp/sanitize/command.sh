@@ -66,4 +66,6 @@ test_a_run_that_is_not_checked_says_so() {
   sanitize -- ./unified
   same 0 "$status"
   expect 1 'nothing is checked: .*unified_shared_memory'
+  sanitize -- bash -c './unified && false'
+  expect 1 '^offload: the command failed, so only'
 }
