@@ -10,8 +10,10 @@ expect_unserved() {
 # ON: ours 22
 test_an_rpath_is_overridden() {
   build counted.c -Wl,--disable-new-dtags,-rpath,"$libraries"
-  runtime=none run_profiled LD_DEBUG=files offload run -- env ./counted
+  runtime=none run_profiled LD_DEBUG=files LD_DEBUG_OUTPUT=loader offload run -- env ./counted
   expect_counted_work profiler
+  cat loader.* >out
+  says 'liboffload_omp'
   expect 0 libLLVM
   expect_unserved --preload sh -c 'exec ./counted'
   runtime=none run_profiled offload run --preload -- sh -c 'exec ./counted'

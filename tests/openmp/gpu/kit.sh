@@ -25,7 +25,7 @@ test_it_passes_on_both_simulated_drivers_and_fails_with_no_gpu() {
   expect 1 SIMULATED
   # LLVM's runtime reaches AMD's GPUs through HSA, which is not simulated. And no GPU here
   # reaches pageable memory.
-  expect 1 '^34 passed, 0 failed, 3 skipped'
+  expect 1 '^36 passed, 0 failed, 3 skipped'
   expect 5 '^[a-z].* [0-9.]+ +[0-9.]+$'
 
   same 1 "$(SIM_INIT_CODE=100 status "kit elsewhere/run.sh" out)"
