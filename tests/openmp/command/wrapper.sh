@@ -13,7 +13,7 @@ test_an_rpath_is_overridden() {
   runtime=none run_profiled LD_DEBUG=files LD_DEBUG_OUTPUT=loader offload run -- env ./counted
   expect_counted_work profiler
   cat loader.* >out
-  says 'liboffload_omp'
+  says liboffload_omp out
   expect 0 libLLVM
   expect_unserved --preload sh -c 'exec ./counted'
   runtime=none run_profiled offload run --preload -- sh -c 'exec ./counted'
