@@ -1,6 +1,6 @@
 //! A section of `target update` whose elements are not next to each other.
 //!
-//! Up to clang 22 the description leaves out some of what decides where the section starts. The rest
+//! The compiler's description leaves out some of what decides where the section starts. The rest
 //! comes from the item's spelling, or from the struct that it is a member of. Where it is to be had
 //! from neither, the section is refused.
 
@@ -56,9 +56,7 @@ impl Section {
         let in_bytes = (dimensions.iter().map(|own| own.offset)).fold(0, usize::wrapping_add);
         let by_index = || offset_by_index(&dimensions, element_size, spelling.as_deref());
         let first = || match (component.map_type.parent(), has_byte_offsets) {
-            (Some(parent), _) if has_byte_offsets != Some(true) => {
-                first_of_member(clauses, parent, index)
-            }
+            (Some(parent), _) => first_of_member(clauses, parent, index),
             (_, Some(true)) => Ok(component.base.wrapping_add(in_bytes)),
             (_, Some(false)) => Ok(component.base.wrapping_add(by_index()?)),
             (_, None) if by_index()? == in_bytes => Ok(component.base.wrapping_add(in_bytes)),
