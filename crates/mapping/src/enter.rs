@@ -216,22 +216,24 @@ fn fill<M: Memory>(list: &mut List<M>, memory: &mut M) -> Result<()> {
     } = list;
     plan.follow_writers(memory)?;
     // With nothing in hand and nothing private, the items only need their values.
-    let has_work = plan.is_unsettled || *has_private;
-    if has_work {
-        let arriving = (plan.visits.iter()).filter(|visit| visit.phase == Phase::Arriving);
-        let items = entries.iter().map(|entry| &entry.item);
-        memory.expect(
-            (arriving
-                .map(|visit| Request::new(visit.summary.host, visit.base, visit.summary.label)))
+    if !plan.is_unsettled && !*has_private {
+        for entry in entries {
+            take_value(entry, plan.get(entry.slot), *is_unified);
+        }
+        return Ok(());
+    }
+    let arriving = (plan.visits.iter()).filter(|visit| visit.phase == Phase::Arriving);
+    let items = entries.iter().map(|entry| &entry.item);
+    memory.expect(
+        (arriving.map(|visit| Request::new(visit.summary.host, visit.base, visit.summary.label)))
             .chain(
                 (items.filter(|item| item.role == Role::Private))
                     .map(|item| Request::new(item.data, item.base, item.label)),
             ),
-        )?;
-    }
+    )?;
     // Tools expect each item's copy right after its allocation, so storage is made as it is needed,
     // yet in the order that was announced.
-    let mut allocated = if has_work { 0 } else { plan.visits.len() };
+    let mut allocated = 0;
     for entry in entries {
         let needed = match entry.slot {
             Some(slot) => slot as usize + 1,
@@ -249,8 +251,9 @@ fn fill<M: Memory>(list: &mut List<M>, memory: &mut M) -> Result<()> {
             role,
             label,
         } = entry.item;
-        if let Some(visit) = plan.get(entry.slot) {
-            (entry.value, entry.key) = (visit.summary.translate(base), Some(visit.key));
+        let visit = plan.get(entry.slot);
+        take_value(entry, visit, *is_unified);
+        if let Some(visit) = visit {
             if entry.is_copied {
                 // SAFETY: `List::push` vouches for the data, and the plan has the mapping in hand.
                 unsafe { visit.copy_to_device(memory, data.into(), label) }?;
@@ -266,16 +269,23 @@ fn fill<M: Memory>(list: &mut List<M>, memory: &mut M) -> Result<()> {
                 // SAFETY: `List::push` vouches for the data, and the block lasts until the exit.
                 unsafe { memory.copy_to_device(private_transfer(entry, data)) }?;
             }
-        } else if kind.contains(MapKind::NULLIFY) && !*is_unified {
-            entry.value = 0;
         }
     }
-    for index in (0..list.attachments.len()).take_while(|_| has_work) {
+    for index in 0..list.attachments.len() {
         if list.attachments[index].is_due {
             list.attachments[index].written = attach(list, index, memory)?;
         }
     }
     Ok(())
+}
+
+#[inline(always)]
+fn take_value<M: Memory>(entry: &mut Entry<M::Label>, visit: Option<&Visit<M>>, is_unified: bool) {
+    if let Some(visit) = visit {
+        (entry.value, entry.key) = (visit.summary.translate(entry.item.base), Some(visit.key));
+    } else if entry.item.kind.contains(MapKind::NULLIFY) && !is_unified {
+        entry.value = 0;
+    }
 }
 
 #[inline(always)]

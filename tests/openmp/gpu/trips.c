@@ -31,7 +31,7 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { ROUNDS = 100, WORDS = 8 };
+enum { REPEATS = 100, WORDS = 8 };
 
 typedef struct {
   long count, *words;
@@ -41,20 +41,20 @@ typedef struct {
 static void items(void) {
   int in0[4] = {1}, in1[4] = {2}, in2[4] = {3}, own0[4] = {4}, own1[4] = {5};
   int both0[4] = {0}, both1[4] = {0}, both2[4] = {0};
-  for (int round = 0; round < ROUNDS; round++) {
+  for (int round = 0; round < REPEATS; round++) {
 #pragma omp target map(to : in0, in1, in2) map(both0, both1, both2) firstprivate(own0, own1)
     {
       both0[0] += in0[0]++, both1[1] += in1[0]++ + own0[0]++, both2[3] += in2[0]++ + own1[0]++;
     }
   }
-  CHECK(both0[0] == ROUNDS && both1[1] == 6 * ROUNDS && both2[3] == 8 * ROUNDS);
+  CHECK(both0[0] == REPEATS && both1[1] == 6 * REPEATS && both2[3] == 8 * REPEATS);
   CHECK(in0[0] == 1 && in2[0] == 3 && own1[0] == 5);
 }
 
 static void reductions(void) {
   static int data[4096] = {1, 2, 3};
 #pragma omp target data map(to : data)
-  for (int round = 0; round < ROUNDS; round++) {
+  for (int round = 0; round < REPEATS; round++) {
     int sum = round;
 #pragma omp target teams distribute parallel for reduction(+ : sum) num_teams(2)
     for (int i = 0; i < 4096; i++)
