@@ -17,6 +17,9 @@ pub struct Context {
     pub flags: usize,
     _segments: usize,
     error: usize,
+    _fault: [usize; 3],
+    /// The other registers, as XSAVE writes them.
+    pub saved_state: *mut u8,
 }
 
 impl Context {

@@ -90,7 +90,7 @@ static void overrun(void) {
   // OVERRUN: error: out_of_bounds: a kernel writes element 9 {{.*}} of part[0:9], but only bytes 0 to 35
   // OVERRUN-NEXT: statement at {{.*}}mistakes.c:[[@LINE+4]]
   // OVERRUN: out_of_bounds of part[0:9] at {{.*}}mistakes.c:[[@LINE+1]], 1 time
-#pragma omp target teams distribute parallel for map(from : part[0 : 9])
+#pragma omp target map(from : part[0 : 9])
   for (int i = 0; i < 10; i++)
     part[i] = i;
 }

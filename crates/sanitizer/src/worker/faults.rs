@@ -11,6 +11,7 @@ use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, siginfo_t};
 use offload_sanitizer::protocol::{Access, Addresses, Report, Ruling};
 use offload_sanitizer::signal::{self, Context};
 
+use crate::key::KEY;
 use crate::pages::{Pages, Zone};
 use crate::{access, images, program};
 
@@ -41,15 +42,15 @@ pub fn with_pages<T>(work: impl FnOnce(&mut Pages) -> T) -> T {
 }
 
 extern "C" fn on_signal(number: c_int, info: &siginfo_t, context: &mut Context) {
-    /// The codes of a page fault: nothing is mapped there, or the access is not allowed.
-    const PAGE_FAULTS: [c_int; 2] = [1, 2];
+    /// The codes of a page fault: nothing is mapped there, the access is not allowed, or it needs a key.
+    const PAGE_FAULTS: [c_int; 3] = [1, 2, 4];
     match number {
         SIGSEGV if PAGE_FAULTS.contains(&info.si_code) && context.is_fetch() => on_call(context),
         SIGSEGV if PAGE_FAULTS.contains(&info.si_code) => {
             on_fault(signal::address_of(info), context)
         }
         SIGTRAP if context.flags & TRAP_FLAG != 0 => {
-            context.flags &= !TRAP_FLAG;
+            set_stepping(context, false);
             with_pages(|pages| {
                 STEPPING
                     .take()
@@ -58,6 +59,13 @@ extern "C" fn on_signal(number: c_int, info: &siginfo_t, context: &mut Context) 
             });
         }
         _ => crash(number, context),
+    }
+}
+
+fn set_stepping(context: &mut Context, is_stepping: bool) {
+    context.flags = context.flags & !TRAP_FLAG | if is_stepping { TRAP_FLAG } else { 0 };
+    if let Some(key) = &*KEY {
+        key.grant(context, is_stepping);
     }
 }
 
@@ -89,7 +97,7 @@ fn on_fault(address: usize, context: &mut Context) {
             } else if pages.begin_step(address) {
                 let [first, second, third, _] = STEPPING.get();
                 STEPPING.set([address, first, second, third]);
-                context.flags |= TRAP_FLAG;
+                set_stepping(context, true);
             }
         } else if !pages.is_open(address)
             && let Ruling::Open {

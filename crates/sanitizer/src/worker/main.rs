@@ -7,6 +7,7 @@ mod access;
 mod faults;
 mod images;
 mod kernel;
+mod key;
 mod lines;
 mod pages;
 mod program;

@@ -6,6 +6,8 @@ use libc::{PROT_NONE, PROT_READ, PROT_WRITE};
 use offload_sanitizer::protocol::{self, Addresses, Outcome, PAGE};
 use rangemap::RangeSet;
 
+use crate::key::KEY;
+
 /// An open block takes two of the process's memory maps, and so does a zone. Linux allows 65,530.
 const MOST_OPEN: usize = 20_000;
 const MOST_ZONES: usize = 4096;
@@ -26,7 +28,7 @@ pub struct Zone {
     pub pages: Addresses,
     pub data: Addresses,
     pub doubts: RangeSet<usize>,
-    /// A write to doubtful bytes has been seen. While one thread steps, others' writes go unseen.
+    /// A write to doubtful bytes has been seen. Without a key, others' writes go unseen while one thread steps.
     pub is_overwritten: bool,
     steps: u32,
 }
@@ -103,7 +105,7 @@ impl Pages {
             self.lift(address);
             return false;
         }
-        protect(&page_of(address), true);
+        protect_with(&page_of(address), true, true);
         true
     }
 
@@ -150,13 +152,31 @@ fn page_of(address: usize) -> Addresses {
 }
 
 pub fn protect(pages: &Addresses, is_open: bool) {
+    protect_with(pages, is_open, false);
+}
+
+fn protect_with(pages: &Addresses, is_open: bool, needs_key: bool) {
     let protection = if is_open {
         PROT_READ | PROT_WRITE
     } else {
         PROT_NONE
     };
     // SAFETY: the pages lie in the arena, where no Rust value does.
-    let status = unsafe { libc::mprotect(pages.start as _, pages.len(), protection) };
+    let status = unsafe {
+        match &*KEY {
+            Some(key) => {
+                let number = if needs_key { key.number } else { 0 };
+                libc::syscall(
+                    libc::SYS_pkey_mprotect,
+                    pages.start,
+                    pages.len(),
+                    protection,
+                    number,
+                )
+            }
+            None => libc::mprotect(pages.start as _, pages.len(), protection).into(),
+        }
+    };
     assert!(
         status == 0,
         "protecting device memory: {}",
