@@ -29,7 +29,8 @@ row "run: a chain of nowait regions" 1.2 nowait
 row "run: a region among 100,000 mappings" 3 crowded
 unit=B row "run: the memory of one such mapping" 1 mapping
 row "run: a struct among 1,000, through a mapper" 1 structs
-row "run: a struct among 10,000" 1 structs-tenfold
+LD_LIBRARY_PATH=$with_ours compare "run: a struct among 10,000 / ours among 1,000" 1 \
+  "$program" structs-tenfold -- "$program" structs
 row "run: a process with one region, time" 6 once time
 unit=MB row "run: the same, peak memory" 8 once memory
 unit=MB row "run: resident after growth to 20 MiB" 1 grown
