@@ -24,11 +24,11 @@ instructions() {
   echo $(((totals[1] - totals[0]) / 10000))
 }
 
-# copies LIBRARY_PATH WORK
+# copies LIBRARY_PATH WORK   LLVM's runtime breaks rules that the simulator holds ours to.
 copies() {
   rm -f driver.log
-  LD_LIBRARY_PATH=$simulator/cuda13:$1 SIM_DEVICE_CODE=$compiled SIM_LOG=driver.log ./trips "$2" >&2 &&
-    grep -c '^copy ' driver.log
+  LD_LIBRARY_PATH=$simulator/cuda13:$1 SIM_DEVICE_CODE=$compiled SIM_LOG=driver.log SIM_LENIENT=1 \
+    ./trips "$2" >&2 && grep -c '^copy ' driver.log
 }
 
 # row COUNTER TITLE TARGET WORK
