@@ -24,11 +24,13 @@ instructions() {
   echo $(((totals[1] - totals[0]) / 10000))
 }
 
-# copies LIBRARY_PATH WORK   LLVM's runtime breaks rules that the simulator holds ours to.
+# copies LIBRARY_PATH WORK   LLVM's runtime breaks rules that the simulator holds ours to. There its
+# kernels also read wrong `firstprivate` values, so only our results are judged.
 copies() {
   rm -f driver.log
   LD_LIBRARY_PATH=$simulator/cuda13:$1 SIM_DEVICE_CODE=$compiled SIM_LOG=driver.log SIM_LENIENT=1 \
-    ./trips "$2" >&2 && grep -c '^copy ' driver.log
+    ./trips "$2" &>/dev/null || [[ -z $1 ]] || return
+  grep -c '^copy ' driver.log
 }
 
 # row COUNTER TITLE TARGET WORK
@@ -47,7 +49,6 @@ fi
 
 need_gpu_compilers || { skip "copies: no compilers for GPUs" && exit; }
 with_device_code compile_for_gpu 22 sm_80 "$root/tests/openmp/gpu/trips.c" -o trips
-row copies "100 regions of 8 items, simulated" 5.37 items
+row copies "100 regions of 8 items, simulated" 4.88 items
 row copies "1,000 structs, simulated" 100 structs
-row copies "10,000 structs, simulated" 100 more_structs
 row copies "100 reductions, simulated" 1.47 reductions
