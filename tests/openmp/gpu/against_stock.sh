@@ -2,7 +2,7 @@
 # On the simulated NVIDIA driver, we get the results and make the launches of LLVM's runtime, and no more copies.
 
 # An argument that is a function's address differs by run.
-launches() { lines '^launch ' driver.log | sed -E 's/0x7f[0-9a-f]{10}/function/' | sort; }
+launches() { lines '^launch ' driver.log | sed -E 's/0x7[0-9a-f]{11}/function/' | sort; }
 
 # compare [NAME=VALUE...] PROGRAM
 compare() {
