@@ -3,7 +3,7 @@
 use anyhow::Result;
 use offload_support::span::Span;
 
-use crate::event::{Direction, Event, Listener};
+use crate::event::{Direction, Event, Listener, tell_counted};
 use crate::item::{Attachment, Condition, Item, MapKind, Role};
 use crate::list::{Attaching, Entry, List};
 use crate::mapping::Phase;
@@ -375,29 +375,13 @@ fn tell<M: Memory>(list: &List<M>, listener: &impl Listener<M::Label>) {
                 item,
                 mapping: &visit.summary,
             }),
-            (Role::Map, Some(visit)) => {
-                let (mapping, direction) = (&visit.summary, Direction::ToDevice);
-                let host = item.data.intersection(mapping.host).into();
-                listener.hear(Event::Counted {
-                    item,
-                    mapping,
-                    is_release: false,
-                });
-                if *is_copied {
-                    listener.hear(Event::Copied {
-                        item,
-                        mapping,
-                        host,
-                        direction,
-                    });
-                } else if item.kind.contains(MapKind::TO) && !item.data.is_empty() {
-                    listener.hear(Event::Skipped {
-                        item,
-                        mapping,
-                        direction,
-                    });
-                }
-            }
+            (Role::Map, Some(visit)) => tell_counted(
+                listener,
+                item,
+                &visit.summary,
+                *is_copied,
+                Direction::ToDevice,
+            ),
         }
     }
     for Attaching {

@@ -2,7 +2,7 @@
 
 use offload_support::span::{Rows, Span};
 
-use crate::item::Item;
+use crate::item::{Item, MapKind};
 use crate::mapping::Summary;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,4 +62,38 @@ pub trait Listener<L> {
     fn is_listening(&self) -> bool;
 
     fn hear(&self, event: Event<L>);
+}
+
+/// Tells of an item's reference, and then of its copy or of the copy that was left out.
+pub(crate) fn tell_counted<L>(
+    listener: &impl Listener<L>,
+    item: &Item<L>,
+    mapping: &Summary<L>,
+    is_copied: bool,
+    direction: Direction,
+) {
+    let (is_release, asks_copy) = match direction {
+        Direction::ToDevice => (false, MapKind::TO),
+        Direction::ToHost => (true, MapKind::FROM),
+    };
+    listener.hear(Event::Counted {
+        item,
+        mapping,
+        is_release,
+    });
+    if is_copied {
+        let host = item.data.intersection(mapping.host).into();
+        listener.hear(Event::Copied {
+            item,
+            mapping,
+            host,
+            direction,
+        });
+    } else if item.kind.contains(asks_copy) && !item.data.is_empty() {
+        listener.hear(Event::Skipped {
+            item,
+            mapping,
+            direction,
+        });
+    }
 }

@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 
-use crate::event::{Direction, Event, Listener};
+use crate::event::{Direction, Event, Listener, tell_counted};
 use crate::item::{MapKind, Role};
 use crate::list::{Entry, List};
 use crate::mapping::{Phase, Summary};
@@ -225,27 +225,13 @@ fn tell<M: Memory>(list: &List<M>, listener: &impl Listener<M::Label>, has_all: 
             }
             continue;
         };
-        let (mapping, direction) = (&visit.summary, Direction::ToHost);
-        let host = item.data.intersection(mapping.host).into();
-        listener.hear(Event::Counted {
+        tell_counted(
+            listener,
             item,
-            mapping,
-            is_release: true,
-        });
-        if *is_copied {
-            listener.hear(Event::Copied {
-                item,
-                mapping,
-                host,
-                direction,
-            });
-        } else if item.kind.contains(MapKind::FROM) && !item.data.is_empty() {
-            listener.hear(Event::Skipped {
-                item,
-                mapping,
-                direction,
-            });
-        }
+            &visit.summary,
+            *is_copied,
+            Direction::ToHost,
+        );
     }
     for visit in (list.plan.visits.iter().rev()).filter(|visit| visit.phase == Phase::Leaving) {
         listener.hear(Event::Unmapped(&visit.summary));
