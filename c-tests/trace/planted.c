@@ -2,21 +2,15 @@
  *
  * Usage: planted KIND faulty|mended KERNEL_FILE
  *
- * The programs that run on the host backend print their results, which mending must not change.
- *
- * The device is the example backend, with calls made as slow as those of a GPU and then some, so
- * that the machine's noise is small beside them. Streams that overlap take the host backend. */
+ * The device and the clock are those of modelled.c, so no time depends on the machine. */
 
-#include <offload.h>
+#include "modelled.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-enum { STEPS = 20, SIZE = 1 << 16, COPY_US = 3000, ALLOC_US = 1500, KERNEL_US = 4000 };
-/* The idle device's gaps must outweigh any delay that a busy machine adds. */
-enum { OUTPUT_US = 50000 };
+enum { STEPS = 20, SIZE = 1 << 16, KERNEL_US = 4000, OUTPUT_US = 50000 };
 
 static bool is_mended;
 static offload_device_t device;
@@ -119,39 +113,19 @@ static void idle_device(int step) {
       .struct_size = sizeof here, .file = __FILE__, .line = __LINE__}; /* idle_device */
   offload_record_t range = {
       .struct_size = sizeof range, .kind = OFFLOAD_KIND_RANGE, .name = "output", .location = &here};
+  launch(0, OUTPUT_US);
   if (!is_mended)
-    run_kernel();
-  for (int i = 0; is_mended && step == 0 && i < STEPS; i++)
-    launch(0, OUTPUT_US + OUTPUT_US / 2);
+    check(offload_stream_synchronize(streams[0]));
   check(profiler_begin(&range));
-  usleep(OUTPUT_US);
+  spend(OUTPUT_US);
   check(profiler_end(&range));
   if (step == STEPS - 1)
     check(offload_stream_synchronize(streams[0]));
 }
 
-static offload_status_t slow_copy(void *own, void *stream, void *to, const void *from, size_t size,
-                                  uint32_t direction) {
-  usleep(size < SIZE ? COPY_US / 3 : COPY_US);
-  return offload_backend_table()->memory_copy(own, stream, to, from, size, direction);
-}
-
-static offload_status_t slow_alloc(void *own, uint32_t kind, size_t size, void **made) {
-  usleep(ALLOC_US);
-  return offload_backend_table()->memory_alloc(own, kind, size, made);
-}
-
-static void open_device(bool is_slow, const char *kernel_file) {
-  static offload_backend_t backend;
-  backend = *offload_backend_table();
-  backend.memory_copy = slow_copy;
-  backend.memory_alloc = slow_alloc;
-  setenv("OFFLOAD_BACKENDS", is_slow ? "-cuda,-hip,-host" : "host", 1);
-  setenv("OFFLOAD_CACHE_BUDGET", "0", 1);
+static void open_device(const char *kernel_file) {
   size_t count;
-  check(offload_runtime_start());
-  if (is_slow)
-    check(offload_backend_register(&backend));
+  check(start_modelled_device());
   check(offload_device_list(&device, 1, &count));
 
   static char image[1 << 20];
@@ -176,26 +150,19 @@ int main(int argc, char **argv) {
   static const struct {
     const char *kind;
     void (*step)(int);
-    bool is_slow;
-  } programs[] = {{"duplicate_transfer", duplicate_transfer, true},
-                  {"round_trip", round_trip, true},
-                  {"unused_transfer", unused_transfer, true},
-                  {"repeated_allocation", repeated_allocation, true},
-                  {"small_transfers", small_transfers, true},
-                  {"no_overlap", no_overlap, false},
-                  {"idle_device", idle_device, false}};
+  } programs[] = {{"duplicate_transfer", duplicate_transfer},
+                  {"round_trip", round_trip},
+                  {"unused_transfer", unused_transfer},
+                  {"repeated_allocation", repeated_allocation},
+                  {"small_transfers", small_transfers},
+                  {"no_overlap", no_overlap},
+                  {"idle_device", idle_device}};
   for (size_t i = 0; argc == 4 && i < sizeof programs / sizeof *programs; i++) {
     if (strcmp(argv[1], programs[i].kind) == 0) {
       is_mended = strcmp(argv[2], "mended") == 0;
-      open_device(programs[i].is_slow, argv[3]);
-      if (!programs[i].is_slow)
-        check(send(host, 0, SIZE));
+      open_device(argv[3]);
       for (int step = 0; step < STEPS; step++)
         programs[i].step(step);
-      if (!programs[i].is_slow) {
-        check(fetch());
-        printf("%d %d\n", host[0], host[1]);
-      }
       return offload_runtime_stop();
     }
   }

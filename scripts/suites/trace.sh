@@ -38,7 +38,7 @@ run_cases() {
 install_commands jq:jq || { skip "the tracer: no jq" && exit; }
 compile cc workload
 run_cases recorder
-compile cc planted -U_GNU_SOURCE "$root/examples-c/backend.c"
+compile cc planted -U_GNU_SOURCE "$cases/modelled.c" "$root/examples-c/backend.c"
 cc -O2 -shared -fPIC "$cases/planted_kernel.c" -o "$programs/planted.kernel"
 PLANTED_SOURCE=$cases/planted.c run_cases findings
 
