@@ -72,6 +72,7 @@ enum { WANTED_DEVICES = 4, MAX_DEVICES = 128 };
 
 static struct {
   offload_device_t handle;
+  int32_t number; /* in records */
   offload_pool_t streams, events;
 } devices[MAX_DEVICES];
 static int32_t device_count;
@@ -87,6 +88,7 @@ int32_t __tgt_rtl_init_plugin(void) {
   for (size_t i = 0; i < count && i < MAX_DEVICES; i++) {
     offload_device_info_t info = {.struct_size = sizeof info};
     if (offload_device_info(found[i], &info) == OFFLOAD_OK && strcmp(info.backend, "host") == 0) {
+      devices[device_count].number = info.number;
       devices[device_count++].handle = found[i];
       triple = info.triple;
     }
@@ -100,8 +102,16 @@ int32_t __tgt_rtl_deinit_plugin(void) { return check(profiler_flush(OFFLOAD_FLUS
 int32_t __tgt_rtl_number_of_devices(void) { return device_count; }
 
 int32_t __tgt_rtl_init_device(int32_t device) {
-  return check(offload_device_pools(devices[device].handle, &devices[device].streams,
-                                    &devices[device].events));
+  /* This tells `offload trace` that the device's work is reported. The first plugin's numbers for
+   * its devices are OpenMP's too. */
+  const offload_record_t itself = {.struct_size = sizeof itself,
+                                   .kind = OFFLOAD_KIND_OPENMP_DEVICE,
+                                   .device = devices[device].number,
+                                   .size = (uint64_t)device};
+  if (check(offload_device_pools(devices[device].handle, &devices[device].streams,
+                                 &devices[device].events)))
+    return FAILED;
+  return check(profiler_report(&itself));
 }
 
 /* === Queues: a stream from the device's pool, held from the first queued work to the wait ===== */

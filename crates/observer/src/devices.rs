@@ -55,6 +55,13 @@ pub fn were_seen() -> bool {
     DEVICES.iter().next().is_some()
 }
 
+/// Whether a plugin reports the work of one of OpenMP's devices, which takes no OMPT.
+pub fn any_reports_itself() -> bool {
+    let found = AtomicBool::new(false);
+    let _ = profiler::replay(OFFLOAD_KIND_OPENMP_DEVICE, |_| found.store(true, Relaxed));
+    found.into_inner()
+}
+
 /// Ends the devices that are left when the tool is finalised.
 pub fn retire() {
     if !tool::is_exiting() && DEVICES.iter().any(|own| own.reporter != Reporter::Runtime) {

@@ -109,12 +109,16 @@ fn finalize() {
         return;
     }
     let cause = if !HAS_DEVICE_CALLBACKS.load(Relaxed) {
-        "this OpenMP runtime has no device callbacks, as LLVM 19's has"
+        // The plugin's records are all that such a runtime can give.
+        if devices::any_reports_itself() {
+            return;
+        }
+        "this OpenMP runtime has no device callbacks for tools; LLVM 18 and later have them"
     } else if tool::start_tool_of("libomp.so".as_ref()).is_none() {
         "libomptarget reports to tools only if it can open plain libomp.so; add the folder with that \
          link to LD_LIBRARY_PATH"
     } else {
         return;
     };
-    settings::warn(tool::LIST, format_args!("no device was seen: {cause}"));
+    settings::warn(tool::LIST, format_args!("no construct was seen: {cause}"));
 }

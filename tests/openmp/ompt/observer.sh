@@ -142,5 +142,5 @@ test_without_libomp_so_it_says_why_nothing_came() {
   install -D /dev/null hidden/libomp.so
   run_profiled LD_LIBRARY_PATH="hidden:$libraries" OMP_TOOL_LIBRARIES="$observer" ./counted
   expect 0 '^profiler kernel '
-  expect 1 '^offload: .*no device was seen.*libomp.so'
+  expect 1 '^offload: .*no construct was seen.*libomp.so'
 }
