@@ -9,6 +9,7 @@ mod findings;
 mod made_up;
 mod merge;
 mod reading;
+mod releases;
 mod signals;
 mod summary;
 mod tables;
