@@ -26,6 +26,19 @@ test_ranks_left_over_from_a_larger_run_bring_a_warning() {
   says '2 different runs' warnings
 }
 
+test_a_launcher_that_gives_no_size_still_shows_leftovers() {
+  local names rank_name job_name rank
+  for names in PMIX_RANK:PMIX_NAMESPACE PALS_RANKID:PALS_APID; do
+    rank_name=${names%:*} job_name=${names#*:}
+    # The highest rank runs first, so the times alone would suggest a leftover.
+    for rank in 2 1 0; do env "$rank_name=$rank" "$job_name=old" OFFLOAD_TRACE=t.json workload child; done
+    same '[]' "$(summary .warnings t.rank*.json)"
+    for rank in 0 1; do env "$rank_name=$rank" "$job_name=new" OFFLOAD_TRACE=t.json workload child; done
+    summary .warnings t.rank*.json >warnings
+    says '2 different runs' warnings
+  done
+}
+
 test_names_take_the_rank_the_host_and_the_process() {
   OFFLOAD_TRACE=%h-%r-%p.json mpirun.mpich -n 2 ranks
   same "$(summary '.processes | map("\(.host)-\(.rank)-\(.pid).json")' -- *.json)" \

@@ -281,25 +281,3 @@ fn blocks_that_were_never_freed_are_named_and_all_can_be_listed() {
     assert!(printed(&["report", "t.json"]).contains("a.c:11\n  and 2 more, which --all shows"));
     assert!(printed(&["report", "--all", "t.json"]).contains("v12"));
 }
-
-#[test]
-fn ranks_of_an_earlier_run_bring_a_warning() {
-    // Each rank has the name of its run, and the number of ranks that its launcher gave.
-    let warns = |ranks: &[(&str, Option<u32>)]| {
-        let folder = Folder::new();
-        let files = Vec::from_iter((0..ranks.len()).map(|rank| format!("{rank}.json")));
-        for (rank, (run, count)) in ranks.iter().enumerate() {
-            let mut program = looping(1, |program, _| _ = program.kernel("k"));
-            let args = &mut program.events[0]["args"];
-            (args["rank"], args["pid"]) = (json!(rank), json!(rank));
-            (args["run"], args["ranks"]) = (json!(run), json!(count));
-            folder.write(&files[rank], program.text());
-        }
-        let summary = folder.summary(&Vec::from_iter(files.iter().map(String::as_str)));
-        summary["warnings"].to_string().contains("2 different runs")
-    };
-    assert!(warns(&[("new", None), ("old", None), ("old", None)]));
-    assert!(warns(&[("a", Some(2)), ("b", Some(2)), ("c", Some(3))]));
-    assert!(!warns(&[("a", Some(3)), ("b", Some(3)), ("c", Some(3))]));
-    assert!(!warns(&[("one", None), ("one", None)]));
-}

@@ -10,6 +10,7 @@ mod made_up;
 mod merge;
 mod reading;
 mod releases;
+mod runs;
 mod signals;
 mod summary;
 mod tables;

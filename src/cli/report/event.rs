@@ -71,6 +71,7 @@ pub struct Arguments<'a> {
     pub pid: Option<u64>,
     pub rank: Option<u32>,
     pub ranks: Option<u32>,
+    pub job: Option<String>,
     pub run: Option<String>,
     pub wall_clock_offset_us: Option<i64>,
 }

@@ -21,6 +21,7 @@ mod process;
 mod progress;
 mod ranks;
 mod reader;
+mod runs;
 mod scanner;
 mod selection;
 mod sites;
@@ -110,11 +111,7 @@ impl Args {
             merge::write(&self.files, &summary.processes, merged)?;
         }
         if let Some(table) = self.csv {
-            summary
-                .warnings
-                .iter()
-                .chain(&summary.left_out)
-                .for_each(terminal::note);
+            note_warnings("", &summary);
             return summary.print_csv(table, out);
         } else if !self.detail.all {
             summary.keep_top_findings();
@@ -135,9 +132,20 @@ impl Args {
         let comparison = Comparison::new(summary(before)?, summary(after)?);
         match (self.json, self.csv) {
             (true, _) => terminal::print_json(&comparison),
-            (_, Some(_)) => csv::print(&comparison.changes, out),
+            (_, Some(_)) => {
+                note_warnings("before: ", &comparison.before);
+                note_warnings("after: ", &comparison.after);
+                csv::print(&comparison.changes, out)
+            }
             _ => Ok(comparison.print(&mut Page::new(out, io::stdout(), self.detail))?),
         }
+    }
+}
+
+/// CSV has no place for warnings, so they go to standard error.
+fn note_warnings(prefix: &str, summary: &Summary) {
+    for warning in summary.warnings.iter().chain(&summary.left_out) {
+        terminal::note(format_args!("{prefix}{warning}"));
     }
 }
 

@@ -75,7 +75,7 @@ impl ProcessTally {
     /// It must have been settled.
     pub fn finish(self, listing: Listing) -> Process {
         let mut process = self.process;
-        process.place.first_ns = self.first_and_last.map(|(first, _)| first);
+        (process.place.first_ns, process.place.last_ns) = self.first_and_last.unzip();
         let elapsed_ns = process.elapsed_ns;
         let finish =
             |(number, tally): (i32, DeviceTally)| tally.finish(number, elapsed_ns, listing);

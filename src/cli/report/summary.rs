@@ -193,24 +193,35 @@ pub struct Process {
     pub place: Place,
 }
 
-/// Where a process's events lie, for merging.
+/// Where a process's events lie, for merging and for telling runs apart.
 #[derive(Default)]
 pub struct Place {
     pub file_index: usize,
     pub pid_in_file: u64,
     /// `None` if it has no event with a time.
     pub first_ns: Option<u64>,
+    pub last_ns: Option<u64>,
     pub wall_clock_offset_us: i64,
     pub last_arrow: u64,
     /// How many ranks its launcher started.
     pub rank_count: Option<u32>,
+    /// The launcher's name for that launch.
+    pub job: Option<String>,
     /// A merged trace names it for each process, and any other once for the file.
     pub run: Option<String>,
 }
 
 impl Place {
     pub fn first_wall_clock_ns(&self) -> Option<i128> {
-        Some(i128::from(self.first_ns?) + i128::from(self.wall_clock_offset_us) * 1000)
+        self.first_ns.map(|ns| self.on_wall_clock(ns))
+    }
+
+    pub fn last_wall_clock_ns(&self) -> Option<i128> {
+        self.last_ns.map(|ns| self.on_wall_clock(ns))
+    }
+
+    fn on_wall_clock(&self, ns: u64) -> i128 {
+        i128::from(ns) + i128::from(self.wall_clock_offset_us) * 1000
     }
 }
 

@@ -209,7 +209,7 @@ impl Tally {
         process.host = required(args.host.clone(), "host")?;
         process.pid = required(args.pid, "pid")?;
         (process.rank, process.place.run) = (args.rank, args.run.clone());
-        process.place.rank_count = args.ranks;
+        (process.place.rank_count, process.place.job) = (args.ranks, args.job.clone());
         process.place.wall_clock_offset_us =
             required(args.wall_clock_offset_us, "wall_clock_offset_us")?;
         Ok(())
@@ -238,9 +238,7 @@ impl Tally {
                 let problem = format_args!("its process is in {other} too; give only one of them");
                 return Err(Failure::about(path, problem));
             }
-            let run = process.place.run.get_or_insert_with(|| self.run.clone());
-            self.warnings
-                .add_process(process.rank, process.place.rank_count, run);
+            process.place.run.get_or_insert_with(|| self.run.clone());
             self.finished.push(process);
         }
         (self.files_read, self.analyses, self.listed_blocks) = (self.files_read + 1, 0, 0);
@@ -266,7 +264,7 @@ impl Tally {
         streams.sort_by_key(|stream| Reverse(stream.busy_ns));
         let (ranks, shared) = (ranks::of(&processes), &self.shared);
         Summary {
-            warnings: self.warnings.describe(),
+            warnings: self.warnings.describe(&processes),
             findings: findings::ranked(&shared.findings, &shared.sites),
             more_findings: 0,
             is_hashed: self.is_hashed,

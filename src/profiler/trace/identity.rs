@@ -26,6 +26,9 @@ const RANK_VARIABLES: [(&CStr, Option<&CStr>); 7] = [
     (c"SLURM_PROCID", Some(c"SLURM_NTASKS")),
 ];
 
+/// PMIx and PALS give no number of ranks. Their name for a launch tells its ranks from older ones.
+const JOB_VARIABLES: [&CStr; 2] = [c"PMIX_NAMESPACE", c"PALS_APID"];
+
 /// The text of a trace up to its first event.
 pub fn file_start(run: &str) -> String {
     let run = json::escape(run);
@@ -38,6 +41,7 @@ pub struct Identity {
     pub host: String,
     pub rank: Option<u32>,
     pub rank_count: Option<u32>,
+    pub job: Option<String>,
     pub run: String,
 }
 
@@ -47,11 +51,13 @@ impl Identity {
         let (rank, count_variable) = (RANK_VARIABLES.into_iter())
             .find_map(|(rank, count)| Some((number(rank)?, count)))
             .unzip();
+        let job = rank.and_then(|_| JOB_VARIABLES.into_iter().find_map(settings::variable));
         Self {
             pid: std::process::id(),
             host: first_line("/proc/sys/kernel/hostname").unwrap_or_else(|| "localhost".into()),
             rank,
             rank_count: count_variable.flatten().and_then(number),
+            job: job.map(|job| job.to_string_lossy().into()),
             run: super::run::join_or_start(),
         }
     }
@@ -75,6 +81,9 @@ impl Identity {
         }
         if let Some(count) = self.rank_count {
             json.raw(r#","ranks":"#).number(count);
+        }
+        if let Some(job) = &self.job {
+            json.raw(r#","job":"#).string(job);
         }
         json.raw(r#","wall_clock_offset_us":"#);
         json.number(offset_ns / 1000).raw("}}");

@@ -156,6 +156,7 @@ mod tests {
                 host: "node".into(),
                 rank,
                 rank_count: None,
+                job: None,
                 run: String::new(),
             };
             assert_eq!(expand(pattern.as_ref(), &identity), Path::new(expected));
