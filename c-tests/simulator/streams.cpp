@@ -20,7 +20,8 @@ void learn(Knowledge &knows, const Knowledge &more) {
 }
 
 double device_now() {
-  static const double rate = 1 + static_cast<double>(setting("SIM_DRIFT_PPM", 100)) / 1e6;
+  // The devices' clock drifts by 100 ppm, so that the library must measure its slope.
+  constexpr double rate = 1 + 100e-6;
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC, &now);
   return rate * (static_cast<double>(now.tv_sec) * 1e9 + static_cast<double>(now.tv_nsec));
