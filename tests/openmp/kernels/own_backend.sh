@@ -4,11 +4,7 @@
 # ON: ours 19 22
 test_a_backend_in_c_comes_before_the_hosts_devices() {
   local example=OFFLOAD_BACKEND_LIBRARIES=$build/examples-c/libexample_backend.so
-  build counted.c
-  run_profiled "$example" ./counted
-  expect_counted_work profiler
-  expect 1 '^profiler device '
-  expect 1 '^profiler device .*name=example device'
+  expect_example_device_first "$example"
   run_profiled "$example" OMP_DEFAULT_DEVICE=4 ./counted
   expect_counted_work profiler
   expect 0 '^profiler device .*name=example device'

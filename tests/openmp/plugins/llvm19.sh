@@ -47,11 +47,7 @@ test_with_the_observer_each_operation_appears_once() {
 
 test_a_backend_in_c_comes_before_the_hosts_devices() {
   local example=OFFLOAD_BACKEND_LIBRARIES=$build/examples-c/libexample_backend.so
-  build counted.c
-  run_profiled "$example" ./counted
-  expect_counted_work profiler
-  expect 1 '^profiler device '
-  expect 1 '^profiler device .*name=example device'
+  expect_example_device_first "$example"
   build ../routines/devices.c
   run_profiled "$example" OFFLOAD_HOST_DEVICES=3 ./devices
   expect 4 '^profiler device '

@@ -110,6 +110,16 @@ expect_counted_work() {
   done
 }
 
+# expect_example_device_first NAME=VALUE   With that setting, all the work of counted.c goes to the
+# example backend's device.
+expect_example_device_first() {
+  build counted.c
+  run_profiled "$1" ./counted
+  expect_counted_work profiler
+  expect 1 '^profiler device '
+  expect 1 '^profiler device .*name=example device'
+}
+
 # fields NAME PATTERN   Prints the distinct values of NAME=VALUE in the lines that start so.
 fields() { lines "^$2" | grep -oE "\<$1=[0-9-]+" | sort -u; }
 
