@@ -28,7 +28,11 @@ pub fn uncancellable<T>(work: impl FnOnce() -> T) -> T {
     }
     let mut callers = 0;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, Some(&mut callers));
-    let _restore = Finally(|| _ = pthread_setcancelstate(callers, None));
+    let _restore = Finally(|| {
+        if callers != PTHREAD_CANCEL_DISABLE {
+            pthread_setcancelstate(callers, None);
+        }
+    });
     work()
 }
 

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::flags::Flags;
 use super::stream::Stream;
 use super::submit::submit;
-use crate::backend::{Backend, KernelDescription, Launch, RawStream};
+use crate::backend::{KernelDescription, Launch};
 use crate::error::bail;
 use crate::lockfree::{Handle, HandleKind, Table};
 use crate::profiler::{Kind, Record};
@@ -141,6 +141,8 @@ impl Kernel {
                         || stream.is_none()
                         || context.info.is_synchronous,
                 };
+                // Profilers hear of a launch that is refused too.
+                let refusal = kernel.check(&launch).err();
                 let describe = |record: &mut _| kernel.describe(record, &launch);
                 // SAFETY: both handles are pinned and of one device; the rest is the caller's word.
                 submit(
@@ -150,9 +152,14 @@ impl Kernel {
                     describe,
                     #[inline(always)]
                     |backend, stream| unsafe {
-                        kernel
-                            .queue(backend, stream, &launch)
-                            .map_err(|error| kernel.blame(error))
+                        let queued = match (&refusal, stream) {
+                            (Some(refusal), _) => Err(refusal.clone()),
+                            (None, Some(stream)) => {
+                                backend.launch(stream, &kernel.description, &launch)
+                            }
+                            (None, None) => backend.launch_in_place(&kernel.description, &launch),
+                        };
+                        queued.map_err(|error| kernel.blame(error))
                     },
                 )
             },
@@ -161,23 +168,6 @@ impl Kernel {
 }
 
 impl KernelState {
-    #[inline(always)]
-    unsafe fn queue(
-        &self,
-        backend: &dyn Backend,
-        stream: Option<RawStream>,
-        launch: &Launch,
-    ) -> Result<()> {
-        self.check(launch)?;
-        // SAFETY: passed on to the caller.
-        unsafe {
-            match stream {
-                Some(stream) => backend.launch(stream, &self.description, launch),
-                None => backend.launch_in_place(&self.description, launch),
-            }
-        }
-    }
-
     #[cold]
     fn blame(&self, error: Error) -> Error {
         error.context(format_args!("launching {:?}", self.name))
@@ -191,6 +181,16 @@ impl KernelState {
 
     #[inline(always)]
     fn check(&self, launch: &Launch) -> Result<()> {
+        // One thread with no shared memory is within any limit.
+        let sides = (0..3).fold(0, |all, at| all | launch.grid[at] | launch.block[at]);
+        if sides != 1 || launch.shared_memory | self.description.static_shared_memory != 0 {
+            self.check_limits(launch)?;
+        }
+        self.check_arguments(launch)
+    }
+
+    #[inline(always)]
+    fn check_limits(&self, launch: &Launch) -> Result<()> {
         let (device, kernel) = (&self.context.info.properties, &self.description);
         let exceeds = |sides: &[u32; 3], most: [u32; 3]| (0..3).any(|at| sides[at] > most[at]);
         let Launch { grid, block, .. } = launch;
@@ -227,7 +227,7 @@ impl KernelState {
                 "a block needs {shared} bytes of shared memory, of {most}"
             );
         }
-        self.check_arguments(launch)
+        Ok(())
     }
 
     #[inline(always)]

@@ -70,7 +70,7 @@ pub fn say(message: impl Display) {
     let _ = uncancellable(|| std::mem::ManuallyDrop::new(stderr).write_all(line.as_bytes()));
 }
 
-fn byte_size(text: &str) -> Option<usize> {
+pub fn byte_size(text: &str) -> Option<usize> {
     let unit = text.trim_start_matches(|digit: char| digit.is_ascii_digit());
     let number: usize = text[..text.len() - unit.len()].parse().ok()?;
     let shift = match unit.trim_start().to_ascii_uppercase().as_str() {

@@ -74,7 +74,7 @@ unsafe fn read_argument(launch: &Launch, index: usize) -> Result<usize> {
 #[inline(always)]
 pub unsafe fn in_place(kernel: RawKernel, launch: &Launch) -> Result<()> {
     #[inline(never)]
-    unsafe fn with_more(kernel: RawKernel, launch: &Launch) -> Result<()> {
+    unsafe fn with_any(kernel: RawKernel, launch: &Launch) -> Result<()> {
         let mut words = Words::new();
         // SAFETY: passed on to the caller.
         unsafe { read_arguments(launch, &mut words).map(|()| with_words(kernel, &words)) }
@@ -82,11 +82,11 @@ pub unsafe fn in_place(kernel: RawKernel, launch: &Launch) -> Result<()> {
     let mut few = [0; FEW];
     // SAFETY: passed on to the caller.
     unsafe {
-        let Some(words) = few.get_mut(..launch.arguments.len()) else {
-            return with_more(kernel, launch);
-        };
-        for (index, word) in words.iter_mut().enumerate() {
-            *word = read_argument(launch, index)?;
+        if launch.arguments.len() > FEW || launch.argument_sizes.is_some() {
+            return with_any(kernel, launch);
+        }
+        for (word, value) in few.iter_mut().zip(launch.arguments) {
+            *word = value.cast::<usize>().read_unaligned();
         }
         with_words(kernel, &few);
     }

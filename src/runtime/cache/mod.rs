@@ -150,13 +150,21 @@ impl Cache {
     /// Makes a driver call, and again with the cache emptied if memory runs out.
     #[inline(always)]
     pub fn retrying<T>(&self, mut call: impl FnMut() -> Result<T>) -> Result<T> {
+        call().or_else(|error| self.retry(error, call))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn retry<T>(&self, mut error: Error, mut call: impl FnMut() -> Result<T>) -> Result<T> {
         let mut retries = 0;
-        loop {
-            match call() {
-                Err(error) if self.make_room(&error, retries) => retries += 1,
-                outcome => return outcome,
-            }
+        while self.make_room(&error, retries) {
+            error = match call() {
+                Err(error) => error,
+                done => return done,
+            };
+            retries += 1;
         }
+        Err(error)
     }
 
     /// Empties the cache for a call that has failed. False if another try is of no use.
