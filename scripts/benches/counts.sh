@@ -14,11 +14,11 @@ mkdir -p "$compiled"
 cd "$compiled"
 export OMP_TARGET_OFFLOAD=mandatory OFFLOAD_BENCH_ROUNDS=1
 
-# instructions LIBRARY_PATH WORK   The two programs differ by 10,000 regions, so start-up cancels out.
+# instructions LIBRARY_PATH WORK   The two runs differ by 10,000 regions, so start-up cancels out.
 instructions() {
   local regions totals=()
-  for regions in 1000 2000; do
-    LD_LIBRARY_PATH=$1 valgrind -q --tool=callgrind --callgrind-out-file=calls "./regions-$regions" "$2" >/dev/null
+  for regions in 10000 20000; do
+    LD_LIBRARY_PATH=$1 valgrind -q --tool=callgrind --callgrind-out-file=calls ./regions "$2" $regions >/dev/null
     totals+=("$(awk '/^totals:/ { print $2 }' calls)")
   done
   echo $(((totals[1] - totals[0]) / 10000))
@@ -37,12 +37,11 @@ copies() {
 row() { unit=' ' compare "$1: $2 / LLVM 22" "$3" "$1" "$with_ours" "$4" -- "$1" '' "$4"; }
 
 if install_commands valgrind:valgrind; then
-  for regions in 1000 2000; do
-    compile_openmp 22 "$root/benches/openmp/runtime.c" -DREGIONS=$regions -o regions-$regions
-  done
+  compile_openmp 22 "$root/benches/openmp/regions.c" -o regions
   row instructions "empty region" 15 empty
   row instructions "three arrays of 1 KiB" 9 arrays
   row instructions "the same, already present" 11 present
+  row instructions "three sections of pointers" 9 sections
 else
   skip "instructions: no valgrind"
 fi

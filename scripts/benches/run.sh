@@ -24,6 +24,8 @@ row() {
 row "run: empty region" 8 empty
 row "run: three arrays of 1 KiB" 5 arrays
 row "run: the same, already present" 5 present
+LD_LIBRARY_PATH=$with_ours compare "run: three arrays of 1 KiB / with no fast paths" 1.2 \
+  "$program" arrays -- env OFFLOAD_FAST_PATHS=0 "$program" arrays
 row "run: two threads, each on its own data" 5 threads
 row "run: a chain of nowait regions" 1.2 nowait
 row "run: a region among 100,000 mappings" 3 crowded
