@@ -24,7 +24,13 @@ typedef uintptr_t word_t;
   word_t from_##name(void *caller, WORDS_##count);                                                 \
   word_t name(WORDS_##count) { return from_##name(__builtin_return_address(0), VALUES_##count); }
 
-ENTRY(__tgt_target_kernel, 6)
+/* The limit on threads is also in the kernel's arguments. Without it the call fits in registers. */
+word_t from___tgt_target_kernel(void *caller, WORDS_5);
+word_t __tgt_target_kernel(WORDS_6) {
+  (void)d;
+  return from___tgt_target_kernel(__builtin_return_address(0), a, b, c, e, f);
+}
+
 ENTRY(__tgt_target_data_begin_mapper, 9)
 ENTRY(__tgt_target_data_begin_nowait_mapper, 9)
 ENTRY(__tgt_target_data_end_mapper, 9)

@@ -4,12 +4,15 @@ use anyhow::Result;
 use offload_support::span::Span;
 
 use crate::event::{Direction, Event, Listener, tell_counted};
+use crate::exit::free_removed;
+use crate::in_place::fill_empty;
 use crate::item::{Attachment, Condition, Item, MapKind, Role};
 use crate::list::{Attaching, Entry, List};
 use crate::mapping::Phase;
 use crate::memory::{Memory, Request, Transfer};
-use crate::plan::{Obstacle, Planner, Visit};
+use crate::planner::{Obstacle, Planner, Reached};
 use crate::table::Table;
+use crate::visit::Visit;
 
 impl<M: Memory> Table<M> {
     /// Maps the items, and gives each its value on the device. A failure leaves no reference behind.
@@ -32,19 +35,16 @@ impl<M: Memory> Table<M> {
         memory: &mut M,
         listener: &impl Listener<M::Label>,
     ) -> Result<()> {
-        let List {
-            entries,
-            attachments,
-            plan,
-            is_unified,
-            ..
-        } = list;
-        let planned = plan.make(&self.shards, |planner| {
-            plan_items(planner, entries, *is_unified)?;
-            (attachments.iter_mut()).try_for_each(|attaching| plan_attachment(planner, attaching))
+        let (is_heard, is_unified) = (listener.is_listening(), list.is_unified);
+        list.entered = 0;
+        let planned = list.plan.make(&self.shards, is_heard, |planner| {
+            plan_items(planner, &mut list.entries, is_unified)?;
+            (list.attachments.iter_mut())
+                .try_for_each(|attaching| plan_attachment(planner, attaching))
         });
         planned.map_err(|obstacle| list.refusal(obstacle))?;
-        let written = fill(list, memory).and_then(|()| match list.plan.is_unsettled {
+        list.entered = self.shards.address();
+        let written = fill(list, memory).and_then(|()| match list.plan.progress.is_unsettled {
             true => memory.record(),
             false => Ok(None),
         });
@@ -52,7 +52,7 @@ impl<M: Memory> Table<M> {
             Ok(written) => list.plan.settle(&self.shards, written),
             Err(error) => return Err(self.undo(list, memory, error)),
         }
-        if listener.is_listening() {
+        if is_heard {
             tell(list, listener);
         }
         Ok(())
@@ -62,20 +62,15 @@ impl<M: Memory> Table<M> {
     #[cold]
     fn undo(&self, list: &mut List<M>, memory: &mut M, error: anyhow::Error) -> anyhow::Error {
         let _ = memory.wait();
-        for entry in &mut list.entries {
-            if (list.plan.get(entry.slot)).is_none_or(|visit| visit.phase == Phase::Arriving) {
-                entry.item.role = Role::Lookup;
-            }
-        }
         for visit in &mut list.plan.visits {
             if visit.phase == Phase::Arriving {
                 visit.phase = Phase::Leaving;
             }
         }
         list.plan.settle(&self.shards, None);
-        let _ = list.free_storage(memory);
+        let _ = free_removed(list, memory);
         list.discard_results();
-        let _ = self.exit(list, memory, &Nobody);
+        let _ = self.release(list, memory, &Nobody);
         error
     }
 }
@@ -97,6 +92,7 @@ fn plan_items<M: Memory>(
     entries: &mut [Entry<M::Label>],
     is_unified: bool,
 ) -> Result<(), Obstacle> {
+    planner.start_anew();
     let mut has_pointers = false;
     for (index, entry) in entries.iter_mut().enumerate() {
         match entry.item.role {
@@ -121,41 +117,61 @@ fn plan_item<M: Memory>(
     is_unified: bool,
 ) -> Result<(), Obstacle> {
     let Item {
-        data, kind, role, ..
+        data,
+        base,
+        kind,
+        role,
+        ..
     } = entry.item;
-    entry.slot = planner.find(data)?;
-    if entry.slot.is_none()
-        && role == Role::Map
-        && !data.is_empty()
-        && !kind.contains(MapKind::PRESENT)
-        && (!is_unified || kind.contains(MapKind::CLOSE))
-    {
-        entry.slot = planner.insert(&entry.item)?;
-    }
-    let Some((slot, visit)) = entry.slot.zip(planner.get(entry.slot)) else {
-        return entry.allow_absence(index, None, is_unified);
-    };
-    if role == Role::Map && !visit.summary.serves(&entry.item) {
-        entry.allow_absence(index, entry.slot, is_unified)?;
-        return Err(Obstacle::Overlap(index as u32, slot));
-    }
-    let is_new = visit.phase == Phase::Arriving;
-    if is_new {
-        entry.allow_absence(index, None, is_unified)?;
-    }
-    visit.summary.is_exposed |= kind.contains(MapKind::EXPOSE);
-    if role == Role::Map {
-        if let Some(count) = visit.count_once(kind) {
-            *count = count.saturating_add(1);
+    let (is_map, asks_copy) = (
+        role == Role::Map,
+        kind.contains(MapKind::TO) && !data.is_empty(),
+    );
+    (entry.is_maker, entry.is_copied) = (false, false);
+    match planner.locked.search(data)? {
+        Ok(key) => {
+            let mut reached = planner.visit(key)?;
+            let (slot, is_new) = (reached.slot, reached.is_new());
+            if is_map && !reached.mapping.summary.serves(&entry.item) {
+                entry.allow_absence(index, Some(slot), is_unified)?;
+                return Err(Obstacle::Overlap(index as u32, slot));
+            } else if is_new {
+                entry.allow_absence(index, None, is_unified)?;
+            }
+            (entry.slot, entry.value) = (Some(slot), reached.mapping.summary.translate(base));
+            refer(&mut reached, kind, is_map);
+            if (is_new || kind.contains(MapKind::ALWAYS)) && is_map && asks_copy {
+                entry.is_copied = true;
+                reached.take_in_hand()?;
+            }
         }
-        entry.is_copied = kind.contains(MapKind::TO)
-            && !data.is_empty()
-            && (is_new || kind.contains(MapKind::ALWAYS));
-        if entry.is_copied {
-            visit.take_in_hand()?;
+        Err(position)
+            if is_map
+                && !data.is_empty()
+                && !kind.contains(MapKind::PRESENT)
+                && (!is_unified || kind.contains(MapKind::CLOSE)) =>
+        {
+            let mut reached = planner.insert(&entry.item, position)?;
+            refer(&mut reached, kind, true);
+            (entry.slot, entry.is_maker, entry.is_copied) = (Some(reached.slot), true, asks_copy);
+        }
+        Err(_) => {
+            let is_null = kind.contains(MapKind::NULLIFY) && !is_unified;
+            (entry.slot, entry.value) = (None, if is_null { 0 } else { base });
+            entry.allow_absence(index, None, is_unified)?;
         }
     }
     Ok(())
+}
+
+#[inline(always)]
+fn refer<M: Memory>(reached: &mut Reached<M>, kind: MapKind, is_counted: bool) {
+    if kind.contains(MapKind::EXPOSE) {
+        reached.mapping.summary.is_exposed = true;
+    }
+    if is_counted && let Some(count) = reached.count_once(kind) {
+        *count = count.saturating_add(1);
+    }
 }
 
 #[inline(always)]
@@ -174,101 +190,77 @@ fn plan_attachment<M: Memory>(
     attaching.is_due = false;
     let mut is_either_new = false;
     if private.is_none() {
-        attaching.pointer_slot = planner.find(pointer)?;
-        match planner.get(attaching.pointer_slot) {
-            Some(holder) if holder.summary.host.contains(pointer) => {
-                is_either_new = holder.phase == Phase::Arriving
-            }
-            _ => return Ok(()),
-        }
+        let holder = planner.find(pointer)?;
+        let Some(holder) = holder.filter(|holder| holder.visit.summary.host.contains(pointer))
+        else {
+            return Ok(());
+        };
+        (attaching.pointer_slot, is_either_new) = (Some(holder.slot), holder.is_new());
     }
-    attaching.pointee_slot = planner.find(pointee)?;
-    let target = planner.get(attaching.pointee_slot);
-    is_either_new |= (target.as_ref()).is_some_and(|target| target.phase == Phase::Arriving);
-    let target = target.map(|target| target.summary.translate(value));
+    let target = planner.find(pointee)?;
+    attaching.pointee_slot = target.as_ref().map(|target| target.slot);
+    is_either_new |= target.as_ref().is_some_and(Reached::is_new);
+    let target = target.map(|target| target.visit.summary.translate(value));
     attaching.is_due = match condition {
         Condition::Always => true,
         Condition::IfMapped => target.is_some(),
         Condition::IfNew => target.is_some() && is_either_new,
     };
-    if let Some(slot) = attaching.pointer_slot.filter(|_| attaching.is_due) {
+    if attaching.is_due
+        && let Some(mut holder) = planner.get(attaching.pointer_slot)
+    {
         // A descriptor's bounds may have changed, though its pointer has not.
         let is_plain = pointer.size == size_of::<usize>();
-        let is_current = target.is_some() && planner.attached_value(slot, pointer.start) == target;
-        attaching.is_due = is_either_new || !is_plain || !is_current;
+        let current = || {
+            holder
+                .mapping
+                .pointers
+                .as_ref()?
+                .get(&pointer.start)
+                .copied()
+        };
+        attaching.is_due = is_either_new || !is_plain || target.is_none() || current() != target;
+        if attaching.is_due {
+            holder.take_in_hand()?;
+        }
     }
-    match planner.get(attaching.pointer_slot) {
-        Some(holder) if attaching.is_due => holder.take_in_hand(),
-        _ => Ok(()),
-    }
+    Ok(())
 }
 
-/// Allocates, copies and attaches as planned.
+/// Allocates, copies and attaches as planned. Tools expect each item's copy right after its allocation.
 #[inline(always)]
 fn fill<M: Memory>(list: &mut List<M>, memory: &mut M) -> Result<()> {
-    let List {
-        entries,
-        plan,
-        private,
-        has_private,
-        is_unified,
-        ..
-    } = list;
+    let List { entries, plan, .. } = list;
     plan.follow_writers(memory)?;
-    // With nothing in hand and nothing private, the items only need their values.
-    if !plan.is_unsettled && !*has_private {
-        for entry in entries {
-            take_value(entry, plan.get(entry.slot), *is_unified);
-        }
+    if !plan.progress.is_unsettled && !list.has_private {
         return Ok(());
     }
-    let arriving = (plan.visits.iter()).filter(|visit| visit.phase == Phase::Arriving);
-    let items = entries.iter().map(|entry| &entry.item);
-    memory.expect(
-        (arriving.map(|visit| Request::new(visit.summary.host, visit.base, visit.summary.label)))
-            .chain(
-                (items.filter(|item| item.role == Role::Private))
-                    .map(|item| Request::new(item.data, item.base, item.label)),
-            ),
-    )?;
-    // Tools expect each item's copy right after its allocation, so storage is made as it is needed,
-    // yet in the order that was announced.
-    let mut allocated = 0;
-    for entry in entries {
-        let needed = match entry.slot {
-            Some(slot) => slot as usize + 1,
-            None if entry.item.role == Role::Private => plan.visits.len(),
-            None => 0,
+    let mut has_pointers = false;
+    for (index, entry) in entries.iter_mut().enumerate() {
+        let Some(visit) = entry.slot.map(|slot| &mut plan.visits[slot as usize]) else {
+            if entry.item.role == Role::Private {
+                fill_private(entry, index, &mut list.private, memory)?;
+            }
+            continue;
         };
-        while allocated < needed {
-            allocate_if_arriving(&mut plan.visits[allocated], memory)?;
-            allocated += 1;
+        let item = &entry.item;
+        if entry.is_maker {
+            let (block, device) = memory.alloc(Request::new(item.data, item.base, &item.label))?;
+            (visit.summary.device, visit.allocation) = (device, M::allocation(&block));
+            fill_empty(&mut visit.block, block);
         }
-        let Item {
-            data,
-            base,
-            kind,
-            role,
-            label,
-        } = entry.item;
-        let visit = plan.get(entry.slot);
-        take_value(entry, visit, *is_unified);
-        if let Some(visit) = visit {
-            if entry.is_copied {
-                // SAFETY: `List::push` vouches for the data, and the plan has the mapping in hand.
-                unsafe { visit.copy_to_device(memory, data.into(), label) }?;
-            }
-        } else if role == Role::Private {
-            let (block, device) = memory.alloc(Request::new(data, base, label))?;
-            (entry.value, entry.allocation) = (
-                device.wrapping_add(base.wrapping_sub(data.start)),
-                M::allocation(&block),
-            );
-            private.push((block, label));
-            if kind.contains(MapKind::TO) {
-                // SAFETY: `List::push` vouches for the data, and the block lasts until the exit.
-                unsafe { memory.copy_to_device(private_transfer(entry, data)) }?;
-            }
+        has_pointers |= item.data.is_empty();
+        entry.value = visit.summary.translate(item.base);
+        if entry.is_copied {
+            // SAFETY: `List::push` vouches for the data, and the plan has the mapping in hand.
+            unsafe { visit.copy_to_device(memory, item.data.into(), &item.label) }?;
+        }
+    }
+    // A pointer may lead into what a later item has mapped.
+    if has_pointers {
+        for entry in entries {
+            let visit = plan.get(entry.slot);
+            entry.value = visit.map_or(entry.value, |own| own.summary.translate(entry.item.base));
         }
     }
     for index in 0..list.attachments.len() {
@@ -279,33 +271,32 @@ fn fill<M: Memory>(list: &mut List<M>, memory: &mut M) -> Result<()> {
     Ok(())
 }
 
-#[inline(always)]
-fn take_value<M: Memory>(entry: &mut Entry<M::Label>, visit: Option<&Visit<M>>, is_unified: bool) {
-    if let Some(visit) = visit {
-        (entry.value, entry.key) = (visit.summary.translate(entry.item.base), Some(visit.key));
-    } else if entry.item.kind.contains(MapKind::NULLIFY) && !is_unified {
-        entry.value = 0;
+#[inline(never)]
+fn fill_private<M: Memory>(
+    entry: &mut Entry<M::Label>,
+    index: usize,
+    blocks: &mut Vec<(M::Block, usize)>,
+    memory: &mut M,
+) -> Result<()> {
+    let Item { data, base, .. } = entry.item;
+    let (block, device) = memory.alloc(Request::new(data, base, &entry.item.label))?;
+    entry.value = device.wrapping_add(base.wrapping_sub(data.start));
+    entry.allocation = M::allocation(&block);
+    blocks.push((block, index));
+    match entry.item.kind.contains(MapKind::TO) {
+        // SAFETY: `List::push` vouches for the data, and the block lasts until the region's end.
+        true => unsafe { memory.copy_to_device(private_transfer(entry, data)) },
+        false => Ok(()),
     }
 }
 
-#[inline(always)]
-fn allocate_if_arriving<M: Memory>(visit: &mut Visit<M>, memory: &mut M) -> Result<()> {
-    if visit.phase == Phase::Arriving {
-        let request = Request::new(visit.summary.host, visit.base, visit.summary.label);
-        let (block, device) = memory.alloc(request)?;
-        (visit.summary.device, visit.allocation) = (device, M::allocation(&block));
-        visit.block = Some(block);
-    }
-    Ok(())
-}
-
-fn private_transfer<L: Copy>(entry: &Entry<L>, data: Span) -> Transfer<L> {
+fn private_transfer<L>(entry: &Entry<L>, data: Span) -> Transfer<&L> {
     Transfer {
         host: data.into(),
-        device: (entry.value).wrapping_add(data.start.wrapping_sub(entry.item.base)),
+        device: entry.translate(data.start),
         allocation: entry.allocation,
         is_fresh: true,
-        label: entry.item.label,
+        label: &entry.item.label,
     }
 }
 
@@ -322,7 +313,7 @@ fn attach<M: Memory>(
         pointee_slot,
         ..
     } = list.attachments[index];
-    let Attachment { pointer, label, .. } = attachment;
+    let (pointer, label) = (attachment.pointer, &attachment.label);
     let value = match list.plan.get(pointee_slot) {
         Some(pointee) => pointee.summary.translate(attachment.value),
         None if list.is_unified => attachment.value,
@@ -355,8 +346,8 @@ fn attach<M: Memory>(
 
 #[inline(never)]
 fn tell<M: Memory>(list: &List<M>, listener: &impl Listener<M::Label>) {
-    for visit in (list.plan.visits.iter()).filter(|visit| visit.phase == Phase::Arriving) {
-        listener.hear(Event::Mapped(&visit.summary));
+    for mapping in list.plan.summaries_in(Phase::Arriving) {
+        listener.hear(Event::Mapped(mapping));
     }
     for entry @ Entry {
         item,
@@ -368,20 +359,13 @@ fn tell<M: Memory>(list: &List<M>, listener: &impl Listener<M::Label>) {
         match (item.role, list.plan.get(*slot)) {
             (Role::Private, _) => listener.hear(Event::Private {
                 item,
-                device: private_transfer(entry, item.data).device,
+                device: entry.translate(item.data.start),
             }),
             (_, None) => listener.hear(Event::NotFound(item)),
-            (Role::Lookup, Some(visit)) => listener.hear(Event::Found {
-                item,
-                mapping: &visit.summary,
-            }),
-            (Role::Map, Some(visit)) => tell_counted(
-                listener,
-                item,
-                &visit.summary,
-                *is_copied,
-                Direction::ToDevice,
-            ),
+            (Role::Lookup, Some(_)) => {}
+            (Role::Map, Some(Visit { summary, .. })) => {
+                tell_counted(listener, item, summary, *is_copied, Direction::ToDevice)
+            }
         }
     }
     for Attaching {

@@ -22,11 +22,6 @@ pub enum Event<'a, L> {
         mapping: &'a Summary<L>,
         is_release: bool,
     },
-    /// An item that takes no reference, such as a pointer, leads into a mapping.
-    Found {
-        item: &'a Item<L>,
-        mapping: &'a Summary<L>,
-    },
     /// A private item has storage at `device` until its region ends. It is filled if it has `to`.
     Private { item: &'a Item<L>, device: usize },
     /// An item has no mapping. That is no error unless it must be present.

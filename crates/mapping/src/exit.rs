@@ -1,135 +1,101 @@
-//! The end of a region or of a data environment.
-//!
-//! A region keeps its references until its kernel is over. So whoever releases the last reference
-//! knows that no other region touches the storage.
+//! The end of a data environment, and what the end of a region shares with it.
 
 use anyhow::Result;
 
 use crate::event::{Direction, Event, Listener, tell_counted};
 use crate::item::{MapKind, Role};
 use crate::list::{Entry, List};
-use crate::mapping::{Phase, Summary};
-use crate::memory::Memory;
-use crate::plan::{Obstacle, Planner};
+use crate::mapping::Phase;
+use crate::memory::{Memory, Spent};
+use crate::planner::{Obstacle, Planner};
 use crate::table::Table;
 
 impl<M: Memory> Table<M> {
     /// Releases the items, and copies back and frees what has no reference left.
-    #[inline(always)]
     pub fn exit(
         &self,
         list: &mut List<M>,
         memory: &mut M,
         listener: &impl Listener<M::Label>,
     ) -> Result<()> {
-        match list.is_empty() {
-            true => Ok(()),
-            false => self.exit_items(list, memory, listener),
-        }
-    }
-
-    /// While a region's kernel runs: releases the items that `memory` has not prefetched, where the
-    /// region has their only reference. Their copies follow the kernel, and one wait covers all. Until
-    /// then the mappings are leaving, so no other construct takes a reference that the copies would
-    /// ignore. `exit` releases the other items.
-    pub fn exit_early(
-        &self,
-        list: &mut List<M>,
-        memory: &mut M,
-        listener: &impl Listener<M::Label>,
-    ) -> Result<()> {
-        if !list.entries.iter().any(|entry| entry.may_leave_early) {
-            return Ok(());
-        }
-        let List { entries, plan, .. } = list;
-        let planned = plan.make(&self.shards, |planner| {
-            plan_last_references(planner, entries)?;
-            plan_copies(planner, entries)
+        let (is_heard, is_unified) = (listener.is_listening(), list.is_unified);
+        list.entered = 0;
+        let planned = list.plan.make(&self.shards, is_heard, |planner| {
+            plan_items(planner, &mut list.entries, is_unified)?;
+            plan_copies(planner, &mut list.entries)
         });
         planned.map_err(|obstacle| list.refusal(obstacle))?;
-        let finished = match list.plan.is_unsettled {
-            true => self.finish(list, memory, listener, false),
-            false => Ok(()),
-        };
-        for entry in list.entries.iter_mut().filter(|entry| entry.slot.is_some()) {
-            entry.item.role = Role::Lookup;
-        }
-        finished
+        self.finish_exit(list, memory, |list| {
+            if is_heard {
+                tell(list, listener, true);
+            }
+        })
     }
 
-    fn exit_items(
-        &self,
-        list: &mut List<M>,
-        memory: &mut M,
-        listener: &impl Listener<M::Label>,
-    ) -> Result<()> {
-        let List {
-            entries,
-            plan,
-            is_unified,
-            ..
-        } = list;
-        let planned = plan.make(&self.shards, |planner| {
-            plan_items(planner, entries, *is_unified)?;
-            plan_copies(planner, entries)
-        });
-        planned.map_err(|obstacle| list.refusal(obstacle))?;
-        self.finish(list, memory, listener, true)
-    }
-
-    /// Does what has been planned. `has_all` if the plan has looked for every item.
+    /// Does what has been planned. `tell` is called between the copies and the frees.
     #[inline(always)]
-    fn finish(
+    pub(crate) fn finish_exit(
         &self,
         list: &mut List<M>,
         memory: &mut M,
-        listener: &impl Listener<M::Label>,
-        has_all: bool,
+        tell: impl FnOnce(&List<M>),
     ) -> Result<()> {
-        let (mut copied, has_any_in_hand) = (Ok(()), list.plan.is_unsettled);
+        let (mut outcome, has_any_in_hand) = (Ok(()), list.plan.progress.is_unsettled);
         if has_any_in_hand {
-            copied = copy_back(list, memory);
-            copied = copied.and(memory.wait());
+            outcome = copy_back(list, memory);
+            outcome = outcome.and(memory.wait());
             list.plan.settle(&self.shards, None);
+        } else {
+            list.plan.progress.writers.clear();
         }
-        if listener.is_listening() && copied.is_ok() {
-            tell(list, listener, has_all);
+        if outcome.is_ok() {
+            tell(list);
         }
-        match has_any_in_hand || list.has_private {
-            true => copied.and(list.free_storage(memory)),
-            false => copied,
+        if has_any_in_hand {
+            outcome = outcome.and(free_removed(list, memory));
+        }
+        match list.has_private {
+            true => outcome.and(free_private(list, memory)),
+            false => outcome,
         }
     }
 }
 
-fn plan_last_references<M: Memory>(
-    planner: &mut Planner<M>,
-    entries: &mut [Entry<M::Label>],
-) -> Result<(), Obstacle> {
-    for entry in entries.iter_mut() {
-        let slot = entry
-            .may_leave_early
-            .then(|| planner.find(entry.item.data))
-            .transpose()?
-            .flatten();
-        let is_last = |Summary {
-                           references, holds, ..
-                       }| references + holds == 1;
-        entry.slot = slot.filter(|_| {
-            planner
-                .get(slot)
-                .is_some_and(|visit| is_last(visit.summary))
-        });
-    }
-    for entry in entries {
-        if let Some(count) = planner
-            .get(entry.slot)
-            .and_then(|visit| visit.count_once(entry.item.kind))
-        {
-            *count = count.saturating_sub(1);
+/// The youngest block goes first. Only the first error is worth reporting.
+#[inline(always)]
+pub(crate) fn free_removed<M: Memory>(list: &mut List<M>, memory: &mut M) -> Result<()> {
+    let mut freed = Ok(());
+    for visit in list.plan.visits.iter_mut().rev() {
+        if let Some(block) = visit.block.take() {
+            let summary = &visit.summary;
+            let spent = Spent {
+                host: summary.host,
+                device: summary.device,
+                is_exposed: summary.is_exposed,
+                label: &summary.label,
+            };
+            if let Err(error) = memory.free(block, spent) {
+                freed = freed.and(Err(error));
+            }
         }
     }
-    Ok(())
+    freed
+}
+
+#[inline(never)]
+fn free_private<M: Memory>(list: &mut List<M>, memory: &mut M) -> Result<()> {
+    let mut freed = Ok(());
+    while let Some((block, index)) = list.private.pop() {
+        let entry = &list.entries[index];
+        let spent = Spent {
+            host: entry.item.data,
+            device: entry.translate(entry.item.data.start),
+            is_exposed: false,
+            label: &entry.item.label,
+        };
+        freed = freed.and(memory.free(block, spent));
+    }
+    freed
 }
 
 #[inline(always)]
@@ -138,53 +104,40 @@ fn plan_items<M: Memory>(
     entries: &mut [Entry<M::Label>],
     is_unified: bool,
 ) -> Result<(), Obstacle> {
+    planner.start_anew();
     for (index, entry) in entries.iter_mut().enumerate() {
-        entry.slot = match (entry.item.role, entry.key) {
-            (Role::Map, Some(key)) => planner.find_again(entry.item.data, key)?,
-            (Role::Map, None) => planner.find_anew(entry.item.data)?,
-            (Role::Lookup | Role::Private, _) => None,
-        };
         let kind = entry.item.kind;
-        match planner.get(entry.slot) {
-            Some(visit) if visit.summary.serves(&entry.item) => {
-                if kind.contains(MapKind::DELETE) {
-                    *visit.count(kind) = 0;
-                } else if let Some(count) = visit.count_once(kind) {
-                    *count = count.saturating_sub(1);
-                }
+        if entry.item.role == Role::Map
+            && let Some(mut reached) = planner.find_serving(index, entry, is_unified)?
+        {
+            if kind.contains(MapKind::DELETE) {
+                *reached.mapping.summary.count(kind) = 0;
+            } else if let Some(count) = reached.count_once(kind) {
+                *count = count.saturating_sub(1);
             }
-            _ if entry.item.role == Role::Map => {
-                let overlap = entry.slot.take();
-                entry.allow_absence(index, overlap, is_unified)?;
-            }
-            _ => {}
+            reached.take_if_unreferenced()?;
         }
     }
     Ok(())
 }
 
+/// Comes after all counts, since a member is copied by the count that its whole struct ends with.
 #[inline(always)]
-fn plan_copies<M: Memory>(
+pub(crate) fn plan_copies<M: Memory>(
     planner: &mut Planner<M>,
     entries: &mut [Entry<M::Label>],
 ) -> Result<(), Obstacle> {
-    planner.take_unreferenced()?;
-    // Whether a member is copied depends on the count that its whole struct ends with.
-    for Entry {
-        item,
-        slot,
-        is_copied,
-        ..
-    } in entries
-    {
-        *is_copied = false;
+    for entry in entries {
+        let item = &entry.item;
+        entry.is_copied = false;
         if item.kind.contains(MapKind::FROM)
-            && let Some(visit) = planner.get(*slot)
-            && (item.kind.contains(MapKind::ALWAYS) || visit.phase == Phase::Leaving)
+            && item.role == Role::Map
+            && let Some(mut reached) = planner.get(entry.slot)
+            && (item.kind.contains(MapKind::ALWAYS) || reached.visit.phase == Phase::Leaving)
             && !item.data.is_empty()
         {
-            *is_copied = true;
-            visit.take_in_hand()?;
+            entry.is_copied = true;
+            reached.take_in_hand()?;
         }
     }
     Ok(())
@@ -195,45 +148,27 @@ fn copy_back<M: Memory>(list: &mut List<M>, memory: &mut M) -> Result<()> {
     list.plan.follow_writers(memory)?;
     for entry in list.entries.iter().rev().filter(|entry| entry.is_copied) {
         if let Some(visit) = list.plan.get(entry.slot) {
-            let is_prefetched = entry.prefetched_at == Some(visit.uses) && !entry.may_leave_early;
+            let (data, label) = (entry.item.data.into(), &entry.item.label);
+            let is_prefetched = entry.is_prefetched && visit.is_undisturbed;
             // SAFETY: `List::push` vouches for the data, and the plan has the mapping in hand.
-            unsafe {
-                visit.copy_to_host(
-                    memory,
-                    entry.item.data.into(),
-                    entry.item.label,
-                    is_prefetched,
-                )
-            }?;
+            unsafe { visit.copy_to_host(memory, data, label, is_prefetched) }?;
         }
     }
     Ok(())
 }
 
+/// `has_all` if the plan has looked for every item.
 #[inline(never)]
-fn tell<M: Memory>(list: &List<M>, listener: &impl Listener<M::Label>, has_all: bool) {
-    for Entry {
-        item,
-        slot,
-        is_copied,
-        ..
-    } in (list.entries.iter()).filter(|entry| entry.item.role == Role::Map)
-    {
-        let Some(visit) = list.plan.get(*slot) else {
-            if has_all {
-                listener.hear(Event::NotFound(item));
-            }
-            continue;
-        };
-        tell_counted(
-            listener,
-            item,
-            &visit.summary,
-            *is_copied,
-            Direction::ToHost,
-        );
+pub(crate) fn tell<M: Memory>(list: &List<M>, listener: &impl Listener<M::Label>, has_all: bool) {
+    for entry in (list.entries.iter()).filter(|entry| entry.item.role == Role::Map) {
+        let (item, direction) = (&entry.item, Direction::ToHost);
+        match list.plan.get(entry.slot) {
+            Some(visit) => tell_counted(listener, item, &visit.summary, entry.is_copied, direction),
+            None if has_all => listener.hear(Event::NotFound(item)),
+            None => {}
+        }
     }
-    for visit in (list.plan.visits.iter().rev()).filter(|visit| visit.phase == Phase::Leaving) {
-        listener.hear(Event::Unmapped(&visit.summary));
+    for mapping in list.plan.summaries_in(Phase::Leaving).rev() {
+        listener.hear(Event::Unmapped(mapping));
     }
 }

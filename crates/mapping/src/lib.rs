@@ -10,20 +10,25 @@
 mod enter;
 mod event;
 mod exit;
+mod in_place;
 mod item;
 mod list;
 mod listings;
 mod mapping;
 mod memory;
 mod plan;
+mod planner;
+mod region;
 mod shards;
+mod stripes;
 mod table;
 mod update;
+mod visit;
 
 pub use event::{Direction, Event, Listener};
 pub use item::{Attachment, Condition, Item, Label, MapKind, Role};
 pub use list::List;
 pub use mapping::{Storage, Summary};
-pub use memory::{Memory, Request, Transfer};
+pub use memory::{Memory, Request, Spent, Transfer};
 pub use plan::Reentered;
 pub use table::{Frozen, Table};

@@ -2,14 +2,15 @@
 
 use std::ops::Range;
 
-use anyhow::Result;
 use offload_support::span::Rows;
 
+use crate::in_place::push_in_place;
 use crate::item::{Attachment, Item, MapKind, Role};
-use crate::mapping::Phase;
 use crate::memory::Memory;
-use crate::plan::{Obstacle, Plan, Slot, push_in_place};
-use crate::shards::{Key, ShardSet};
+use crate::plan::Plan;
+use crate::planner::Obstacle;
+use crate::stripes::ShardSet;
+use crate::visit::Slot;
 
 /// A list can be cleared and filled again and again, and then allocates nothing.
 pub struct List<M: Memory> {
@@ -17,10 +18,12 @@ pub struct List<M: Memory> {
     pub(crate) attachments: Vec<Attaching<M::Label>>,
     /// The rows of strided items.
     pub(crate) planes: Vec<Rows>,
-    /// The storage of private items.
-    pub(crate) private: Vec<(M::Block, M::Label)>,
+    /// The storage of private items, each with the item's index.
+    pub(crate) private: Vec<(M::Block, usize)>,
     pub(crate) has_private: bool,
     pub(crate) plan: Plan<M>,
+    /// The address of the table that the list has entered and not released, or 0.
+    pub(crate) entered: usize,
     /// The device reaches the host's memory, so only a `close` item gets storage there.
     pub(crate) is_unified: bool,
 }
@@ -28,17 +31,14 @@ pub struct List<M: Memory> {
 pub(crate) struct Entry<L> {
     pub item: Item<L>,
     pub slot: Slot,
-    /// Where a region has found the item's mapping at its start.
-    pub key: Option<Key>,
     /// The base, which becomes a device address if the data is on the device.
     pub value: usize,
     /// That of a private item, for its transfers.
     pub allocation: usize,
     pub is_copied: bool,
-    /// The item was prefetched when its mapping had so many uses.
-    pub prefetched_at: Option<u32>,
-    /// The region has made the item's mapping, and is to copy from it what was not prefetched.
-    pub may_leave_early: bool,
+    /// The item has made its mapping.
+    pub is_maker: bool,
+    pub is_prefetched: bool,
     /// The planes of a strided item.
     pub planes: Option<Range<u32>>,
 }
@@ -59,6 +59,7 @@ impl<M: Memory> Default for List<M> {
             attachments: Vec::new(),
             planes: Vec::new(),
             private: Vec::new(),
+            entered: 0,
             has_private: false,
             plan: Plan::default(),
             is_unified: false,
@@ -73,8 +74,8 @@ impl<M: Memory> List<M> {
         self.entries.clear();
         self.attachments.clear();
         self.planes.clear();
-        self.has_private = false;
-        (self.plan.shards, self.is_unified) = (ShardSet::default(), is_unified);
+        (self.has_private, self.entered) = (false, 0);
+        (self.plan.progress.shards, self.is_unified) = (ShardSet::default(), is_unified);
     }
 
     /// Adds an item, and gives its index.
@@ -85,17 +86,16 @@ impl<M: Memory> List<M> {
     /// other thread deletes its mapping meanwhile.
     #[inline(always)]
     pub unsafe fn push(&mut self, item: Item<M::Label>) -> usize {
-        self.plan.shards |= ShardSet::of_address(item.data.start);
+        self.plan.progress.shards |= ShardSet::of_address(item.data.start);
         self.has_private |= item.role == Role::Private;
         push_in_place(&mut self.entries, || Entry {
             item,
             slot: None,
-            key: None,
             value: item.base,
             allocation: 0,
             is_copied: false,
-            prefetched_at: None,
-            may_leave_early: false,
+            is_maker: false,
+            is_prefetched: false,
             planes: None,
         });
         self.entries.len() - 1
@@ -123,8 +123,8 @@ impl<M: Memory> List<M> {
     /// item, if it names one.
     #[inline(always)]
     pub unsafe fn attach(&mut self, attachment: Attachment<M::Label>) {
-        self.plan.shards |= ShardSet::of_address(attachment.pointer.start);
-        push_in_place(&mut self.attachments, || Attaching {
+        self.plan.progress.shards |= ShardSet::of_address(attachment.pointer.start);
+        self.attachments.push(Attaching {
             attachment,
             pointer_slot: None,
             pointee_slot: None,
@@ -151,74 +151,17 @@ impl<M: Memory> List<M> {
         &self.entries[index].value
     }
 
-    /// After a region's kernel is queued: offers `memory` the items that the region's end is likely
-    /// to copy back, so that one wait can cover the kernel and the copies.
-    pub fn prefetch(&mut self, memory: &mut M) -> Result<()> {
-        let mut declined = Vec::new();
-        for Entry {
-            item,
-            slot,
-            prefetched_at,
-            ..
-        } in &mut self.entries
-        {
-            let Some(visit) = self
-                .plan
-                .get(*slot)
-                .filter(|_| item.kind.contains(MapKind::FROM))
-            else {
-                continue;
-            };
-            let is_new = visit.phase == Phase::Arriving;
-            if item.data.is_empty() || !is_new && !item.kind.contains(MapKind::ALWAYS) {
-                continue;
-            }
-            // SAFETY: the region has a reference to the mapping.
-            match unsafe { memory.prefetch(visit.transfer(item.data.into(), item.label)) }? {
-                true => *prefetched_at = Some(visit.uses.wrapping_add(1)),
-                false => declined.extend(is_new.then_some(*slot)),
-            }
-        }
-        if !declined.is_empty() {
-            declined.sort_unstable();
-            for entry in self
-                .entries
-                .iter_mut()
-                .filter(|entry| entry.item.role == Role::Map)
-            {
-                entry.may_leave_early = declined.binary_search(&entry.slot).is_ok();
-            }
-        }
-        Ok(())
-    }
-
-    /// After a failure: exiting is to copy nothing over the host's data, and to ask for nothing.
+    /// After a failure: releasing is to copy nothing over the host's data.
     #[cold]
     pub fn discard_results(&mut self) {
         for entry in &mut self.entries {
-            entry.item.kind.remove(MapKind::FROM | MapKind::PRESENT);
+            entry.item.kind.remove(MapKind::FROM);
         }
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty() && self.attachments.is_empty()
-    }
-
-    /// Frees the blocks of private items, and of the mappings that the construct has removed.
-    #[inline(always)]
-    pub(crate) fn free_storage(&mut self, memory: &mut M) -> Result<()> {
-        let mut freed = Ok(());
-        for visit in self.plan.visits.iter_mut().rev() {
-            if let Some(block) = visit.block.take() {
-                freed =
-                    freed.and(memory.free(block, visit.summary.is_exposed, visit.summary.label));
-            }
-        }
-        while let Some((block, label)) = self.private.pop() {
-            freed = freed.and(memory.free(block, false, label));
-        }
-        freed
     }
 
     #[cold]
@@ -228,6 +171,11 @@ impl<M: Memory> List<M> {
 }
 
 impl<L> Entry<L> {
+    /// The device address of a host address in a private item.
+    pub fn translate(&self, address: usize) -> usize {
+        (self.value).wrapping_add(address.wrapping_sub(self.item.base))
+    }
+
     /// The item at `index` has no mapping, though `overlap` may hold a part of it. That is an error
     /// if the item must be present, which under unified memory all data is.
     #[inline]

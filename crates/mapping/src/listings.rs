@@ -5,7 +5,7 @@
 //! chunks so that an insertion moves little.
 
 const CHUNK_LIMIT: usize = 128;
-/// So few are searched faster in turn than by halves.
+/// Up to this many listings, a scan is faster than a binary search.
 const SCAN_LIMIT: usize = 6;
 
 #[derive(Clone, Copy)]
@@ -24,8 +24,12 @@ pub struct Listings<T> {
     last: Vec<Listing<T>>,
 }
 
-/// A chunk's number, and an index in it.
-type Position = (usize, usize);
+/// A gap between two listings. It holds until the listings change.
+#[derive(Clone, Copy)]
+pub struct Position {
+    chunk: usize,
+    index: usize,
+}
 
 impl<T> Listings<T> {
     pub const fn new() -> Self {
@@ -35,39 +39,67 @@ impl<T> Listings<T> {
         }
     }
 
-    #[inline]
-    pub fn first_ending_after(&self, address: usize) -> Option<&Listing<T>> {
-        let (chunk, index) = self.position_after(address);
-        self.chunk(chunk).get(index)
+    /// Just before the first listing that ends after `address`.
+    #[inline(always)]
+    pub fn position_of(&self, address: usize) -> Position {
+        let is_before = |listing: &Listing<T>| listing.end <= address;
+        let chunk = (self.chunks).partition_point(|chunk| chunk.last().is_some_and(is_before));
+        let listings = self.chunk(chunk);
+        let index = match listings.len() <= SCAN_LIMIT {
+            true => listings
+                .iter()
+                .rposition(is_before)
+                .map_or(0, |last| last + 1),
+            false => listings.partition_point(is_before),
+        };
+        Position { chunk, index }
+    }
+
+    #[inline(always)]
+    pub fn after(&self, position: Position) -> Option<&Listing<T>> {
+        self.chunk(position.chunk).get(position.index)
     }
 
     #[inline]
-    pub fn last_ending_by(&self, address: usize) -> Option<&Listing<T>> {
-        match self.position_after(address) {
-            (0, 0) => None,
-            (chunk, 0) => self.chunks[chunk - 1].last(),
-            (chunk, index) => self.chunk(chunk).get(index - 1),
+    pub fn before(&self, Position { chunk, index }: Position) -> Option<&Listing<T>> {
+        match index.checked_sub(1) {
+            Some(index) => self.chunk(chunk).get(index),
+            None => self.chunks[chunk.checked_sub(1)?].last(),
         }
     }
 
-    #[inline]
-    pub fn insert(&mut self, listing: Listing<T>) {
-        let (number, index) = self.position_after(listing.start);
+    pub fn iter(&self) -> impl Iterator<Item = &Listing<T>> {
+        self.chunks.iter().flatten().chain(&self.last)
+    }
+
+    /// `position` is that of the listing's start.
+    #[inline(always)]
+    pub fn insert(&mut self, position: Position, listing: Listing<T>) {
+        let (number, index) = (position.chunk, position.index);
         let chunk = self.chunks.get_mut(number).unwrap_or(&mut self.last);
         match index == chunk.len() {
             true => chunk.push(listing),
             false => chunk.insert(index, listing),
         }
         if chunk.len() == CHUNK_LIMIT {
-            let lower_half = chunk.drain(..CHUNK_LIMIT / 2).collect();
-            self.chunks.insert(number, lower_half);
+            self.split(number);
         }
     }
 
+    #[cold]
+    fn split(&mut self, number: usize) {
+        let chunk = self.chunks.get_mut(number).unwrap_or(&mut self.last);
+        let lower_half = chunk.drain(..CHUNK_LIMIT / 2).collect();
+        self.chunks.insert(number, lower_half);
+    }
+
     /// Removes the one that has this start, which must be there.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, start: usize) {
-        let (number, index) = self.position_after(start);
+        let Position {
+            chunk: number,
+            index,
+        } = self.position_of(start);
         let chunk = self.chunks.get_mut(number).unwrap_or(&mut self.last);
         match index + 1 == chunk.len() {
             true => _ = chunk.pop(),
@@ -81,23 +113,6 @@ impl<T> Listings<T> {
     #[inline]
     fn chunk(&self, number: usize) -> &[Listing<T>] {
         self.chunks.get(number).unwrap_or(&self.last)
-    }
-
-    #[inline]
-    fn position_after(&self, address: usize) -> Position {
-        let is_before = |listing: &Listing<T>| listing.end <= address;
-        let number = (self.chunks).partition_point(|chunk| chunk.last().is_some_and(is_before));
-        let chunk = self.chunk(number);
-        match chunk.len() <= SCAN_LIMIT {
-            true => (
-                number,
-                chunk
-                    .iter()
-                    .take_while(|listing| is_before(listing))
-                    .count(),
-            ),
-            false => (number, chunk.partition_point(is_before)),
-        }
     }
 }
 
@@ -115,12 +130,15 @@ mod tests {
             let (start, is_growing) = (random.usize(..1000) * 4, step / 10_000 % 2 == 0);
             if is_growing && starts.insert(start) {
                 let (end, base, value) = (start + 2, start, ());
-                listings.insert(Listing {
-                    start,
-                    end,
-                    base,
-                    value,
-                });
+                listings.insert(
+                    listings.position_of(start),
+                    Listing {
+                        start,
+                        end,
+                        base,
+                        value,
+                    },
+                );
             } else if !is_growing && starts.remove(&start) {
                 listings.remove(start);
             }
@@ -128,11 +146,11 @@ mod tests {
             let start_of = |listing: Option<&Listing<()>>| listing.map(|listing| listing.start);
             let (later, earlier) = (starts.range(address - 1..), starts.range(..address - 1));
             assert_eq!(
-                start_of(listings.first_ending_after(address)),
+                start_of(listings.after(listings.position_of(address))),
                 later.clone().next().copied()
             );
             assert_eq!(
-                start_of(listings.last_ending_by(address)),
+                start_of(listings.before(listings.position_of(address))),
                 earlier.clone().next_back().copied()
             );
         }

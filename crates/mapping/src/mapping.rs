@@ -8,6 +8,7 @@ use offload_support::span::Span;
 
 use crate::item::{Item, Label, MapKind};
 use crate::memory::Memory;
+use crate::stripes::ShardSet;
 
 /// Whose storage a mapping has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +57,15 @@ impl<L> Summary<L> {
         (self.device).wrapping_add(address.wrapping_sub(self.host.start))
     }
 
+    /// The count that items of this kind change.
+    #[inline]
+    pub(crate) fn count(&mut self, kind: MapKind) -> &mut u32 {
+        match kind.contains(MapKind::HOLD) {
+            true => &mut self.holds,
+            false => &mut self.references,
+        }
+    }
+
     #[inline]
     pub(crate) fn is_referenced(&self) -> bool {
         self.references != 0 || self.holds != 0 || self.storage != Storage::Allocated
@@ -102,6 +112,8 @@ pub type Pointers = BTreeMap<usize, usize>;
 pub struct Mapping<M: Memory> {
     pub summary: Summary<M::Label>,
     pub block: Option<M::Block>,
+    /// For [`Transfer::allocation`](crate::Transfer::allocation).
+    pub allocation: usize,
     /// The construct that has the mapping in hand shares these, to read them with no lock.
     pub pointers: Option<Arc<Pointers>>,
     /// The end of the last queued copies to the storage. The event is dropped once it is reached.
@@ -111,10 +123,12 @@ pub struct Mapping<M: Memory> {
     pub thread: usize,
     /// Changes whenever a construct or the program gets at the mapping, or at an earlier one in its place.
     pub uses: u32,
-    /// The mapping's place in the last plan that visited it.
+    /// How many mappings have left this place.
+    pub generation: u32,
+    /// The mapping's slot in the last plan that visited it.
     pub visit: u32,
-    /// A bit for each shard that lists the mapping.
-    pub shards: u32,
+    /// The shards that list the mapping, beside its home.
+    pub other_shards: ShardSet,
 }
 
 impl<M: Memory> Default for Mapping<M> {
@@ -124,23 +138,30 @@ impl<M: Memory> Default for Mapping<M> {
         Self {
             summary,
             block: None,
+            allocation: 0,
+            generation: 0,
             pointers: None,
             written: None,
             phase: Phase::Vacant,
             thread: 0,
             uses: 0,
             visit: 0,
-            shards: 0,
+            other_shards: ShardSet::default(),
         }
     }
 }
 
 impl<M: Memory> Mapping<M> {
-    /// Gives the mapping's block.
+    /// Empties the place for a later mapping, and gives the block to be taken.
     #[inline(always)]
-    pub fn vacate(&mut self) -> Option<M::Block> {
-        (self.phase, self.pointers, self.written) = (Phase::Vacant, None, None);
-        self.block.take()
+    pub fn vacate(&mut self) -> &mut Option<M::Block> {
+        self.phase = Phase::Vacant;
+        // Most mappings have neither, and the test is cheaper than the two drops.
+        if self.pointers.is_some() || self.written.is_some() {
+            (self.pointers, self.written) = (None, None);
+        }
+        self.generation = self.generation.wrapping_add(1);
+        &mut self.block
     }
 
     /// Whether a lookup finds the mapping.

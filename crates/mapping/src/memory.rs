@@ -38,6 +38,16 @@ impl<L> Request<L> {
     }
 }
 
+/// What a block that is no longer needed has held.
+pub struct Spent<L> {
+    pub host: Span,
+    /// The device address of the data.
+    pub device: usize,
+    /// The block may be in use on the program's own streams.
+    pub is_exposed: bool,
+    pub label: L,
+}
+
 /// A copy between host data and its storage. Both ends have the shape of `host`.
 #[derive(Clone, Copy)]
 pub struct Transfer<L> {
@@ -46,14 +56,28 @@ pub struct Transfer<L> {
     pub device: usize,
     /// Transfers with the same number lie in one allocation on the device.
     pub allocation: usize,
-    /// This construct made that allocation, so the bytes that it does not copy to have no meaning.
+    /// This construct made the storage, so the bytes of it that are not copied to have no meaning.
     pub is_fresh: bool,
     pub label: L,
 }
 
+impl<L: Copy> Transfer<&L> {
+    /// For a transfer that is kept for later.
+    #[inline]
+    pub fn copied(self) -> Transfer<L> {
+        Transfer {
+            host: self.host,
+            device: self.device,
+            allocation: self.allocation,
+            is_fresh: self.is_fresh,
+            label: *self.label,
+        }
+    }
+}
+
 /// A device's memory, as one construct uses it. Work may be queued until the next [`Memory::wait`],
-/// and takes effect in order. No function is called under a lock, but for [`Memory::allocation`].
-pub trait Memory {
+/// and takes effect in order. No function is called under a lock.
+pub trait Memory: Sized + 'static {
     type Label: Label;
     type Block: Send;
     /// A point in one construct's work, which other constructs can wait for.
@@ -62,26 +86,23 @@ pub trait Memory {
     /// The number for [`Transfer::allocation`]: any address in the allocation that holds `block`.
     fn allocation(block: &Self::Block) -> usize;
 
-    /// Announces the requests that follow, so that several can share an allocation.
-    fn expect(&mut self, requests: impl Iterator<Item = Request<Self::Label>>) -> Result<()>;
-
     /// Gives a block, and the device address of the data in it.
-    fn alloc(&mut self, request: Request<Self::Label>) -> Result<(Self::Block, usize)>;
+    fn alloc(&mut self, request: Request<&Self::Label>) -> Result<(Self::Block, usize)>;
 
-    /// An exposed block may be in use on the program's own streams.
-    fn free(&mut self, block: Self::Block, is_exposed: bool, label: Self::Label) -> Result<()>;
+    /// No construct has work on the block any more.
+    fn free(&mut self, block: Self::Block, spent: Spent<&Self::Label>) -> Result<()>;
 
     /// # Safety
     ///
     /// Both ends are valid until the next wait.
-    unsafe fn copy_to_device(&mut self, transfer: Transfer<Self::Label>) -> Result<()>;
+    unsafe fn copy_to_device(&mut self, transfer: Transfer<&Self::Label>) -> Result<()>;
 
     /// Sets the pointer at the device end of `place`, whose host end is not read.
     ///
     /// # Safety
     ///
     /// The device end is valid until the next wait.
-    unsafe fn write_pointer(&mut self, place: Transfer<Self::Label>, value: usize) -> Result<()>;
+    unsafe fn write_pointer(&mut self, place: Transfer<&Self::Label>, value: usize) -> Result<()>;
 
     /// Copies, but the host's pointers at the ascending addresses `kept` have the same values
     /// afterwards. If `is_prefetched`, the bytes from [`Memory::prefetch`] are still the device's.
@@ -91,7 +112,7 @@ pub trait Memory {
     /// Both ends and the pointers are valid until the next wait.
     unsafe fn copy_to_host(
         &mut self,
-        transfer: Transfer<Self::Label>,
+        transfer: Transfer<&Self::Label>,
         kept: &[usize],
         is_prefetched: bool,
     ) -> Result<()>;
@@ -102,7 +123,7 @@ pub trait Memory {
     /// # Safety
     ///
     /// The device end is valid until the next wait.
-    unsafe fn prefetch(&mut self, transfer: Transfer<Self::Label>) -> Result<bool>;
+    unsafe fn prefetch(&mut self, transfer: Transfer<&Self::Label>) -> Result<bool>;
 
     /// The end of the work so far, unless that is over. The event lasts until it is reached.
     fn record(&mut self) -> Result<Option<Weak<Self::Event>>>;

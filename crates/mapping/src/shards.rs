@@ -1,12 +1,9 @@
 //! Finds mappings by host address, from many threads at once.
 //!
-//! Memory is cut into stripes, which are dealt out to shards. A mapping is listed in the shard of
-//! each stripe that it touches, and is kept in the shard of its first byte. So threads with their
-//! own stacks or heaps seldom share a lock. A set of shards is locked at once, in ascending order.
+//! A mapping is listed in the shard of each stripe that it touches, and is guarded by that of its
+//! first byte, its home. A set of shards is locked at once, in ascending order.
 
 use std::cell::UnsafeCell;
-use std::ops::BitOrAssign;
-use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -14,26 +11,49 @@ use offload_support::process::this_thread;
 use offload_support::span::Span;
 use offload_support::sync::{Rank, poll_until, rank};
 
-use crate::listings::{Listing, Listings};
+use crate::listings::{Listing, Listings, Position};
 use crate::mapping::Mapping;
 use crate::memory::Memory;
+use crate::stripes::{SHARDS, ShardSet, is_one_stripe, shard_of};
 
-const STRIPE_SIZE: usize = 4 << 20;
-const SHARDS: usize = u32::BITS as usize;
+/// Where a mapping is kept. A place is never moved or freed, but passes to a later mapping of its
+/// shard. So a region can keep the places of its mappings from its start to its end.
+struct Place<M: Memory> {
+    home: u32,
+    mapping: UnsafeCell<Mapping<M>>,
+}
 
-/// Where a mapping is kept.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(align(8))]
-pub struct Key {
-    shard: u32,
-    slot: u32,
+// SAFETY: the mapping is reached only through the one `Locked` that has the lock of its home.
+unsafe impl<M: Memory> Sync for Place<M> where Mapping<M>: Send {}
+
+/// Names a place. It must be given only to the table that it came from.
+pub struct Key<M: Memory>(&'static Place<M>);
+
+impl<M: Memory> Copy for Key<M> {}
+
+impl<M: Memory> Clone for Key<M> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<M: Memory> PartialEq for Key<M> {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl<M: Memory> Key<M> {
+    #[cold]
+    fn new(home: u32) -> Self {
+        let mapping = UnsafeCell::default();
+        Self(Box::leak(Box::new(Place { home, mapping })))
+    }
 }
 
 struct Shard<M: Memory> {
-    listings: Listings<Key>,
-    /// A mapping that has been removed leaves its place vacant, so that it need not be moved.
-    mappings: Vec<Mapping<M>>,
-    vacant: Vec<u32>,
+    listings: Listings<Key<M>>,
+    vacant: Vec<Key<M>>,
 }
 
 /// A shard under a spin lock. A guard for each would cost a construct more than its searches do, so
@@ -48,25 +68,27 @@ struct Guarded<M: Memory> {
 // SAFETY: a shard is reached only through the one `Locked` that has its lock.
 unsafe impl<M: Memory> Sync for Guarded<M> where Shard<M>: Send {}
 
-/// The shards are made at first use, since most programs use only one of their devices.
-pub struct Shards<M: Memory>(LazyLock<Box<[Guarded<M>; SHARDS]>>);
+pub struct Shards<M: Memory>(&'static [Guarded<M>; SHARDS]);
 
 impl<M: Memory> Default for Shards<M> {
     fn default() -> Self {
-        Self(LazyLock::new(|| {
-            Box::new(std::array::from_fn(|_| Guarded {
-                owner: AtomicUsize::new(0),
-                shard: UnsafeCell::new(Shard {
-                    listings: Listings::new(),
-                    mappings: Vec::new(),
-                    vacant: Vec::new(),
-                }),
-            }))
-        }))
+        Self(Box::leak(Box::new(std::array::from_fn(|_| Guarded {
+            owner: AtomicUsize::new(0),
+            shard: UnsafeCell::new(Shard {
+                listings: Listings::new(),
+                vacant: Vec::new(),
+            }),
+        }))))
     }
 }
 
 impl<M: Memory> Shards<M> {
+    /// Tells one table from another.
+    #[inline(always)]
+    pub fn address(&self) -> usize {
+        self.0.as_ptr().addr()
+    }
+
     /// None if `thread`, which is this one, has one of the locks already. A signal handler has then
     /// interrupted it.
     #[inline(always)]
@@ -76,8 +98,8 @@ impl<M: Memory> Shards<M> {
 
     /// For a thread that has had these locks before, or that cannot be in a signal handler.
     #[inline(always)]
-    pub fn lock(&self, set: ShardSet) -> Locked<'_, M> {
-        (self.try_lock(set, this_thread()))
+    pub fn lock(&self, set: ShardSet, thread: usize) -> Locked<'_, M> {
+        (self.try_lock(set, thread))
             .expect("a signal handler has interrupted a construct, and uses its table")
     }
 
@@ -87,31 +109,20 @@ impl<M: Memory> Shards<M> {
     }
 
     #[inline(always)]
-    fn lock_as(&self, set: ShardSet, thread: usize, rank: Option<Rank>) -> Option<Locked<'_, M>> {
-        let shards = &**self.0;
-        let take = move |owner: &AtomicUsize| owner.compare_exchange(0, thread, Acquire, Relaxed);
+    fn lock_as(&self, set: ShardSet, thread: usize, _rank: Option<Rank>) -> Option<Locked<'_, M>> {
+        let shards = self.0;
         for number in set {
             let owner = &shards[number as usize % SHARDS].owner;
-            match take(owner) {
-                Ok(_) => {}
-                Err(other) if other != thread => {
-                    wait_until(move || owner.load(Relaxed) == 0 && take(owner).is_ok())
-                }
-                Err(_) => {
-                    let set = ShardSet(set.0 & ((1 << number) - 1));
-                    drop(Locked {
-                        shards,
-                        set,
-                        _rank: rank,
-                    });
-                    return None;
-                }
+            if !take(owner, thread) && !wait_to_take(owner, thread) {
+                unlock(shards, set.below(number));
+                return None;
             }
         }
         Some(Locked {
             shards,
             set,
-            _rank: rank,
+            #[cfg(debug_assertions)]
+            _rank,
         })
     }
 
@@ -123,7 +134,7 @@ impl<M: Memory> Shards<M> {
     ) -> T {
         let mut set = ShardSet::of_address(address);
         loop {
-            match work(&mut self.lock(set)) {
+            match work(&mut self.lock(set, this_thread())) {
                 Ok(result) => return result,
                 Err(missing) => set |= missing,
             }
@@ -131,9 +142,24 @@ impl<M: Memory> Shards<M> {
     }
 }
 
+#[inline(always)]
+fn take(owner: &AtomicUsize, thread: usize) -> bool {
+    owner.compare_exchange(0, thread, Acquire, Relaxed).is_ok()
+}
+
+/// False if the thread has the lock itself.
 #[cold]
-fn wait_until(is_done: impl FnMut() -> bool) {
-    poll_until(is_done);
+fn wait_to_take(owner: &AtomicUsize, thread: usize) -> bool {
+    let is_anothers = owner.load(Relaxed) != thread;
+    poll_until(|| !is_anothers || owner.load(Relaxed) == 0 && take(owner, thread));
+    is_anothers
+}
+
+#[inline(always)]
+fn unlock<M: Memory>(shards: &[Guarded<M>; SHARDS], set: ShardSet) {
+    for number in set {
+        shards[number as usize % SHARDS].owner.store(0, Release);
+    }
 }
 
 /// Some locked shards. A function that needs other shards too changes nothing, and names them as
@@ -141,17 +167,14 @@ fn wait_until(is_done: impl FnMut() -> bool) {
 pub struct Locked<'a, M: Memory> {
     shards: &'a [Guarded<M>; SHARDS],
     set: ShardSet,
+    #[cfg(debug_assertions)]
     _rank: Option<Rank>,
 }
 
 impl<M: Memory> Drop for Locked<'_, M> {
     #[inline(always)]
     fn drop(&mut self) {
-        for number in self.set {
-            self.shards[number as usize % SHARDS]
-                .owner
-                .store(0, Release);
-        }
+        unlock(self.shards, self.set);
     }
 }
 
@@ -159,111 +182,127 @@ impl<M: Memory> Locked<'_, M> {
     /// The lowest mapping that overlaps `data`. Empty data is a pointer, for which OpenMP also looks
     /// between each mapping and its base.
     #[inline(always)]
-    pub fn find(&self, data: Span) -> Result<Option<Key>, ShardSet> {
-        let listings = &self.shard(shard_of(data.start))?.listings;
-        let next = listings.first_ending_after(data.start);
-        let found = match next {
-            Some(next) if next.start <= data.start => Some(next),
-            Some(next) if data.is_empty() && next.base <= data.start => Some(next),
-            _ if data.is_empty() => {
-                (listings.last_ending_by(data.start)).filter(|last| last.base >= data.start)
-            }
-            _ if is_in_one_stripe(data) => next.filter(|next| next.start < data.end()),
-            _ => return self.find_across_stripes(data),
-        };
-        Ok(found.map(|listing| listing.value))
+    pub fn find(&self, data: Span) -> Result<Option<Key<M>>, ShardSet> {
+        Ok(self.search(data)?.ok())
     }
 
-    #[inline(never)]
-    fn find_across_stripes(&self, data: Span) -> Result<Option<Key>, ShardSet> {
-        let set = ShardSet::of(data);
+    /// As `find`. With no mapping it gives the position for `insert`.
+    #[inline(always)]
+    pub fn search(&self, data: Span) -> Result<Result<Key<M>, Position>, ShardSet> {
+        let listings = &self.shard(shard_of(data.start))?.listings;
+        let position = listings.position_of(data.start);
+        let found = match listings.after(position) {
+            Some(next) if next.start <= data.start => Some(next),
+            Some(next) if data.is_empty() && next.base <= data.start => Some(next),
+            _ if data.is_empty() => listings
+                .before(position)
+                .filter(|last| last.base >= data.start),
+            next if is_one_stripe(data.start, data.end() - 1) => {
+                next.filter(|next| next.start < data.end())
+            }
+            _ => self.find_across_stripes(data)?,
+        };
+        Ok(found.map(|listing| listing.value).ok_or(position))
+    }
+
+    #[cold]
+    fn find_across_stripes(&self, data: Span) -> Result<Option<&Listing<Key<M>>>, ShardSet> {
+        let set = ShardSet::of(data.start, data.end() - 1);
         self.require(set)?;
         let later = set.filter_map(|number| {
-            self.shard(number)
-                .ok()?
-                .listings
-                .first_ending_after(data.start)
+            let listings = &self.shard(number).ok()?.listings;
+            listings.after(listings.position_of(data.start))
         });
         let lowest = later.min_by_key(|listing| listing.start);
-        Ok((lowest.filter(|lowest| lowest.start < data.end())).map(|listing| listing.value))
+        Ok(lowest.filter(|lowest| lowest.start < data.end()))
     }
 
     /// The place of a key. It is vacant if the mapping has been removed, or holds a later mapping.
     #[inline(always)]
-    pub fn get(&mut self, key: Key) -> Result<&mut Mapping<M>, ShardSet> {
-        Ok(&mut self.shard_mut(key.shard)?.mappings[key.slot as usize])
+    pub fn get(&mut self, Key(place): Key<M>) -> Result<&mut Mapping<M>, ShardSet> {
+        self.cell(place.home)?;
+        // SAFETY: the key is this table's. `self` has the lock of its home, and is borrowed alone.
+        Ok(unsafe { &mut *place.mapping.get() })
     }
 
-    /// Lists data that is not empty, and overlaps no mapping. The caller fills the place in.
+    /// Lists data that is not empty, and that `search` has just not found. The caller fills the place in.
     #[inline(always)]
-    pub fn insert(&mut self, host: Span, base: usize) -> Result<(Key, &mut Mapping<M>), ShardSet> {
+    pub fn insert(
+        &mut self,
+        host: Span,
+        base: usize,
+        position: Position,
+    ) -> Result<Key<M>, ShardSet> {
+        let (start, end, home) = (host.start, host.end(), shard_of(host.start));
         // OpenMP's extended address range: the data, and all that lies between the data and its base.
-        let set = ShardSet::of(Span::between(
-            host.start.min(base),
-            host.end().max(base.saturating_add(1)),
-        ));
-        self.require(set)?;
-        let number = shard_of(host.start);
-        let shard = self.shard_mut(number)?;
-        let slot = shard.vacant.pop().unwrap_or_else(|| {
-            shard.mappings.push(Mapping::default());
-            shard.mappings.len() as u32 - 1
-        });
-        let (start, end, value) = (
-            host.start,
-            host.end(),
-            Key {
-                shard: number,
-                slot,
-            },
-        );
-        for number in set {
-            (self.shard_mut(number)?.listings).insert(Listing {
-                start,
-                end,
-                base,
-                value,
-            });
+        let others = match is_one_stripe(start, end - 1) && is_one_stripe(start, base) {
+            true => ShardSet::default(),
+            false => ShardSet::of(start.min(base), (end - 1).max(base))
+                .without(ShardSet::of_number(home)),
+        };
+        self.require(others)?;
+        let shard = self.shard_mut(home)?;
+        let value = shard.vacant.pop().unwrap_or_else(|| Key::new(home));
+        let listing = || Listing {
+            start,
+            end,
+            base,
+            value,
+        };
+        shard.listings.insert(position, listing());
+        if !others.is_empty() {
+            self.list_in(others, listing())?;
         }
-        let mapping = self.get(value)?;
-        mapping.shards = set.0;
-        Ok((value, mapping))
+        self.get(value)?.other_shards = others;
+        Ok(value)
     }
 
-    /// Whether the mapping's shards are all locked, as `remove` needs them.
-    #[inline(always)]
-    pub fn require_all_of(&mut self, key: Key) -> Result<ShardSet, ShardSet> {
-        let set = ShardSet(self.get(key)?.shards);
-        self.require(set).map(|()| set)
+    #[cold]
+    fn list_in(&mut self, set: ShardSet, listing: Listing<Key<M>>) -> Result<(), ShardSet> {
+        for number in set {
+            let listings = &mut self.shard_mut(number)?.listings;
+            listings.insert(listings.position_of(listing.start), listing);
+        }
+        Ok(())
     }
 
-    /// Unlists a mapping, and gives its block, which must be dropped only after the locks.
+    /// Unlists a mapping, and gives its block to be taken. That must be dropped only after the locks.
     #[inline(always)]
-    pub fn remove(&mut self, key: Key) -> Result<Option<M::Block>, ShardSet> {
-        let (set, start) = (self.require_all_of(key)?, self.get(key)?.summary.host.start);
+    pub fn remove(&mut self, key: Key<M>) -> Result<&mut Option<M::Block>, ShardSet> {
+        let mapping = self.get(key)?;
+        let (others, start) = (mapping.other_shards, mapping.summary.host.start);
+        if !others.is_empty() {
+            self.unlist_in(others, start)?;
+        }
+        let shard = self.shard_mut(key.0.home)?;
+        shard.listings.remove(start);
+        shard.vacant.push(key);
+        Ok(self.get(key)?.vacate())
+    }
+
+    #[cold]
+    fn unlist_in(&mut self, set: ShardSet, start: usize) -> Result<(), ShardSet> {
+        self.require(set)?;
         for number in set {
             self.shard_mut(number)?.listings.remove(start);
         }
-        let shard = self.shard_mut(key.shard)?;
-        shard.vacant.push(key.slot);
-        Ok(shard.mappings[key.slot as usize].vacate())
+        Ok(())
     }
 
-    /// The places that the locked shards have, the vacant ones too.
-    pub fn all(&self) -> impl Iterator<Item = (Key, &Mapping<M>)> {
-        self.set.flat_map(|shard| {
-            let mappings = self.shard(shard).into_iter().flat_map(|own| &own.mappings);
-            (0..)
-                .zip(mappings)
-                .map(move |(slot, mapping)| (Key { shard, slot }, mapping))
-        })
+    /// The mappings that start in the locked shards.
+    pub fn keys(&self) -> Vec<Key<M>> {
+        let in_shard = |number| {
+            let listings = (self.shard(number).into_iter()).flat_map(|shard| shard.listings.iter());
+            listings.filter(move |listing| shard_of(listing.start) == number)
+        };
+        Vec::from_iter(self.set.flat_map(in_shard).map(|listing| listing.value))
     }
 
     #[inline(always)]
     fn require(&self, set: ShardSet) -> Result<(), ShardSet> {
-        match set.0 & !self.set.0 {
-            0 => Ok(()),
-            _ => Err(set),
+        match set.without(self.set).is_empty() {
+            true => Ok(()),
+            false => Err(set),
         }
     }
 
@@ -281,71 +320,14 @@ impl<M: Memory> Locked<'_, M> {
 
     #[inline(always)]
     fn cell(&self, number: u32) -> Result<&UnsafeCell<Shard<M>>, ShardSet> {
-        let number = number as usize % SHARDS;
-        self.require(ShardSet(1 << number))
-            .map(|()| &self.shards[number].shard)
-    }
-}
-
-/// Threads' stacks and heaps lie a power of two apart, which the golden ratio spreads best.
-#[inline]
-fn shard_of(address: usize) -> u32 {
-    const GOLDEN_RATIO: u32 = 0x9e37_79b9;
-    ((address / STRIPE_SIZE) as u32).wrapping_mul(GOLDEN_RATIO) >> (u32::BITS - SHARDS.ilog2())
-}
-
-#[inline]
-fn is_in_one_stripe(range: Span) -> bool {
-    range.start ^ (range.end() - 1) < STRIPE_SIZE
-}
-
-/// A bit for each shard. As an iterator it gives their numbers in ascending order.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ShardSet(u32);
-
-impl ShardSet {
-    pub const ALL: Self = Self(u32::MAX);
-
-    #[inline]
-    pub fn of_address(address: usize) -> Self {
-        Self(1 << shard_of(address))
-    }
-
-    /// The range is not empty.
-    #[inline]
-    fn of(range: Span) -> Self {
-        match is_in_one_stripe(range) {
-            true => Self::of_address(range.start),
-            false => Self::of_stripes(range),
+        #[cold]
+        #[inline(never)]
+        fn missing(number: u32) -> ShardSet {
+            ShardSet::of_number(number)
         }
-    }
-
-    #[inline(never)]
-    fn of_stripes(range: Span) -> Self {
-        let stripes = range.start / STRIPE_SIZE..(range.end() - 1) / STRIPE_SIZE + 1;
-        match stripes.len() > SHARDS {
-            true => Self::ALL,
-            false => {
-                Self(stripes.fold(0, |bits, stripe| bits | 1 << shard_of(stripe * STRIPE_SIZE)))
-            }
+        match self.set.has(number) {
+            true => Ok(&self.shards[number as usize % SHARDS].shard),
+            false => Err(missing(number)),
         }
-    }
-}
-
-impl BitOrAssign for ShardSet {
-    #[inline]
-    fn bitor_assign(&mut self, other: Self) {
-        self.0 |= other.0;
-    }
-}
-
-impl Iterator for ShardSet {
-    type Item = u32;
-
-    #[inline]
-    fn next(&mut self) -> Option<u32> {
-        let lowest = (self.0 != 0).then(|| self.0.trailing_zeros())?;
-        self.0 &= self.0 - 1;
-        Some(lowest)
     }
 }

@@ -7,8 +7,10 @@ use offload_support::sync::Backoff;
 
 use crate::mapping::{Phase, Storage, Summary};
 use crate::memory::Memory;
-use crate::shards::{Locked, ShardSet, Shards};
+use crate::shards::{Locked, Shards};
+use crate::stripes::ShardSet;
 
+/// A table's own memory is never freed, since its device lasts as long as the process.
 pub struct Table<M: Memory> {
     pub(crate) shards: Shards<M>,
 }
@@ -43,9 +45,11 @@ impl<M: Memory> Table<M> {
 
     /// All mappings, in ascending order.
     pub fn summaries(&self) -> Vec<Summary<M::Label>> {
-        let locked = self.shards.lock(ShardSet::ALL);
-        let mappings = (locked.all()).filter(|(_, mapping)| mapping.is_present());
-        let mut summaries = Vec::from_iter(mappings.map(|(_, mapping)| mapping.summary));
+        let mut locked = self.shards.lock(ShardSet::ALL, this_thread());
+        let mut summaries = Vec::from_iter(locked.keys().into_iter().filter_map(|key| {
+            let mapping = locked.get(key).ok()?;
+            mapping.is_present().then_some(mapping.summary)
+        }));
         drop(locked);
         summaries.sort_unstable_by_key(|summary| summary.host.start);
         summaries
@@ -128,11 +132,13 @@ impl<M: Memory> Table<M> {
 
     fn insert(&self, summary: Summary<M::Label>) -> Result<(), Summary<M::Label>> {
         self.shards.with(summary.host.start, |locked| {
-            if let Some(key) = locked.find(summary.host)? {
-                return Ok(Err(locked.get(key)?.summary));
-            }
-            let (_, mapping) = locked.insert(summary.host, summary.host.start)?;
+            let key = match locked.search(summary.host)? {
+                Ok(other) => return Ok(Err(locked.get(other)?.summary)),
+                Err(position) => locked.insert(summary.host, summary.host.start, position)?,
+            };
+            let mapping = locked.get(key)?;
             (mapping.summary, mapping.phase) = (summary, Phase::Settled);
+            mapping.allocation = summary.device;
             Ok(Ok(()))
         })
     }
@@ -152,7 +158,7 @@ impl<M: Memory> Table<M> {
                 let mapping = locked.get(key)?;
                 Ok(match mapping.phase {
                     _ if !is_meant(&mapping.summary) => Some(None),
-                    Phase::Settled => Some(Some((mapping.summary, locked.remove(key)?))),
+                    Phase::Settled => Some(Some((mapping.summary, locked.remove(key)?.take()))),
                     _ => (mapping.thread == this_thread()).then_some(None),
                 })
             });
@@ -171,13 +177,11 @@ impl<M: Memory> Frozen<'_, M> {
     /// In a forked child: takes mappings out of the hands of threads that the child does not have.
     /// A mapping that was being made or removed is gone, and its block is not freed.
     pub fn thaw_in_child(mut self) {
-        let orphans = (self.0.all()).filter(|(_, own)| {
-            !matches!(own.phase, Phase::Settled | Phase::Vacant) && own.thread != this_thread()
-        });
-        for key in Vec::from_iter(orphans.map(|(key, _)| key)) {
+        for key in self.0.keys() {
             match self.0.get(key) {
-                Ok(mapping) if mapping.phase == Phase::Copying => mapping.phase = Phase::Settled,
-                _ => std::mem::forget(self.0.remove(key)),
+                Ok(own) if own.phase == Phase::Settled || own.thread == this_thread() => {}
+                Ok(own) if own.phase == Phase::Copying => own.phase = Phase::Settled,
+                _ => std::mem::forget(self.0.remove(key).map(Option::take)),
             }
         }
     }

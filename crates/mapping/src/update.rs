@@ -7,7 +7,7 @@ use crate::event::{Direction, Event, Listener};
 use crate::item::MapKind;
 use crate::list::{Entry, List};
 use crate::memory::Memory;
-use crate::plan::{Obstacle, Planner};
+use crate::planner::{Obstacle, Planner};
 use crate::table::Table;
 
 impl<M: Memory> Table<M> {
@@ -18,14 +18,10 @@ impl<M: Memory> Table<M> {
         memory: &mut M,
         listener: &impl Listener<M::Label>,
     ) -> Result<()> {
-        let List {
-            entries,
-            plan,
-            is_unified,
-            ..
-        } = list;
-        let planned = plan.make(&self.shards, |planner| {
-            plan_items(planner, entries, *is_unified)
+        let (is_heard, is_unified) = (listener.is_listening(), list.is_unified);
+        list.entered = 0;
+        let planned = list.plan.make(&self.shards, is_heard, |planner| {
+            plan_items(planner, &mut list.entries, is_unified)
         });
         planned.map_err(|obstacle| list.refusal(obstacle))?;
         let (written, copied) = match copy(list, memory).and_then(|()| memory.record()) {
@@ -37,7 +33,7 @@ impl<M: Memory> Table<M> {
             }
         };
         list.plan.settle(&self.shards, written);
-        if listener.is_listening() && copied.is_ok() {
+        if is_heard && copied.is_ok() {
             tell(list, listener);
         }
         copied
@@ -49,20 +45,13 @@ fn plan_items<M: Memory>(
     entries: &mut [Entry<M::Label>],
     is_unified: bool,
 ) -> Result<(), Obstacle> {
+    planner.start_anew();
     for (index, entry) in entries.iter_mut().enumerate() {
-        entry.slot = planner.find(entry.item.data)?;
-        entry.is_copied = false;
-        match planner.get(entry.slot) {
-            Some(visit) if visit.summary.serves(&entry.item) => {
-                if entry.item.kind.intersects(MapKind::TO | MapKind::FROM) {
-                    entry.is_copied = true;
-                    visit.take_in_hand()?;
-                }
-            }
-            _ => {
-                let overlap = entry.slot.take();
-                entry.allow_absence(index, overlap, is_unified)?;
-            }
+        let found = planner.find_serving(index, entry, is_unified)?;
+        entry.is_copied =
+            found.is_some() && entry.item.kind.intersects(MapKind::TO | MapKind::FROM);
+        if let Some(mut reached) = found.filter(|_| entry.is_copied) {
+            reached.take_in_hand()?;
         }
     }
     Ok(())
@@ -78,8 +67,8 @@ fn copy<M: Memory>(list: &mut List<M>, memory: &mut M) -> Result<()> {
             // SAFETY: `List::push` vouches for the data, and the plan has the mapping in hand.
             unsafe {
                 match direction_of(entry) {
-                    Direction::ToDevice => visit.copy_to_device(memory, rows, entry.item.label),
-                    Direction::ToHost => visit.copy_to_host(memory, rows, entry.item.label, false),
+                    Direction::ToDevice => visit.copy_to_device(memory, rows, &entry.item.label),
+                    Direction::ToHost => visit.copy_to_host(memory, rows, &entry.item.label, false),
                 }
             }?;
         }
@@ -94,7 +83,7 @@ fn tell<M: Memory>(list: &List<M>, listener: &impl Listener<M::Label>) {
             Some(visit) => {
                 for rows in planes_of(entry, list).filter(|_| entry.is_copied) {
                     let (mapping, direction) = (&visit.summary, direction_of(entry));
-                    let host = visit.transfer(rows, item.label).host;
+                    let host = visit.transfer(rows, &item.label).host;
                     listener.hear(Event::Copied {
                         item,
                         mapping,

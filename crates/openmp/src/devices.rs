@@ -21,7 +21,7 @@ use crate::{exit, libomp, library, sanitizer};
 
 /// As many as LLVM's runtime has.
 const HOST_DEVICES: usize = 4;
-const MAX_DEVICES: usize = 128;
+pub const MAX_DEVICES: usize = 128;
 /// `omp_initial_device`. A construct with no `device` clause passes the same number.
 const INITIAL_DEVICE: i64 = -1;
 pub const INVALID_DEVICE: i32 = -2;
@@ -180,13 +180,17 @@ fn find_declared(device: usize, host: usize) -> Option<usize> {
 /// The device of that number, with the program's images loaded, or none for the host.
 #[inline(always)]
 pub fn ready(number: impl Into<i64>) -> Result<Option<&'static Device>> {
-    let device = as_it_is(number.into())?;
-    if let Some(device) = device
-        && !device.is_ready(library::generation())
-    {
-        get_ready(device)?;
+    #[cold]
+    fn find_and_get_ready(number: i64) -> Result<Option<&'static Device>> {
+        let device = as_it_is(number)?;
+        let unready = device.filter(|device| !device.is_ready(library::generation()));
+        unready.map_or(Ok(()), get_ready).map(|()| device)
     }
-    Ok(device)
+    let number = number.into();
+    match DEVICES.get(number as usize).and_then(OnceRef::get) {
+        Some(device) if device.is_ready(library::generation()) => Ok(Some(device)),
+        _ => find_and_get_ready(number),
+    }
 }
 
 #[cold]
@@ -228,7 +232,6 @@ fn describe(number_in_records: i32) -> Option<offload_ompt::DeviceFacts> {
 }
 
 /// As `ready`, but it neither opens the device nor loads anything.
-#[inline(always)]
 pub fn as_it_is(number: i64) -> Result<Option<&'static Device>> {
     let count = count();
     match DEVICES.get(number as usize).and_then(OnceRef::get) {
@@ -263,7 +266,7 @@ impl std::fmt::Display for InvalidDevice {
 /// The device that a construct's `device` clause names, or none if it is to run on the host.
 #[inline(always)]
 pub fn of_construct(clause: i64, is_in_task: bool) -> Result<Option<&'static Device>> {
-    if count() == 0 {
+    if DEVICES[0].get().is_none() && count() == 0 {
         return allow_host_fallback(clause).map(|()| None);
     }
     match clause {

@@ -64,7 +64,6 @@ impl Dialect {
 
     /// `version` is that of a region's arguments. Objects from several compilers can be linked into
     /// one library, so each region says its own.
-    #[inline]
     pub fn convention(self, version: Version, is_gpu: bool) -> Result<Convention> {
         match version.0 {
             2 if !self.reads_version_2 => bail!(
@@ -115,15 +114,17 @@ pub enum Convention {
 impl Convention {
     /// `pointers` are the addresses of the launch environment and then of each value. Calls `launch` with
     /// the address of each of the kernel's arguments.
-    #[inline]
+    #[inline(always)]
     pub fn pass<T>(self, pointers: &[usize], launch: impl FnOnce(&[usize]) -> T) -> T {
-        match self {
-            Self::ByValue => launch(pointers),
+        let (array, pointer);
+        launch(match self {
+            Self::ByValue => pointers,
             Self::ByReference => {
-                let array = pointers[1..].as_ptr().expose_provenance();
-                launch(&[(&raw const array).expose_provenance()])
+                array = pointers[1..].as_ptr().expose_provenance();
+                pointer = [(&raw const array).expose_provenance()];
+                &pointer
             }
-        }
+        })
     }
 }
 

@@ -47,7 +47,7 @@ impl Topic {
     }
 
     /// Prints a line about a device, if the topic is wanted.
-    #[inline]
+    #[inline(always)]
     pub fn tell<T: Display>(self, device: i32, message: impl FnOnce() -> T) {
         if self.is_wanted() {
             print(device, message());

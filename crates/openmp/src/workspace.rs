@@ -1,5 +1,5 @@
-//! What a construct works in. Each thread keeps one workspace for its next construct, so a warm
-//! construct allocates nothing and takes no lock to find its kernel.
+//! What a construct works in. Each thread keeps a workspace for its next construct on each device, so
+//! a warm construct allocates nothing and takes no lock to find its kernel.
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -8,11 +8,9 @@ use std::mem::ManuallyDrop;
 use anyhow::Result;
 use offload_mapping::List;
 use offload_support::process::ThreadKey;
-use rustc_hash::FxHashMap;
 
-use crate::device::{Device, Kernel};
-use crate::label::{Label, Text};
-use crate::library;
+use crate::device::{Device, KnownKernels};
+use crate::devices::MAX_DEVICES;
 use crate::queue::Queue;
 
 /// A construct's clauses, as the runtime needs them.
@@ -51,89 +49,99 @@ impl Items {
     /// After entering: the address of the value of `first`, and then that of each argument.
     #[inline(always)]
     pub fn point_to_values<'a>(&'a mut self, first: &'a Argument) -> &'a [usize] {
-        self.pointers.resize(1 + self.arguments.len(), 0);
         let address =
             |own: &Argument| std::ptr::from_ref(own.value(&self.list)).expose_provenance();
-        self.pointers[0] = address(first);
-        for (pointer, argument) in self.pointers[1..].iter_mut().zip(&self.arguments) {
+        let count = 1 + self.arguments.len();
+        if self.pointers.len() < count {
+            self.pointers.resize(count, 0);
+        }
+        let pointers = &mut self.pointers[..count];
+        pointers[0] = address(first);
+        for (pointer, argument) in pointers[1..].iter_mut().zip(&self.arguments) {
             *pointer = address(argument);
         }
-        &self.pointers
+        pointers
     }
 }
 
-#[derive(Default)]
 pub struct Workspace {
+    pub device: &'static Device,
+    /// Before the items, so that its work is over when their blocks are dropped.
+    pub queue: Queue,
     pub items: Items,
     /// What a kernel's launch environment is filled from.
     pub environment: [usize; 2],
-    pub kernels: Kernels,
-}
-
-/// The kernels that a workspace has served, by device and host address, each with its region's site.
-#[derive(Default)]
-pub struct Kernels {
-    generation: u64,
-    known: FxHashMap<(i32, usize), (Kernel, Text)>,
-}
-
-impl Kernels {
-    #[inline(always)]
-    pub fn get(
-        &mut self,
-        device: &Device,
-        address: usize,
-        region: Label,
-    ) -> Result<&(Kernel, Text)> {
-        use std::collections::hash_map::Entry;
-        let generation = library::generation();
-        if std::mem::replace(&mut self.generation, generation) != generation {
-            self.known.clear();
-        }
-        Ok(match self.known.entry((device.number(), address)) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => place.insert(look_up(device, address, region)?),
-        })
-    }
-}
-
-#[cold]
-fn look_up(device: &Device, address: usize, region: Label) -> Result<(Kernel, Text)> {
-    let kernel = device.kernel(address)?;
-    let site = region.site_of_region(&kernel.name);
-    Ok((kernel, site))
+    pub kernels: KnownKernels,
 }
 
 /// It has no destructor of Rust's, since constructs also come from the thread's own destructors.
-#[derive(Default)]
-struct Spare {
-    workspace: Cell<Option<Box<Workspace>>>,
+struct Spares {
+    /// By the number of their device.
+    workspaces: [Cell<Option<Box<Workspace>>>; MAX_DEVICES],
     will_be_freed: Cell<bool>,
 }
 
 thread_local! {
-    static SPARE: ManuallyDrop<Spare> = const { ManuallyDrop::new(Spare { workspace: Cell::new(None), will_be_freed: Cell::new(false) }) };
+    static SPARES: ManuallyDrop<Spares> = const {
+        let workspaces = [const { Cell::new(None) }; MAX_DEVICES];
+        ManuallyDrop::new(Spares { workspaces, will_be_freed: Cell::new(false) })
+    };
+}
+
+impl Spares {
+    #[inline(always)]
+    fn of(&self, device: &Device) -> &Cell<Option<Box<Workspace>>> {
+        &self.workspaces[device.number() as usize % MAX_DEVICES]
+    }
 }
 
 impl Workspace {
     #[inline(always)]
-    pub fn take() -> Box<Self> {
-        SPARE
-            .with(|spare| spare.workspace.take())
-            .unwrap_or_default()
+    pub fn take(device: &'static Device) -> Result<Box<Self>> {
+        (SPARES.with(|spares| spares.of(device).take())).map_or_else(|| Self::new(device), Ok)
+    }
+
+    #[cold]
+    fn new(device: &'static Device) -> Result<Box<Self>> {
+        Ok(Box::new(Self {
+            device,
+            queue: device.queue()?,
+            items: Items::default(),
+            environment: [0; 2],
+            kernels: KnownKernels::default(),
+        }))
     }
 
     #[inline(always)]
     pub fn put_back(self: Box<Self>) {
         extern "C" fn free(_: *mut c_void) {
-            SPARE.with(|spare| (spare.will_be_freed.set(false), spare.workspace.set(None)));
+            SPARES.with(|spares| {
+                spares.will_be_freed.set(false);
+                (spares.workspaces.iter().filter_map(Cell::take)).for_each(Workspace::retire);
+            });
         }
         static THREAD_EXIT: ThreadKey = ThreadKey::new(free);
-        SPARE.with(|spare| {
-            spare.workspace.set(Some(self));
-            if !spare.will_be_freed.replace(true) {
-                THREAD_EXIT.set(std::ptr::dangling_mut());
-            }
+        let (replaced, will_be_freed) = SPARES.with(|spares| {
+            let replaced = spares.of(self.device).replace(Some(self));
+            (replaced, spares.will_be_freed.replace(true))
         });
+        if let Some(replaced) = replaced {
+            replaced.retire();
+        }
+        if !will_be_freed {
+            THREAD_EXIT.set(std::ptr::dangling_mut());
+        }
+    }
+
+    /// Drops the workspace, and calls no library for that.
+    #[cold]
+    #[allow(clippy::boxed_local, reason = "a workspace is large, and always boxed")]
+    fn retire(mut self: Box<Self>) {
+        self.queue.shelve_parcels();
+    }
+
+    /// Drops this thread's spare workspace, and so gives back the parcels that it is filling.
+    pub fn discard(device: &Device) {
+        SPARES.with(|spares| spares.of(device).set(None));
     }
 }

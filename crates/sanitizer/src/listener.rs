@@ -87,10 +87,7 @@ pub fn hear<L>(event: Event<L>, caller: usize, source_of: impl Fn(&L) -> Source)
             });
         }
         Event::Unmapped(mapping) => watch_for_lost_result(mapping, caller),
-        Event::Private { .. }
-        | Event::NotFound(_)
-        | Event::Found { .. }
-        | Event::Skipped { .. } => {}
+        Event::Private { .. } | Event::NotFound(_) | Event::Skipped { .. } => {}
     }
 }
 

@@ -37,7 +37,8 @@ impl Span {
 
     #[inline]
     pub fn between(start: usize, end: usize) -> Self {
-        Self::new(start, end.saturating_sub(start))
+        let size = end.saturating_sub(start);
+        Self { start, size }
     }
 
     #[inline]

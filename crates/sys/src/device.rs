@@ -287,6 +287,11 @@ impl Device {
         })
     }
 
+    /// The most bytes that the cache keeps. It keeps none under a memory checker on the host.
+    pub fn cache_budget(self) -> Result<usize> {
+        Ok(fetch(|out| checked!(offload_memory_stats(self.0 as _, out)))?.budget)
+    }
+
     /// Gives all cached memory back to the driver.
     pub fn trim_memory(self) -> Result<()> {
         check(checked!(offload_memory_trim(self.0 as _, 0)))

@@ -91,7 +91,7 @@ impl Kernel {
     /// # Safety
     ///
     /// `arguments` are the addresses of the values that the kernel takes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn run(self, arguments: &[usize]) -> Result<()> {
         let launch = ffi::offload_launch_t {
             arguments: arguments.as_ptr().cast(),

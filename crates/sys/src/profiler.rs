@@ -47,21 +47,17 @@ pub fn flush_finished() {
     checked!(profiler_flush(OFFLOAD_FLUSH_NO_WAIT));
 }
 
-/// Reports `work` as one operation.
+/// Reports an operation that takes no time, to the profilers that hear of beginnings too.
 ///
 /// # Safety
 ///
 /// As for [`report`].
-pub unsafe fn around(mut record: Record, work: impl FnOnce() -> Result<()>) -> Result<()> {
+pub unsafe fn begin_and_end(mut record: Record) {
     // SAFETY: passed on to the caller.
-    unsafe { profiler_begin(&mut record) };
-    let outcome = work();
-    record.status = outcome
-        .as_ref()
-        .map_or(OFFLOAD_ERROR_DRIVER, |()| OFFLOAD_OK);
-    // SAFETY: as above.
-    unsafe { profiler_end(&record) };
-    outcome
+    unsafe {
+        profiler_begin(&mut record);
+        profiler_end(&record);
+    }
 }
 
 /// Names this instant.

@@ -31,6 +31,7 @@ blank_by_default!(
     offload_launch_t,
     offload_location_t,
     offload_memory_info_t,
+    offload_memory_stats_t,
     offload_profiler_config_t,
     offload_record_t,
     offload_strided_copy_t

@@ -1,5 +1,5 @@
-/* Uses much of the runtime, yet holds nothing between two constructs. So whichever of them fails,
- * no block or stream may be left out. */
+/* Uses much of the runtime, and gives back at its end what the runtime keeps. So whichever call
+ * fails, no block or stream may be left out. */
 
 // Each call of the library fails in turn. The program then ends with our error, or goes on.
 // ON: ours 22 host cuda
@@ -38,6 +38,7 @@ int main(void) {
     omp_target_memcpy(other, block, 8, 0, 0, 1, 0);
   omp_target_free(block, 0);
   omp_target_free(other, 1);
+  omp_pause_resource(omp_pause_soft, 0);
   printf("result %d\n", values[1]);
   return 0;
 }

@@ -38,22 +38,30 @@ static void three_arrays(void) {
   c[0] = a[0] + b[0];
 }
 
-static void a_warm_region_waits_once_and_allocates_nothing(void) {
-  static const struct {
+static void small_items(void) {
+  int in = 1, out, own[2] = {2};
+#pragma omp target map(to : in) map(from : out) firstprivate(own)
+  out = in + own[0];
+  CHECK(out == 3);
+}
+
+static void a_warm_region_waits_once_and_allocates_nothing(void (*region)(void), int copies_in) {
+  const struct {
     const char *cuda, *hip;
     int count;
   } expected[] = {{"cuStreamSynchronize", "hipStreamSynchronize", 1},
                   {"cuEventSynchronize", "hipEventSynchronize", 0},
                   {"cuCtxSynchronize", "hipDeviceSynchronize", 0},
-                  {"cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync", 2},
+                  {"cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync", copies_in},
                   {"cuMemcpyDtoHAsync_v2", "hipMemcpyDtoHAsync", 1},
                   {"cuMemAlloc_v2", "hipMalloc", 0},
+                  {"cuMemHostAlloc", "hipHostMalloc", 0},
                   {"cuMemFree_v2", "hipFree", 0},
                   {"cuStreamCreate", "hipStreamCreateWithFlags", 0}};
   for (size_t i = 0; i < sizeof expected / sizeof *expected; i++) {
-    three_arrays();
+    region();
     const uint64_t before = calls(expected[i].cuda, expected[i].hip);
-    three_arrays();
+    region();
     CHECK(calls(expected[i].cuda, expected[i].hip) == before + expected[i].count);
   }
 }
@@ -82,6 +90,14 @@ static void a_block_is_not_reused_under_the_programs_own_stream(void) {
 #pragma omp target data map(alloc : a)
   SIM(fill)(0, stream, omp_get_mapped_ptr(a, 0), 1, sizeof a);
   three_arrays();
+
+  /* A small item lies in a parcel, which passes to later items. */
+  for (int round = 0; round < 100; round++) {
+    char small[64] = {0};
+#pragma omp target data map(to : small) use_device_addr(small)
+    if (round == 0)
+      SIM(fill)(0, stream, small, 1, sizeof small);
+  }
   SIM(synchronize)(0, stream);
   SIM(destroy)(0, stream);
 }
@@ -116,6 +132,26 @@ static void nowait_regions_overlap_and_free_their_threads(void) {
 #pragma omp taskwait
   for (int i = 0; i < REGIONS; i++)
     CHECK(results[i] == 1);
+}
+
+/* No copy can end meanwhile. Each of libomp's eight helper threads may open a parcel. */
+static void overlapping_constructs_share_parcels(void) {
+  enum { ITEMS = 40, HELPERS = 8 };
+  static struct {
+    _Alignas(128) char skipped[64], bytes[8];
+  } items[ITEMS];
+  const uint64_t before = calls("cuMemAlloc_v2", "hipMalloc");
+  SIM(hold)(0, true);
+  for (int i = 0; i < ITEMS; i++) {
+    char *bytes = items[i].bytes;
+#pragma omp target enter data map(to : bytes[0 : 8]) nowait
+  }
+  for (int i = 0; i < ITEMS; i++)
+    while (!omp_target_is_present(items[i].bytes, 0))
+      sched_yield();
+  SIM(hold)(0, false);
+#pragma omp taskwait
+  CHECK(calls("cuMemAlloc_v2", "hipMalloc") <= before + HELPERS);
 }
 
 /* The second region finds the data mapped while the first one's copy is still queued. */
@@ -209,9 +245,11 @@ int main(int count, char **arguments) {
   a_block_is_not_reused_under_the_programs_own_stream();
   if (count > 1)
     return 0;
-  a_warm_region_waits_once_and_allocates_nothing();
+  a_warm_region_waits_once_and_allocates_nothing(three_arrays, 2);
+  a_warm_region_waits_once_and_allocates_nothing(small_items, 1);
   interop_gives_the_drivers_stream();
   nowait_regions_overlap_and_free_their_threads();
+  overlapping_constructs_share_parcels();
   a_region_waits_for_anothers_copy();
   regions_that_read_one_table_overlap();
   a_write_after_a_reference_stays(2);

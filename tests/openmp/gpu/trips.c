@@ -1,6 +1,6 @@
 /* Small items travel to a GPU together, and each still gets its own bytes. */
 
-// ON: ours 19 22 cuda hip
+// ON: ours 19 22 host cuda hip
 // RUN: build
 // RUN: run ./trips
 // RUN: expect 0 .
@@ -23,10 +23,12 @@
 // RUN: expect 200 '^transfer,target,.*,both2,'
 // RUN: expect 200 '^(alloc|free|memory),target,.*,own1,'
 // RUN: same 4 "$(jq '[.traceEvents[].args | select(.variable // "" | test("^(in|own)[01]$")).hash // empty] | unique | length' trace.json)"
-// RUN: run OFFLOAD_CACHE_BUDGET=0 ./trips items
+// RUN: run OFFLOAD_CACHE_BUDGET=0K ./trips items
 // RUN: expect 1101 '^copy ' driver.log
 
 #include "../check.h"
+
+#include <omp.h>
 
 #include <stdint.h>
 #include <string.h>
@@ -100,6 +102,33 @@ static void survivors(void) {
   CHECK(aligned[0] == 9 && aligned[1] == 7 && aligned[2] == 7 && after[0] == 3 && before[0] == 2);
 }
 
+/* Items of separate constructs share a parcel. One copy must not sweep over those between its own. */
+static void neighbours(void) {
+  int sent = 1, between = 2, later = 3;
+#pragma omp target enter data map(to : sent)
+#pragma omp target enter data map(to : between)
+  sent = 4;
+#pragma omp target enter data map(always, to : sent) map(to : later)
+  sent = between = later = 0;
+#pragma omp target exit data map(always, from : sent, between, later)
+#pragma omp target exit data map(release : sent)
+  CHECK(sent == 4 && between == 2 && later == 3);
+}
+
+/* Gives the distance on the device from the first to the last of some items that stay. */
+static uintptr_t spread_among_passing_items(void) {
+  enum { STAYING = 8 };
+  static _Alignas(1024) char staying[STAYING][128], passing[1024];
+  uintptr_t addresses[STAYING];
+  for (int i = 0; i < STAYING; i++) {
+    char *item = staying[i] + 64;
+#pragma omp target enter data map(to : item[0 : 64])
+#pragma omp target data map(to : passing[64 : 960])
+    addresses[i] = (uintptr_t)omp_get_mapped_ptr(item, 0);
+  }
+  return addresses[STAYING - 1] - addresses[0];
+}
+
 /* The pointers in a large array are written apart from its other bytes, also when it is sent again.
  */
 static void pointers_in_a_large_array(void) {
@@ -148,7 +177,9 @@ int main(int count, char **arguments) {
   if (part && strcmp(part, "more_structs") == 0)
     structs(10000);
   if (!part) {
+    CHECK(spread_among_passing_items() < 1024);
     survivors();
+    neighbours();
     members_of_both_sizes();
     pointers_in_a_large_array();
   }

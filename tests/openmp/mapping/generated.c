@@ -17,6 +17,8 @@
 // RUN: mv out expected
 // RUN: run ./generated 1 500
 // RUN: diff expected out
+// RUN: run OFFLOAD_FAST_PATHS=0 ./generated 1 500
+// RUN: diff expected out
 
 // ON: ours all cuda hip
 // RUN: build

@@ -65,11 +65,7 @@ impl Memory for Heap {
         block.as_ptr().addr()
     }
 
-    fn expect(&mut self, _: impl Iterator<Item = Request<Name>>) -> Result<()> {
-        Ok(())
-    }
-
-    fn alloc(&mut self, request: Request<Name>) -> Result<(Vec<usize>, usize)> {
+    fn alloc(&mut self, request: Request<&Name>) -> Result<(Vec<usize>, usize)> {
         self.call()?;
         self.blocks += 1;
         let mut block = vec![UNWRITTEN; request.host.size.div_ceil(8)];
@@ -77,25 +73,25 @@ impl Memory for Heap {
         Ok((block, address))
     }
 
-    fn free(&mut self, _: Vec<usize>, _: bool, _: Name) -> Result<()> {
+    fn free(&mut self, _: Vec<usize>, _: Spent<&Name>) -> Result<()> {
         self.blocks -= 1;
         self.call()
     }
 
-    unsafe fn copy_to_device(&mut self, transfer: Transfer<Name>) -> Result<()> {
+    unsafe fn copy_to_device(&mut self, transfer: Transfer<&Name>) -> Result<()> {
         let host = transfer.host.first;
         // SAFETY: passed on to the caller.
         unsafe { self.copy(transfer.device, host.start, host.size) }
     }
 
-    unsafe fn write_pointer(&mut self, place: Transfer<Name>, value: usize) -> Result<()> {
+    unsafe fn write_pointer(&mut self, place: Transfer<&Name>, value: usize) -> Result<()> {
         // SAFETY: passed on to the caller.
         unsafe { self.copy(place.device, (&raw const value).expose_provenance(), 8) }
     }
 
     unsafe fn copy_to_host(
         &mut self,
-        transfer: Transfer<Name>,
+        transfer: Transfer<&Name>,
         kept: &[usize],
         _: bool,
     ) -> Result<()> {
@@ -110,7 +106,7 @@ impl Memory for Heap {
         Ok(())
     }
 
-    unsafe fn prefetch(&mut self, _: Transfer<Name>) -> Result<bool> {
+    unsafe fn prefetch(&mut self, _: Transfer<&Name>) -> Result<bool> {
         Ok(false)
     }
 
@@ -141,7 +137,6 @@ impl Listener<Name> for Log {
         self.0.borrow_mut().push(match event {
             Event::Mapped(_) => "mapped",
             Event::Counted { .. } => "counted",
-            Event::Found { .. } => "found",
             Event::Private { .. } => "private",
             Event::NotFound(_) => "not found",
             Event::Copied { .. } => "copied",

@@ -153,12 +153,37 @@ fn constructs_do_what_the_model_does() {
             clauses.iter().map(|(range, kind)| item(span(range), *kind)),
         ));
         let before = model.clone();
-        let (expected, outcome) = match random.u8(..5) {
+        let (expected, outcome) = match random.u8(..7) {
             0 | 1 => (
                 model.enter(&clauses),
                 table.enter(&mut list, &mut heap, &log),
             ),
             2 | 3 => (model.exit(&clauses), table.exit(&mut list, &mut heap, &log)),
+            4 | 5 => {
+                // A region, during which the host writes a word.
+                let entered = table.enter(&mut list, &mut heap, &log);
+                let not_at_end = MapKind::DELETE | MapKind::PRESENT;
+                let ending = Vec::from_iter(
+                    clauses
+                        .iter()
+                        .map(|(range, kind)| (range.clone(), *kind - not_at_end)),
+                );
+                let expected = model.enter(&clauses).and_then(|()| {
+                    model.host[clauses[0].0.start] = step;
+                    write(span(&clauses[0].0).start, step);
+                    model.exit(&ending)
+                });
+                (
+                    expected,
+                    entered.and_then(|()| {
+                        if random.bool() {
+                            list.prefetch(&mut heap)?;
+                            table.release_early(&mut list, &mut heap, &log)?;
+                        }
+                        table.release(&mut list, &mut heap, &log)
+                    }),
+                )
+            }
             _ => (
                 model.update(&clauses),
                 table.update(&mut list, &mut heap, &log),
@@ -259,7 +284,7 @@ fn an_attached_pointer_keeps_its_value_on_each_side() {
         [*list.value(1), 7]
     );
     write(*list.value(0) + 8, 8);
-    table.exit(&mut list, &mut heap, &log).unwrap();
+    table.release(&mut list, &mut heap, &log).unwrap();
     assert_eq!(
         [read(holder.start), read(holder.start + 8)],
         [array.start, 8]
@@ -277,7 +302,7 @@ fn a_failure_of_any_call_leaves_only_what_was_there() {
             .unwrap();
         (heap.calls, heap.failing_call) = (0, failing_call);
         let outcome = (table.enter(&mut list, &mut heap, &log))
-            .and_then(|()| table.exit(&mut list, &mut heap, &log));
+            .and_then(|()| table.release(&mut list, &mut heap, &log));
         let left = Vec::from_iter(
             table
                 .summaries()

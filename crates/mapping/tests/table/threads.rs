@@ -1,5 +1,7 @@
 //! What other threads, and callbacks, can do while a construct copies.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Barrier;
 use std::thread;
 
@@ -76,7 +78,7 @@ fn racing_regions_never_see_a_mapping_that_is_half_made() {
                 [0, 1].map(|index| read(*list.value(index) + 24)),
                 chosen.map(|array| array.start)
             );
-            table.exit(&mut list, &mut heap, &log).unwrap();
+            table.release(&mut list, &mut heap, &log).unwrap();
         }
         heap.blocks
     };
@@ -89,4 +91,74 @@ fn racing_regions_never_see_a_mapping_that_is_half_made() {
             .sum()
     });
     assert_eq!((blocks, table.summaries().len()), (0, 0));
+}
+
+#[test]
+fn a_region_leaves_alone_a_mapping_that_has_taken_the_place_of_its_own() {
+    let (table, data, mut heap, log) = (new_table(), words(1), Heap::default(), Log::default());
+    let mut region = list_of(&[item(data, MapKind::TO | MapKind::FROM)]);
+    table.enter(&mut region, &mut heap, &log).unwrap();
+    table
+        .exit(
+            &mut list_of(&[item(data, MapKind::DELETE)]),
+            &mut heap,
+            &log,
+        )
+        .unwrap();
+    table
+        .enter(
+            &mut list_of(&[item(data, MapKind::empty())]),
+            &mut heap,
+            &log,
+        )
+        .unwrap();
+    log.0.take();
+    table.release(&mut region, &mut heap, &log).unwrap();
+    assert_eq!(log.0.take(), ["not found"]);
+    assert_eq!(
+        (
+            table.summaries()[0].references,
+            read(data.start),
+            heap.blocks
+        ),
+        (1, 0, 1)
+    );
+}
+
+/// The region gives back its first mapping before it finds its second one in another's hand.
+#[test]
+fn a_release_that_meets_an_obstacle_changes_nothing() {
+    let (table, [first, second]) = (new_table(), [words(1), words(1)]);
+    let (mut heap, log, both) = (Heap::default(), Log::default(), MapKind::TO | MapKind::FROM);
+    let region = Rc::new(RefCell::new(list_of(&[
+        item(first, both),
+        item(second, both),
+    ])));
+    table
+        .enter(&mut region.borrow_mut(), &mut heap, &log)
+        .unwrap();
+    let interrupting = region.clone();
+    heap.before_copy = Some(Box::new(move || {
+        let released = table.release(
+            &mut interrupting.borrow_mut(),
+            &mut Heap::default(),
+            &Log::default(),
+        );
+        assert!(released.unwrap_err().is::<Reentered>());
+    }));
+    table
+        .update(&mut list_of(&[item(second, MapKind::TO)]), &mut heap, &log)
+        .unwrap();
+    assert!(
+        table
+            .summaries()
+            .iter()
+            .map(|own| own.references)
+            .eq([1, 1])
+    );
+    heap.before_copy = None;
+    table
+        .release(&mut region.borrow_mut(), &mut heap, &log)
+        .unwrap();
+    assert_eq!((heap.blocks, table.summaries().len()), (0, 0));
 }

@@ -107,12 +107,41 @@ pub struct Component {
 }
 
 /// What a mapper adds its components to. It only ever sees the address.
-pub type Components = Vec<Component>;
+pub struct Components<'a> {
+    pub count: usize,
+    add: &'a mut dyn FnMut(Component),
+}
+
+impl Components<'_> {
+    pub fn push(&mut self, component: Component) {
+        self.count += 1;
+        (self.add)(component);
+    }
+}
 
 /// The function that the compiler makes of a `declare mapper`.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Mapper(unsafe extern "C" fn(*mut Components, usize, usize, usize, MapType, Text));
+
+impl Mapper {
+    /// Gives `add` the components that take the place of `whole`.
+    ///
+    /// # Safety
+    ///
+    /// The compiler has paired this mapper with `whole`.
+    pub unsafe fn apply(self, whole: &Component, add: &mut dyn FnMut(Component)) {
+        let Component {
+            base,
+            data,
+            map_type,
+            name,
+        } = *whole;
+        let mut parts = Components { count: 0, add };
+        // SAFETY: passed on to the caller.
+        unsafe { (self.0)(&mut parts, base, data.start, data.size, map_type, name) };
+    }
+}
 
 /// The compiler's arrays, in the order in which a region's arguments have them.
 #[derive(Clone, Copy)]
@@ -149,22 +178,25 @@ impl<'a> Clauses<'a> {
 
     #[inline]
     pub fn components(&self) -> impl Iterator<Item = Component> {
-        let Arrays {
-            bases,
-            starts,
-            sizes,
-            types,
-            ..
-        } = *self.arrays;
+        (0..self.count).map(|index| self.component(index))
+    }
+
+    #[inline(always)]
+    pub fn component(&self, index: usize) -> Component {
+        let arrays = self.arrays;
+        assert!(index < self.count);
         // SAFETY: each array has `count` values.
-        (0..self.count).map(move |index| unsafe {
+        unsafe {
             Component {
-                base: bases.add(index).read(),
-                data: Span::new(starts.add(index).read(), sizes.add(index).read()),
-                map_type: types.add(index).read(),
+                base: arrays.bases.add(index).read(),
+                data: Span::new(
+                    arrays.starts.add(index).read(),
+                    arrays.sizes.add(index).read(),
+                ),
+                map_type: arrays.types.add(index).read(),
                 name: self.name(index),
             }
-        })
+        }
     }
 
     /// flang also names the construct's file in each.
@@ -175,21 +207,11 @@ impl<'a> Clauses<'a> {
         names.get(index).copied().unwrap_or_default()
     }
 
-    /// If `component`, which is at `index`, has a mapper: the components that take its place.
+    /// The mapper of the component at `index`.
     #[inline]
-    pub fn apply_mapper(&self, index: usize, component: &Component) -> Option<Components> {
+    pub fn mapper(&self, index: usize) -> Option<Mapper> {
         // SAFETY: the array is null, or has `count` values.
-        let Mapper(mapper) = (*unsafe { array(self.arrays.mappers, self.count) }.get(index)?)?;
-        let Component {
-            base,
-            data,
-            map_type,
-            name,
-        } = *component;
-        let mut components = Components::new();
-        // SAFETY: the compiler paired this mapper with this component.
-        unsafe { mapper(&mut components, base, data.start, data.size, map_type, name) };
-        Some(components)
+        *unsafe { array(self.arrays.mappers, self.count) }.get(index)?
     }
 
     /// Answers a component that has `MapType::RETURN`.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use offload_mapping::{Attachment, Condition, Item, MapKind, Role};
 use offload_support::span::Span;
 
-use super::clauses::{Clauses, Component, Components, MapType};
+use super::clauses::{Clauses, Component, MapType, Mapper};
 use super::strided::Section;
 use crate::construct::{self, Construct, Kind};
 use crate::label::{Label, Text};
@@ -17,24 +17,24 @@ use crate::workspace::{Argument, Items};
 unsafe impl construct::Clauses for Clauses<'_> {
     #[inline(always)]
     fn read(&self, construct: &Construct, items: &mut Items) -> Result<()> {
-        let mut reader = Reader {
-            clauses: self,
-            construct: *construct,
-            items,
-        };
-        for (index, mut component) in self.components().enumerate() {
-            if let Some(parent) = component.map_type.parent() {
-                component.name = self.name_of_member(component.name, parent, construct.label);
-            }
-            let argument = match self.apply_mapper(index, &component) {
-                None => reader.add(component, Some(index))?,
-                Some(parts) => reader.add_mapped(component, parts)?,
+        let (passed, is_update) = (
+            MapType::argument_of(construct.kind),
+            construct.kind == Kind::Update,
+        );
+        for (index, component) in self.components().enumerate() {
+            let is_usual =
+                MapType::USUAL.contains(component.map_type) && self.mapper(index).is_none();
+            let reader = |items| Reader {
+                clauses: self,
+                construct,
+                items,
             };
-            if component
-                .map_type
-                .contains(MapType::argument_of(construct.kind))
-            {
-                reader.items.arguments.push(argument);
+            let argument = match is_usual && !is_update {
+                true => reader(items).add_usual(component),
+                false => reader(items).add_listed(index)?,
+            };
+            if component.map_type.intersects(passed) {
+                items.arguments.push(argument);
             }
         }
         Ok(())
@@ -67,7 +67,6 @@ unsafe impl construct::Clauses for Clauses<'_> {
 
 impl Clauses<'_> {
     /// flang names only the descriptor of an array. Its members, the data among them, are that array too.
-    #[inline(never)]
     fn name_of_member(&self, own: Text, parent: usize, construct: Label) -> Text {
         match own != Text::default() && construct.named(own).source().variable.is_none() {
             true => self.name(parent),
@@ -77,6 +76,12 @@ impl Clauses<'_> {
 }
 
 impl MapType {
+    /// The bits of the usual components: a variable, a value, or a pointer to attach.
+    const USUAL: Self = Self::from_bits_retain(MapKind::all().bits() as u64)
+        .union(Self::PARAMETER)
+        .union(Self::LITERAL)
+        .union(Self::ATTACH);
+
     /// The bit of the components whose values a construct passes on.
     #[inline(always)]
     fn argument_of(kind: Kind) -> Self {
@@ -118,35 +123,51 @@ impl MapType {
 /// Its components come from `Clauses`, whose maker vouches for the data that they describe.
 struct Reader<'a> {
     clauses: &'a Clauses<'a>,
-    construct: Construct,
+    construct: &'a Construct,
     items: &'a mut Items,
 }
 
 impl Reader<'_> {
-    /// `index` is the component's in the compiler's arrays, unless a mapper has made the component.
+    /// Adds a value, an attachment or an item.
     #[inline(always)]
+    fn add_usual(&mut self, component: Component) -> Argument {
+        match component.map_type {
+            bits if bits.contains(MapType::LITERAL) => Argument::Literal(component.base),
+            bits if bits.contains(MapType::ATTACH) => self.add_attachment(component),
+            _ => self.add_data(component),
+        }
+    }
+
+    /// Adds the component at `index` of the compiler's arrays.
+    #[inline(never)]
+    fn add_listed(&mut self, index: usize) -> Result<Argument> {
+        let mut component = self.clauses.component(index);
+        if let Some(parent) = component.map_type.parent() {
+            component.name =
+                (self.clauses).name_of_member(component.name, parent, self.construct.label);
+        }
+        match self.clauses.mapper(index) {
+            None => self.add(component, Some(index)),
+            Some(mapper) => self.add_mapped(component, mapper),
+        }
+    }
+
+    /// `index` is the component's in the compiler's arrays, unless a mapper has made the component.
     fn add(&mut self, component: Component, index: Option<usize>) -> Result<Argument> {
         let has = |bits| component.map_type.contains(bits);
         component.map_type.check()?;
-        let others =
-            MapType::LITERAL | MapType::ATTACH | MapType::PRIVATE | MapType::POINTER_AND_OBJECT;
-        if self.construct.kind != Kind::Update && !component.map_type.intersects(others) {
-            return Ok(self.add_data(component));
-        }
-        Ok(if has(MapType::LITERAL) {
+        if has(MapType::LITERAL) {
             if has(MapType::POINTER_AND_OBJECT) {
                 self.add_capture(component)?;
             }
-            Argument::Literal(component.base)
         } else if self.construct.kind == Kind::Update {
-            self.add_update(component, index)?
-        } else if has(MapType::ATTACH) {
-            self.add_attachment(component)
-        } else if has(MapType::PRIVATE) {
-            self.push(Role::Private, component)
-        } else {
-            self.add_pointer_and_object(component)
-        })
+            return self.add_update(component, index);
+        } else if has(MapType::PRIVATE) && !has(MapType::ATTACH) {
+            return Ok(self.push(Role::Private, component));
+        } else if has(MapType::POINTER_AND_OBJECT) && !has(MapType::ATTACH) {
+            return Ok(self.add_pointer_and_object(component));
+        }
+        Ok(self.add_usual(component))
     }
 
     /// A pointer that a region uses, or that `use_device_ptr` names, takes no reference. At the
@@ -160,11 +181,16 @@ impl Reader<'_> {
     }
 
     /// The mapper's parts do the mapping, and the component itself only gives its address.
-    #[inline(never)]
-    fn add_mapped(&mut self, whole: Component, parts: Components) -> Result<Argument> {
-        for part in parts {
-            self.add(part, None)?;
-        }
+    fn add_mapped(&mut self, whole: Component, mapper: Mapper) -> Result<Argument> {
+        let mut added = Ok(());
+        let mut add = |part| {
+            if added.is_ok() {
+                added = self.add(part, None).map(drop);
+            }
+        };
+        // SAFETY: the compiler paired this mapper with this component.
+        unsafe { mapper.apply(&whole, &mut add) };
+        added?;
         if self.construct.kind == Kind::Update {
             return Ok(Argument::Literal(whole.base));
         }
@@ -183,12 +209,11 @@ impl Reader<'_> {
         ))
     }
 
-    #[inline(never)]
     fn add_update(&mut self, component: Component, index: Option<usize>) -> Result<Argument> {
         if !component.map_type.contains(MapType::STRIDED) {
             return Ok(self.push(Role::Map, component));
         }
-        let section = Section::read(self.clauses, &component, index, &self.construct)?;
+        let section = Section::read(self.clauses, &component, index, self.construct)?;
         let item = self.item(
             Role::Map,
             Component {
@@ -202,7 +227,6 @@ impl Reader<'_> {
     }
 
     /// Maps a pointer and what it points to, and attaches them.
-    #[inline(never)]
     fn add_pointer_and_object(&mut self, component: Component) -> Argument {
         let data = Span::of_pointer(component.base);
         let map_type = component.map_type & (MapType::HOLD | MapType::CLOSE);
@@ -254,7 +278,6 @@ impl Reader<'_> {
     }
 
     /// What a lambda captured by reference. The base is the reference's place in the closure.
-    #[inline(never)]
     fn add_capture(&mut self, component: Component) -> Result<()> {
         let (pointer, list) = (Span::of_pointer(component.base), &self.items.list);
         let closure = (0..list.len()).rfind(|&index| list.item(index).data.contains(pointer));

@@ -10,7 +10,7 @@ use offload_support::span::{Span, array};
 
 pub use clauses::{Arrays, Clauses, Component, Components, MapType, Mapper};
 
-use crate::construct::Region;
+use crate::construct;
 use crate::dialect::Version;
 use crate::gpu::Request;
 
@@ -72,24 +72,15 @@ impl KernelArguments {
     /// `kernel` is the host address that stands for the kernel. The layout is trusted only for a
     /// known version.
     #[inline(always)]
-    pub fn read(&self, kernel: usize, has_teams: bool) -> Result<(Region, Clauses<'_>)> {
-        let version = Version::new(self.version)?;
-        // SAFETY: only the compiler makes these arguments.
-        let clauses = unsafe { Clauses::new(self.count, &self.arrays) };
-        let request = Request {
-            teams: if has_teams { self.teams } else { [1, 0, 0] },
-            threads: self.threads,
-            trip_count: self.trip_count,
-            shared_memory: self.shared_memory,
+    pub fn read(&self, kernel: usize, has_teams: bool) -> Result<(Region<'_>, Clauses<'_>)> {
+        let region = Region {
+            arguments: self,
+            version: Version::new(self.version)?,
+            kernel,
+            has_teams,
         };
-        Ok((
-            Region {
-                kernel,
-                version,
-                request,
-            },
-            clauses,
-        ))
+        // SAFETY: only the compiler makes these arguments.
+        Ok((region, unsafe { Clauses::new(self.count, &self.arrays) }))
     }
 
     /// After `read` has accepted the version.
@@ -97,5 +88,36 @@ impl KernelArguments {
     pub fn is_nowait(&self) -> bool {
         const NOWAIT: u64 = 1;
         self.flags & NOWAIT != 0
+    }
+}
+
+/// The arguments of a `target` construct, whose version is known.
+pub struct Region<'a> {
+    arguments: &'a KernelArguments,
+    version: Version,
+    kernel: usize,
+    has_teams: bool,
+}
+
+impl construct::Region for Region<'_> {
+    #[inline(always)]
+    fn kernel(&self) -> usize {
+        self.kernel
+    }
+
+    #[inline(always)]
+    fn version(&self) -> Version {
+        self.version
+    }
+
+    #[inline(always)]
+    fn request(&self) -> Request {
+        let own = self.arguments;
+        Request {
+            teams: if self.has_teams { own.teams } else { [1, 0, 0] },
+            threads: own.threads,
+            trip_count: own.trip_count,
+            shared_memory: own.shared_memory,
+        }
     }
 }

@@ -16,39 +16,31 @@ use crate::{exit, libomp};
 /// A `nowait` construct that its thread has left, for libomp to poll.
 pub struct Suspended {
     construct: Construct,
-    device: &'static Device,
     workspace: Box<Workspace>,
-    queue: Queue,
 }
 
 impl Construct {
     /// Ends the construct, or leaves a `nowait` one for libomp to poll.
     #[inline(always)]
-    pub(super) fn go_on(
-        &self,
-        device: &'static Device,
-        mut workspace: Box<Workspace>,
-        mut queue: Queue,
-        may_move: bool,
-    ) -> Result<()> {
+    pub(super) fn go_on(&self, mut workspace: Box<Workspace>, may_move: bool) -> Result<()> {
+        let device = workspace.device;
+        let Workspace { queue, items, .. } = &mut *workspace;
         if may_move
             && queue.is_busy()
             && let Some(handle) = libomp::handle_of_task()
         {
-            (queue.suspend())
-                .map_err(|error| self.abandon(device, &mut queue, &mut workspace.items, error))?;
+            (queue.suspend()).map_err(|error| self.abandon(device, queue, items, error))?;
+            let construct = *self;
             let suspended = Box::new(Suspended {
-                construct: *self,
-                device,
+                construct,
                 workspace,
-                queue,
             });
             // SAFETY: the task is running on this thread, and libomp gives the handle to `resume`.
             unsafe { handle.write(Box::into_raw(suspended).cast()) };
             return Ok(());
         }
-        self.finish(device, &mut queue, &mut workspace.items)?;
-        drop(queue);
+        self.finish(device, queue, items)?;
+        queue.end();
         workspace.put_back();
         if Topic::Table.is_wanted() {
             info::print_table(device.number(), &device.table.summaries(), self.label);
@@ -59,15 +51,16 @@ impl Construct {
     /// Waits for the work, and releases what a region has mapped.
     #[inline(always)]
     fn finish(&self, device: &Device, queue: &mut Queue, items: &mut Items) -> Result<()> {
-        let (is_region, listeners) = (self.kind == Kind::Target, self.listeners_at_end(device));
+        let is_region = self.kind == Kind::Target;
         if queue.is_busy() {
+            let listeners = self.listeners_at_end(device);
             let copied =
-                is_region.then(|| device.table.exit_early(&mut items.list, queue, &listeners));
+                is_region.then(|| (device.table).release_early(&mut items.list, queue, &listeners));
             let waited = copied.transpose().and_then(|_| queue.wait());
             waited.map_err(|error| self.abandon(device, queue, items, error))?;
         }
-        match is_region {
-            true => device.table.exit(&mut items.list, queue, &listeners),
+        match items.list.has_entered() && is_region {
+            true => (device.table).release(&mut items.list, queue, &self.listeners_at_end(device)),
             false => Ok(()),
         }
     }
@@ -84,7 +77,7 @@ impl Construct {
         if self.kind == Kind::Target {
             items.list.discard_results();
             let _ = queue.wait();
-            let _ = (device.table).exit(&mut items.list, queue, &self.listeners_at_end(device));
+            let _ = (device.table).release(&mut items.list, queue, &self.listeners_at_end(device));
         }
         error
     }
@@ -103,10 +96,10 @@ impl Construct {
 impl Suspended {
     /// Ends the construct if its work is over, and otherwise gives it back.
     pub fn resume(mut self: Box<Self>) -> Option<Box<Self>> {
-        let (construct, device) = (self.construct, self.device);
+        let (construct, device) = (self.construct, self.workspace.device);
         uncancellable(|| {
             let outcome = match (device.hardware.enter())
-                .and_then(|in_use| Ok((self.queue.poll()?, in_use)))
+                .and_then(|in_use| Ok((self.workspace.queue.poll()?, in_use)))
             {
                 // At exit libomp may never ask again.
                 Ok((false, _)) if !exit::has_begun() => {
@@ -114,14 +107,14 @@ impl Suspended {
                     std::thread::yield_now();
                     return Some(self);
                 }
-                Ok((_, _in_use)) => construct.go_on(device, self.workspace, self.queue, false),
+                Ok((_, _in_use)) => construct.go_on(self.workspace, false),
                 Err(error) if error.is::<DriverEnded>() => {
                     std::mem::forget(self);
                     return None;
                 }
                 Err(error) => Err(construct.abandon(
                     device,
-                    &mut self.queue,
+                    &mut self.workspace.queue,
                     &mut self.workspace.items,
                     error,
                 )),

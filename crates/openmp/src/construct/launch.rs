@@ -24,7 +24,6 @@ pub struct Launch<'a> {
     pub device: &'static Device,
     pub kernel: &'a Kernel,
     pub convention: Convention,
-    pub request: Request,
 }
 
 /// What a GPU's kernel needs beside its arguments.
@@ -34,39 +33,43 @@ struct Shape {
 }
 
 impl Launch<'_> {
-    /// A failure leaves nothing mapped. `words` last until the region is over.
+    /// For a plain kernel. A failure leaves nothing mapped.
     #[inline(always)]
+    pub fn run_plainly(
+        self,
+        queue: &mut Queue,
+        items: &mut Items,
+        listeners: &Listeners,
+    ) -> Result<()> {
+        self.enter(queue, items, listeners)?;
+        let launched = self.launch(queue, None, items.point_to_values(&Argument::Literal(0)));
+        launched.map_err(|error| self.construct.abandon(self.device, queue, items, error))
+    }
+
+    /// For any kernel. A failure leaves nothing mapped. `words` last until the region is over.
+    #[inline(never)]
     pub fn run(
         self,
+        request: Request,
         queue: &mut Queue,
         items: &mut Items,
         words: &mut [usize; 2],
         listeners: &Listeners,
     ) -> Result<()> {
-        let Self {
-            construct,
-            device,
-            kernel,
-            ..
-        } = self;
-        let shape = match kernel.profile {
-            Some(_) => self.shape(queue, items, words)?,
-            None => None,
-        };
-        device.table.enter(&mut items.list, queue, listeners)?;
-        Topic::Launches.tell(device.number(), || {
-            format!(
-                "launching {}{}",
-                kernel.name.to_string_lossy(),
-                construct.label.at_place()
-            )
+        let shape = self.shape(&request, queue, items, words)?;
+        self.enter(queue, items, listeners)?;
+        let launched = self.launch_in_full(&request, queue, items, shape);
+        launched.map_err(|error| self.construct.abandon(self.device, queue, items, error))
+    }
+
+    #[inline(always)]
+    fn enter(self, queue: &mut Queue, items: &mut Items, listeners: &Listeners) -> Result<()> {
+        self.device.table.enter(&mut items.list, queue, listeners)?;
+        Topic::Launches.tell(self.device.number(), move || {
+            let name = self.kernel.name.to_string_lossy();
+            format!("launching {name}{}", self.construct.label.at_place())
         });
-        let is_rare = kernel.league.is_some() || kernel.shares_variables || sanitizer::is_on();
-        let launched = match shape.is_some() || is_rare {
-            true => self.launch_in_full(queue, items, shape),
-            false => self.launch(queue, None, items.point_to_values(&Argument::Literal(0))),
-        };
-        launched.map_err(|error| construct.abandon(device, queue, items, error))
+        Ok(())
     }
 
     /// `pointers` are the addresses of the launch environment and then of the clauses' values.
@@ -87,9 +90,9 @@ impl Launch<'_> {
 
     /// The launch environment is a private item. Only a reduction across teams reads it, and finds
     /// there two counters of zero and the address of a buffer.
-    #[inline(never)]
     fn shape(
         self,
+        request: &Request,
         queue: &mut Queue,
         items: &mut Items,
         words: &mut [usize; 2],
@@ -99,10 +102,8 @@ impl Launch<'_> {
         else {
             return Ok(None);
         };
-        let (geometry, mut environment) = (
-            gpu.geometry(profile, &self.request)?,
-            Argument::Literal(UNUSED),
-        );
+        let (geometry, mut environment) =
+            (gpu.geometry(profile, request)?, Argument::Literal(UNUSED));
         if let Some(buffer_size) = profile.reduction_buffer_size() {
             *words = [0, queue.scratch(buffer_size)?];
             let (data, label) = (
@@ -126,9 +127,9 @@ impl Launch<'_> {
     }
 
     /// For a kernel that runs on a GPU, has a league to start, takes turns, or is sanitized.
-    #[inline(never)]
     fn launch_in_full(
         self,
+        request: &Request,
         queue: &mut Queue,
         items: &mut Items,
         shape: Option<Shape>,
@@ -149,6 +150,7 @@ impl Launch<'_> {
         if kernel.league.is_some() || sanitizer::is_on() {
             let arguments = [&environment].into_iter().chain(&items.arguments);
             self.launch_with_copies(
+                request,
                 queue,
                 geometry,
                 &Vec::from_iter(arguments.map(|own| *items.value(own))),
@@ -167,6 +169,7 @@ impl Launch<'_> {
     /// A league and the sanitizer need the launch environment and the values side by side.
     fn launch_with_copies(
         &self,
+        request: &Request,
         queue: &mut Queue,
         geometry: Option<&Geometry>,
         values: &[usize],
@@ -180,7 +183,7 @@ impl Launch<'_> {
             sanitizer::enter_region(&self.construct.label, values, &pointers);
         }
         match self.kernel.league {
-            Some(league) => league.pass(&self.request, &values[1..], |pointers| {
+            Some(league) => league.pass(request, &values[1..], |pointers| {
                 self.launch(queue, None, pointers)
             }),
             None => self.launch(queue, geometry, &pointers),

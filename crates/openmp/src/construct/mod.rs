@@ -70,64 +70,69 @@ pub unsafe trait Clauses {
 }
 
 /// What a `target` construct has beside its clauses.
-pub struct Region {
+pub trait Region {
     /// The host address that stands for the kernel.
-    pub kernel: usize,
-    pub version: Version,
-    pub request: Request,
+    fn kernel(&self) -> usize;
+
+    fn version(&self) -> Version;
+
+    fn request(&self) -> Request;
 }
 
 impl Construct {
     /// Runs a `target` region. False if the program is to run its host version instead.
     #[inline(always)]
-    pub fn run_region(mut self, region: &Region, clauses: &impl Clauses) -> bool {
+    pub fn run_region(&mut self, region: &impl Region, clauses: &impl Clauses) -> bool {
         self.on_device(clauses, |construct, device| {
-            let mut workspace = Workspace::take();
+            let mut workspace = Workspace::take(device)?;
             let Workspace {
+                queue,
                 items,
                 environment,
                 kernels,
+                ..
             } = &mut *workspace;
-            let (kernel, site) = kernels.get(device, region.kernel, construct.label)?;
-            construct.label = construct.label.moved_to(*site);
-            let may_move = construct.may_move(device) && !kernel.shares_variables;
-            let (mut queue, listeners) =
-                construct.begin(device, Sequel::Kernel, region.request.teams[0], may_move);
+            let known = kernels.get(device, region.kernel(), &construct.label, region.version())?;
+            construct.label = construct.label.moved_to(known.site);
+            let may_move = construct.may_move(device) && !known.kernel.shares_variables;
+            queue.begin(Sequel::Kernel);
+            let listeners =
+                construct.announce(device, queue, || region.request().teams[0], may_move);
             construct.read(device, clauses, items)?;
-            let convention = (kernel.dialect).convention(region.version, device.gpu.is_some())?;
-            let launch = Launch {
+            let launch = || Launch {
                 construct,
                 device,
-                kernel,
-                convention,
-                request: region.request,
+                kernel: &known.kernel,
+                convention: known.convention,
             };
-            launch.run(&mut queue, items, environment, &listeners)?;
-            construct.go_on(device, workspace, queue, may_move)
+            match known.is_plain {
+                true => launch().run_plainly(queue, items, &listeners),
+                false => launch().run(region.request(), queue, items, environment, &listeners),
+            }?;
+            construct.go_on(workspace, may_move)
         })
     }
 
     /// Runs any of the other constructs.
-    pub fn move_data(mut self, clauses: &impl Clauses) {
+    pub fn move_data(&mut self, clauses: &impl Clauses) {
         self.on_device(clauses, |construct, device| {
-            let (mut workspace, may_move) = (Workspace::take(), construct.may_move(device));
-            let sequel = if may_move {
-                Sequel::OtherWork
-            } else {
-                Sequel::Wait
-            };
-            let (mut queue, listeners) = construct.begin(device, sequel, 0, may_move);
-            let items = &mut workspace.items;
+            let (mut workspace, may_move) = (Workspace::take(device)?, construct.may_move(device));
+            let Workspace { queue, items, .. } = &mut *workspace;
+            queue.begin(match may_move {
+                true => Sequel::OtherWork,
+                false => Sequel::Wait,
+            });
+            let listeners = construct.announce(device, queue, || 0, may_move);
             construct.read(device, clauses, items)?;
             let (table, list) = (&device.table, &mut items.list);
             match construct.kind {
-                Kind::Update => table.update(list, &mut queue, &listeners),
-                Kind::ExitData => table.exit(list, &mut queue, &listeners),
+                Kind::Update => table.update(list, queue, &listeners),
+                Kind::ExitData => table.exit(list, queue, &listeners),
                 Kind::EnterData | Kind::Target => {
-                    (table.enter(list, &mut queue, &listeners)).map(|()| clauses.answer(items))
+                    (table.enter(list, queue, &listeners)).map(|()| clauses.answer(items))
                 }
             }?;
-            construct.go_on(device, workspace, queue, may_move)
+            construct.go_on(workspace, may_move)
         });
     }
 
@@ -171,35 +176,40 @@ impl Construct {
             && libomp::polls_tasks()
     }
 
+    /// Tells profilers of the construct, if any listen.
     #[inline(always)]
-    fn begin(
+    fn announce(
         &self,
         device: &'static Device,
-        sequel: Sequel,
-        teams: u32,
+        queue: &mut Queue,
+        teams: impl FnOnce() -> u32,
         may_move: bool,
-    ) -> (Queue, Listeners) {
-        let annotation = profiler::is_anybody_listening().then(|| {
-            let construct =
-                self.kind as u32 | (OFFLOAD_CONSTRUCT_NOWAIT * u32::from(self.is_nowait));
-            let outline = Outline {
-                construct,
-                name: self.name(),
-                teams,
-                may_move,
-            };
-            Annotation::of_construct(&device.hardware, self.label, self.caller, outline)
-        });
-        let range = (annotation.as_ref().filter(|_| offload_ompt::has_tool()))
-            .map_or(0, |own| own.range_id());
-        (
-            device.queue(sequel, annotation),
-            Listeners {
-                device: device.number(),
-                range,
-                caller: self.caller,
-            },
-        )
+    ) -> Listeners {
+        let range = match profiler::is_anybody_listening() {
+            true => self.annotate(device, queue, teams(), may_move),
+            false => 0,
+        };
+        Listeners {
+            device: device.number(),
+            range,
+            caller: self.caller,
+        }
+    }
+
+    /// Gives the id of the construct's range if a tool is to hear of its items, and otherwise 0.
+    #[inline(never)]
+    fn annotate(&self, device: &Device, queue: &mut Queue, teams: u32, may_move: bool) -> u64 {
+        let outline = Outline {
+            construct: self.kind as u32 | (OFFLOAD_CONSTRUCT_NOWAIT * u32::from(self.is_nowait)),
+            name: self.name(),
+            teams,
+            may_move,
+        };
+        let annotation =
+            Annotation::of_construct(&device.hardware, self.label, self.caller, outline);
+        let range = annotation.range_id();
+        queue.annotate_with(annotation);
+        if offload_ompt::has_tool() { range } else { 0 }
     }
 
     #[inline(always)]

@@ -4,6 +4,7 @@ mod binding;
 mod image;
 mod images;
 mod kernel;
+mod known_kernels;
 mod league;
 mod sharing;
 
@@ -13,14 +14,15 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use anyhow::{Context, Result, ensure};
 use offload_mapping::Table;
 use offload_support::process::Origin;
+use once_cell::race::OnceBox;
 
-use crate::annotation::Annotation;
-use crate::gpu::{self, Gpu};
+use crate::gpu::Gpu;
 use crate::hardware::Hardware;
 use crate::library::{self, Library};
-use crate::queue::{Queue, Sequel};
+use crate::queue::{Queue, Route, Shelf};
 use images::Images;
 pub use kernel::Kernel;
+pub use known_kernels::KnownKernels;
 use sharing::Sharing;
 use sharing::Turn;
 
@@ -30,8 +32,8 @@ pub struct Device {
     pub table: Table<Queue>,
     images: Images,
     sharing: Sharing,
-    /// Whether small items share allocations and copies.
-    packs: bool,
+    route: OnceBox<Route>,
+    shelves: [Shelf; 2],
     /// The process whose handles the device has.
     origin: AtomicU32,
     first_origin: Origin,
@@ -43,7 +45,8 @@ impl Device {
     pub fn new(hardware: Hardware) -> Self {
         Self {
             gpu: Gpu::new(&hardware),
-            packs: gpu::may_pack(&hardware),
+            route: OnceBox::new(),
+            shelves: Shelf::of_both_sizes(),
             hardware,
             table: Table::default(),
             images: Images::default(),
@@ -59,9 +62,9 @@ impl Device {
         self.hardware.number
     }
 
-    #[inline]
-    pub fn queue(&'static self, sequel: Sequel, annotation: Option<Box<Annotation>>) -> Queue {
-        Queue::new(&self.hardware, sequel, self.packs, annotation)
+    pub fn queue(&'static self) -> Result<Queue> {
+        let route = (self.route).get_or_try_init(|| Route::of(&self.hardware).map(Box::new))?;
+        Ok(Queue::new(&self.hardware, *route, &self.shelves))
     }
 
     /// Whether all libraries of this generation are loaded.
@@ -143,8 +146,8 @@ impl Device {
         self.sharing.take_turn(&self.hardware, kernel.library)
     }
 
-    /// Gives cached memory back. A hard pause also drops the mappings and images, so that the next
-    /// construct finds the device as at the program's start.
+    /// Gives cached memory back, but for the parcels that threads are filling. A hard pause also drops
+    /// the mappings and images.
     pub fn pause(&'static self, is_hard: bool) -> Result<()> {
         if self.generation.load(Acquire) == 0 {
             return Ok(());
@@ -153,6 +156,7 @@ impl Device {
             (library::all().iter().rev()).try_for_each(|library| self.unload(library))?;
             self.table.clear(|_| {});
         }
+        self.shelves.iter().for_each(Shelf::clear);
         match self.is_inherited() {
             true => Ok(()),
             false => self.hardware.handle().trim_memory(),
@@ -167,7 +171,9 @@ impl Device {
             self.sharing.lock_for_fork(),
             self.table.freeze(),
         );
+        let shelves = self.shelves.each_ref().map(Shelf::lock_for_fork);
         move |is_child| {
+            drop(shelves);
             if is_child && let Some(table) = table {
                 table.thaw_in_child();
             }

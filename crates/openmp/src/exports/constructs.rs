@@ -20,7 +20,6 @@ extern "C" fn from___tgt_target_kernel(
     ident: Option<&Ident>,
     device: i64,
     teams: i32,
-    _threads: i32,
     kernel: usize,
     arguments: &KernelArguments,
 ) -> i32 {
@@ -51,7 +50,7 @@ unsafe extern "C" fn __tgt_target_kernel_nowait(
     ident: Option<&Ident>,
     device: i64,
     teams: i32,
-    threads: i32,
+    _threads: i32,
     kernel: usize,
     arguments: &KernelArguments,
     count: u32,
@@ -59,7 +58,7 @@ unsafe extern "C" fn __tgt_target_kernel_nowait(
 ) -> i32 {
     // SAFETY: the list has that many dependences.
     libomp::wait_for(unsafe { array(dependences, count as usize) });
-    from___tgt_target_kernel(0, ident, device, teams, threads, kernel, arguments)
+    from___tgt_target_kernel(0, ident, device, teams, kernel, arguments)
 }
 
 /// Defines the entry points of a data construct. Those for `nowait` also get lists of dependences,
@@ -139,7 +138,7 @@ extern "C" fn __tgt_target_nowait_query(handle: &mut Option<Box<Suspended>>) {
 
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_mapper_num_components(components: &Components) -> usize {
-    components.len()
+    components.count
 }
 
 #[unsafe(no_mangle)]

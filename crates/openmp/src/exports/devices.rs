@@ -7,6 +7,7 @@ use super::{routine, status};
 use crate::devices::{self, INVALID_DEVICE};
 use crate::diagnostics::say;
 use crate::label::Label;
+use crate::workspace::Workspace;
 use crate::{info, lifetime};
 
 const HOST_UID: &CStr = c"HOST";
@@ -74,9 +75,10 @@ extern "C" fn tgt_pause_resource(kind: i32, number: i32) -> i32 {
             ALL_DEVICES => Vec::from_iter(devices::all()),
             _ => Vec::from_iter(devices::as_it_is(number.into())?),
         };
-        devices
-            .iter()
-            .try_for_each(|device| device.pause(kind == HARD))
+        devices.iter().try_for_each(|device| {
+            Workspace::discard(device);
+            device.pause(kind == HARD)
+        })
     }))
 }
 

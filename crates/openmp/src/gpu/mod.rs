@@ -11,7 +11,6 @@ use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result};
-use offload_support::settings::variable;
 use offload_support::span::Span;
 use offload_sys::{Block, MemoryKind, Module, Property};
 use rustc_hash::FxHashMap;
@@ -239,21 +238,4 @@ fn resident_warps(device: &Hardware) -> Result<u64> {
     let threads_per_unit = device.handle().property(Property::ThreadsPerUnit)?;
     Ok(u64::from(device.info.compute_units)
         * (threads_per_unit / u64::from(device.info.warp_size.max(1))))
-}
-
-/// Whether a GPU's small items may share allocations and copies. A memory checker must see each item's
-/// own bounds, and so must a user who has turned the cache off.
-pub fn may_pack(hardware: &Hardware) -> bool {
-    // compute-sanitizer gives this to the program that it starts.
-    let is_checked = variable(c"NV_SANITIZER_INJECTION_PORT_BASE").is_some();
-    let limits = [
-        c"OFFLOAD_CACHE_BUDGET",
-        c"LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD",
-    ];
-    let has_cache =
-        (limits.into_iter()).all(|name| variable(name).is_none_or(|value| value != "0"));
-    // A backend of a third party need not have pinned memory.
-    let has_own_driver =
-        (hardware.vendor).is_some_and(|vendor| vendor.driver() == hardware.info.backend);
-    has_own_driver && has_cache && !is_checked
 }

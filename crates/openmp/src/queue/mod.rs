@@ -1,25 +1,30 @@
 //! The work that one construct gives a device, in order.
 //!
 //! On a GPU the work is queued on one stream from the device's pool, and small items travel
-//! together. On any other device each operation is over when its call returns.
+//! together. On any other device each operation is over when its call returns. A queue passes from
+//! one construct to the next, with the parcels that it is filling.
 
 mod parcels;
+mod route;
 mod runs;
 mod staging;
+mod storage;
 mod streamed;
 
 use std::sync::Weak;
 
 use anyhow::{Context, Result};
-use offload_mapping::{Memory, Request, Transfer};
+use offload_mapping::{Memory, Request, Spent, Transfer};
 use offload_support::span::{Rows, Span};
-use offload_sys::{Direction, Event, Geometry, Kernel, MemoryKind, Users};
+use offload_sys::{Direction, Event, Geometry, Kernel, MemoryKind};
 
 use crate::annotation::Annotation;
 use crate::hardware::Hardware;
 use crate::label::Label;
-pub use parcels::Block;
-use parcels::Layout;
+use parcels::Packer;
+pub use parcels::Shelf;
+pub use route::Route;
+use storage::Block;
 use streamed::{Kept, Streamed};
 
 /// What follows a construct's copies to the device.
@@ -33,30 +38,47 @@ pub enum Sequel {
     OtherWork,
 }
 
+/// Its fields are dropped in this order, so the stream's work is over before the range ends or a
+/// parcel is freed.
 pub struct Queue {
     device: &'static Hardware,
     sequel: Sequel,
-    /// Whether small items share allocations and copies.
-    packs: bool,
+    route: Route,
     streamed: Option<Box<Streamed>>,
-    /// After the stream, so that the range ends after its work.
     annotation: Option<Box<Annotation>>,
+    /// For the items of other constructs, and for those of regions.
+    packers: Option<[Packer; 2]>,
 }
 
 impl Queue {
-    #[inline]
-    pub fn new(
-        device: &'static Hardware,
-        sequel: Sequel,
-        packs: bool,
-        annotation: Option<Box<Annotation>>,
-    ) -> Self {
+    pub fn new(device: &'static Hardware, route: Route, shelves: &'static [Shelf; 2]) -> Self {
+        let packers = || shelves.each_ref().map(|shelf| Packer::new(device, shelf));
         Self {
             device,
-            sequel,
-            packs,
+            sequel: Sequel::Wait,
+            route,
             streamed: None,
-            annotation,
+            annotation: None,
+            packers: (route != Route::Single).then(packers),
+        }
+    }
+
+    #[inline(always)]
+    pub fn begin(&mut self, sequel: Sequel) {
+        self.sequel = sequel;
+    }
+
+    /// Profilers are to hear of this construct's work.
+    pub fn annotate_with(&mut self, annotation: Box<Annotation>) {
+        self.annotation = Some(annotation);
+    }
+
+    /// Gives the stream back, and ends the construct's range. The test spares most constructs two calls.
+    #[inline(always)]
+    pub fn end(&mut self) {
+        if self.streamed.is_some() || self.annotation.is_some() {
+            self.streamed = None;
+            self.annotation = None;
         }
     }
 
@@ -66,7 +88,7 @@ impl Queue {
         self.streamed.as_ref().is_some_and(|own| own.is_busy())
     }
 
-    /// Device memory for the runtime's own use, for as long as the queue lasts.
+    /// Device memory for the runtime's own use, until the construct ends.
     pub fn scratch(&mut self, size: usize) -> Result<usize> {
         self.annotate(None);
         let block = (self.device.handle()).alloc(MemoryKind::Device, Span::new(0, size), 0)?;
@@ -111,10 +133,16 @@ impl Queue {
     /// The thread turns to other work, and any thread may go on with this queue.
     pub fn suspend(&mut self) -> Result<()> {
         self.flush()?;
+        self.shelve_parcels();
         if let Some(annotation) = &mut self.annotation {
             annotation.suspend();
         }
         Ok(())
+    }
+
+    /// Lets other queues go on filling this one's parcels.
+    pub fn shelve_parcels(&mut self) {
+        self.packers.iter_mut().flatten().for_each(Packer::shelve);
     }
 
     /// Queues the copies that have been gathered.
@@ -123,10 +151,88 @@ impl Queue {
         (self.streamed.as_mut()).map_or(Ok(()), |own| own.flush(annotation))
     }
 
+    /// Copies here and now if the device's memory is this process's own, and no profiler listens. False
+    /// leaves the copy to the library, which also words the error for a null address.
+    ///
+    /// # Safety
+    ///
+    /// Both ends have the shape of `from`.
+    #[inline(always)]
+    unsafe fn copy_in_place(&self, to: usize, from: Rows) -> bool {
+        let Span { start, size } = from.first;
+        let is_unwatched = self.route == Route::InPlace && self.annotation.is_none();
+        let is_done = is_unwatched && from.count == 1 && to != 0 && start != 0;
+        if is_done {
+            // SAFETY: passed on to the caller.
+            unsafe { std::ptr::copy(start as *const u8, to as *mut u8, size) };
+        }
+        is_done
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Memory::copy_to_device`].
+    #[inline(never)]
+    unsafe fn send(&mut self, transfer: Transfer<Label>) -> Result<()> {
+        let Transfer {
+            host,
+            device,
+            label,
+            ..
+        } = transfer;
+        if host.first.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: passed on to the caller.
+        unsafe {
+            if self.is_staged(transfer.host) {
+                self.streamed()?.0.staging.write(transfer, None);
+                return Ok(());
+            } else if self.route == Route::Staged {
+                self.streamed()?.0.staging.note_direct_write(transfer);
+            }
+            self.copy_directly(device, host, Direction::ToDevice, &label)
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Memory::copy_to_host`].
+    #[inline(never)]
+    unsafe fn fetch(
+        &mut self,
+        transfer: Transfer<Label>,
+        kept: &[usize],
+        is_prefetched: bool,
+    ) -> Result<()> {
+        let Transfer {
+            host,
+            device,
+            label,
+            ..
+        } = transfer;
+        if host.first.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: passed on to the caller.
+        unsafe {
+            if self.is_staged(transfer.host) {
+                let staging = &mut self.streamed()?.0.staging;
+                staging.read(transfer, kept, is_prefetched);
+                return Ok(());
+            }
+            let (to, from, kept) = (host.first.start, host.moved_to(device), Kept::save(kept));
+            let copied = self.copy_directly(to, from, Direction::ToHost, &label);
+            if let Some(streamed) = self.streamed.as_mut().filter(|own| own.is_busy()) {
+                streamed.restore_after_wait(kept);
+            }
+            copied
+        }
+    }
+
     /// # Safety
     ///
     /// Both ends have the shape of `from`, and are valid until the next wait.
-    #[inline(always)]
     unsafe fn copy_directly(
         &mut self,
         to: usize,
@@ -148,7 +254,6 @@ impl Queue {
     /// # Safety
     ///
     /// As for `copy_directly`.
-    #[inline(never)]
     unsafe fn queue_copy(&mut self, to: Rows, from: Rows, direction: Direction) -> Result<()> {
         // SAFETY: passed on to the caller.
         unsafe { self.streamed()?.0.busy_stream().copy(to, from, direction) }?;
@@ -158,9 +263,10 @@ impl Queue {
         }
     }
 
-    #[inline]
-    fn is_staged(&self, transfer: &Transfer<Label>) -> bool {
-        self.packs && transfer.host.count == 1 && transfer.host.first.size <= parcels::SMALL_ITEM
+    /// A copy from or to a null address is not staged, so that the library refuses it with an error.
+    fn is_staged(&self, Rows { first, count, .. }: Rows) -> bool {
+        let is_small = count == 1 && first.size <= parcels::SMALL_ITEM;
+        self.route == Route::Staged && is_small && first.start != 0
     }
 
     #[inline]
@@ -177,23 +283,6 @@ impl Queue {
         };
         Ok((streamed, self.annotation.as_deref_mut()))
     }
-
-    #[inline(never)]
-    fn alloc_in_parcel(&mut self, request: &Request<Label>) -> Result<Option<(Block, usize)>> {
-        let device = self.device.handle();
-        match &mut self.streamed {
-            Some(own) => own
-                .layout
-                .place(device, request, self.annotation.as_deref()),
-            None => Ok(None),
-        }
-    }
-
-    #[inline(never)]
-    fn free_on_gpu(&mut self, block: Block, is_exposed: bool) -> Result<()> {
-        let (streamed, annotation) = self.streamed()?;
-        block.free(streamed.stream(), is_exposed, annotation.as_deref())
-    }
 }
 
 impl Memory for Queue {
@@ -207,97 +296,46 @@ impl Memory for Queue {
     }
 
     #[inline(always)]
-    fn expect(&mut self, requests: impl Iterator<Item = Request<Label>>) -> Result<()> {
-        if self.packs {
-            let layout = Layout::of(requests, self.sequel == Sequel::Kernel);
-            if !layout.is_empty() {
-                self.streamed()?.0.layout = layout;
-            }
-        }
-        Ok(())
+    fn alloc(&mut self, request: Request<&Label>) -> Result<(Block, usize)> {
+        self.alloc_storage(request)
     }
 
     #[inline(always)]
-    fn alloc(&mut self, request: Request<Label>) -> Result<(Block, usize)> {
-        let Request {
-            host,
-            alignment,
-            padding,
-            label,
-        } = request;
-        let allocating = || format!("allocating {label}");
-        self.annotate(Some(&label));
-        if self.packs
-            && let Some(placed) = self.alloc_in_parcel(&request).with_context(allocating)?
-        {
-            return Ok(placed);
-        }
-        let padded = Span::new(host.start, host.size.saturating_add(padding));
-        let block = (self.device.handle()).alloc(MemoryKind::Device, padded, alignment);
-        let block = block.with_context(allocating)?;
-        let address = block.address() + padding;
-        Ok((Block::Own(block), address))
+    fn free(&mut self, block: Block, spent: Spent<&Label>) -> Result<()> {
+        self.free_storage(block, spent)
     }
 
     #[inline(always)]
-    fn free(&mut self, block: Block, is_exposed: bool, label: Label) -> Result<()> {
-        self.annotate(Some(&label));
-        let freed = match block {
-            Block::Own(block) if self.device.vendor.is_none() => block.free(if is_exposed {
-                Users::AnyStream
-            } else {
-                Users::OurStreams
-            }),
-            block => self.free_on_gpu(block, is_exposed),
-        };
-        match freed {
-            // A forked child can use its parent's blocks on the host, but cannot give them back.
-            Err(error) if !offload_sys::is_from_fork(&error) => {
-                Err(error.context(format!("freeing {label}")))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn copy_to_device(&mut self, transfer: Transfer<Label>) -> Result<()> {
-        if transfer.host.first.is_empty() {
-            return Ok(());
-        }
+    unsafe fn copy_to_device(&mut self, transfer: Transfer<&Label>) -> Result<()> {
         // SAFETY: passed on to the caller.
         unsafe {
-            if self.is_staged(&transfer) {
-                self.streamed()?.0.staging.write(transfer, None);
-                return Ok(());
+            match self.copy_in_place(transfer.device, transfer.host) {
+                true => Ok(()),
+                false => self.send(transfer.copied()),
             }
-            if self.packs {
-                self.streamed()?.0.staging.note_direct_write(transfer);
-            }
-            self.copy_directly(
-                transfer.device,
-                transfer.host,
-                Direction::ToDevice,
-                &transfer.label,
-            )
         }
     }
 
-    unsafe fn write_pointer(&mut self, place: Transfer<Label>, value: usize) -> Result<()> {
+    unsafe fn write_pointer(&mut self, place: Transfer<&Label>, value: usize) -> Result<()> {
         let mut source = Span::of(std::slice::from_ref(&value));
-        if self.packs {
-            // SAFETY: passed on to the caller.
-            unsafe { self.streamed()?.0.staging.write(place, Some(value)) };
-            return Ok(());
-        } else if self.device.vendor.is_some() {
-            source = self.streamed()?.0.keep_word(value);
-        }
         // SAFETY: the caller vouches for the device end, and the word lasts until the copy is over.
         unsafe {
+            if self.copy_in_place(place.device, source.into()) {
+                return Ok(());
+            } else if self.route == Route::Staged {
+                self.streamed()?
+                    .0
+                    .staging
+                    .write(place.copied(), Some(value));
+                return Ok(());
+            } else if self.device.vendor.is_some() {
+                source = self.streamed()?.0.keep_word(value);
+            }
             self.copy_directly(
                 place.device,
                 source.into(),
                 Direction::ToDevice,
-                &place.label,
+                place.label,
             )
         }
     }
@@ -305,45 +343,27 @@ impl Memory for Queue {
     #[inline(always)]
     unsafe fn copy_to_host(
         &mut self,
-        transfer: Transfer<Label>,
+        transfer: Transfer<&Label>,
         kept: &[usize],
         is_prefetched: bool,
     ) -> Result<()> {
-        let Transfer {
-            host,
-            device,
-            label,
-            ..
-        } = transfer;
-        if host.first.is_empty() {
-            return Ok(());
-        }
+        let (to, from) = (
+            transfer.host.first.start,
+            transfer.host.moved_to(transfer.device),
+        );
         // SAFETY: passed on to the caller.
         unsafe {
-            if self.is_staged(&transfer) {
-                self.streamed()?
-                    .0
-                    .staging
-                    .read(transfer, kept, is_prefetched);
-                return Ok(());
+            match kept.is_empty() && self.copy_in_place(to, from) {
+                true => Ok(()),
+                false => self.fetch(transfer.copied(), kept, is_prefetched),
             }
-            let (to, from) = (host.first.start, host.moved_to(device));
-            if kept.is_empty() {
-                return self.copy_directly(to, from, Direction::ToHost, &label);
-            }
-            let kept = Kept::save(kept);
-            let copied = self.copy_directly(to, from, Direction::ToHost, &label);
-            if let Some(streamed) = self.streamed.as_mut().filter(|own| own.is_busy()) {
-                streamed.restore_after_wait(kept);
-            }
-            copied
         }
     }
 
-    unsafe fn prefetch(&mut self, transfer: Transfer<Label>) -> Result<bool> {
-        let is_staged = self.is_staged(&transfer) && !transfer.host.first.is_empty();
+    unsafe fn prefetch(&mut self, transfer: Transfer<&Label>) -> Result<bool> {
+        let is_staged = self.is_staged(transfer.host) && !transfer.host.first.is_empty();
         // SAFETY: passed on to the caller.
-        Ok(is_staged && unsafe { self.streamed()?.0.staging.prefetch(transfer) })
+        Ok(is_staged && unsafe { self.streamed()?.0.staging.prefetch(transfer.copied()) })
     }
 
     #[inline(always)]

@@ -15,14 +15,14 @@ pub struct Extent {
 }
 
 /// Gives the runs in ascending order; no two overlap. `may_cross` says whether a copy may also carry
-/// the gap before the piece at an index.
+/// the gap between the pieces at two indices.
 pub fn join(
     pieces: impl Iterator<Item = Extent>,
-    may_cross: impl Fn(usize, Span) -> bool,
+    may_cross: impl Fn([usize; 2], Span) -> bool,
 ) -> Vec<Span> {
     let mut pieces = Vec::from_iter(pieces.enumerate());
     pieces.sort_unstable_by_key(|(_, piece)| piece.device.start);
-    let mut runs = Vec::<Extent>::new();
+    let (mut runs, mut previous) = (Vec::<Extent>::new(), 0);
     for (index, piece) in pieces {
         let joins = |run: &&mut Extent| {
             let gap = Span::between(run.device.end(), piece.device.start);
@@ -30,7 +30,7 @@ pub fn join(
                 && run.device.size < LONGEST_RUN
                 && gap.size <= LONGEST_GAP;
             piece.device.start < run.device.end()
-                || is_near && (gap.is_empty() || may_cross(index, gap))
+                || is_near && (gap.is_empty() || may_cross([previous, index], gap))
         };
         match runs.last_mut().filter(joins) {
             Some(run) => {
@@ -39,6 +39,7 @@ pub fn join(
             }
             None => runs.push(piece),
         }
+        previous = index;
     }
     runs.into_iter().map(|run| run.device).collect()
 }

@@ -167,11 +167,12 @@ impl Staging {
         };
         let spans = runs::join(
             writes.iter().map(|(transfer, _)| extent(transfer)),
-            |index, gap| {
+            |ends, gap| {
                 let is_known = |&(device, source): &(Span, Option<usize>)| {
                     source.is_some() && device.contains(gap)
                 };
-                writes[index].0.is_fresh || overlapping(gap).any(is_known)
+                // A gap between two new pieces holds only padding, or this construct's unwritten storage.
+                ends.iter().all(|&end| writes[end].0.is_fresh) || overlapping(gap).any(is_known)
             },
         );
         let members = members_of(&spans, writes.iter().map(|(transfer, _)| transfer));

@@ -7,7 +7,6 @@ use anyhow::Result;
 use offload_support::span::Span;
 use offload_sys::{Block, Device, Event, Stream, Users};
 
-use super::parcels::Layout;
 use super::staging::Staging;
 use crate::annotation::Annotation;
 
@@ -22,7 +21,6 @@ pub struct Streamed {
     kept: Vec<Kept>,
     scratch: Vec<Block>,
     pub guard: Option<Box<dyn Send>>,
-    pub layout: Layout,
     pub staging: Staging,
     stream: Stream,
 }
@@ -37,7 +35,6 @@ impl Streamed {
             kept: Vec::new(),
             scratch: Vec::new(),
             guard: None,
-            layout: Layout::default(),
             staging: Staging::default(),
             stream: device.stream()?,
         })
@@ -72,7 +69,9 @@ impl Streamed {
     }
 
     pub fn restore_after_wait(&mut self, kept: Kept) {
-        self.kept.push(kept);
+        if !kept.0.is_empty() {
+            self.kept.push(kept);
+        }
     }
 
     pub fn flush(&mut self, annotation: Option<&mut Annotation>) -> Result<()> {
