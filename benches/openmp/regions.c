@@ -1,50 +1,36 @@
-/* Runs one kind of region many times, with as little as possible around it, for a count of its
- * instructions. Usage: regions empty|arrays|present|sections COUNT */
+/* Prints the nanoseconds that a target region takes. Usage: regions empty|arrays */
 
-#include "../../tests/openmp/check.h"
+#include <omp.h>
 
+#include <stdio.h>
 #include <string.h>
 
-enum { LENGTH = 256 };
-static float a[LENGTH] = {1}, b[LENGTH] = {1}, c[LENGTH];
+enum { BATCHES = 20, REGIONS = 500, COUNT = 256 };
+static float a[COUNT], b[COUNT], c[COUNT];
 
-static void empty(long count) {
-  for (long i = 0; i < count; i++) {
+static void empty(void) {
 #pragma omp target
-    {
-    }
+  {
   }
 }
 
-static void arrays(long count, int is_present) {
-#pragma omp target data if (is_present) map(to : a, b) map(c)
-  for (long i = 0; i < count; i++) {
+static void arrays(void) {
 #pragma omp target map(to : a, b) map(tofrom : c)
-    c[0] += a[0] * b[0];
-  }
-  CHECK(c[0] == (float)count);
-}
-
-/* For each section the compiler also asks that its pointer be attached. */
-static void sections(long count, float *x, float *y, float *z) {
-  for (long i = 0; i < count; i++) {
-#pragma omp target map(to : x[0 : LENGTH], y[0 : LENGTH]) map(tofrom : z[0 : LENGTH])
-    z[0] += x[0] * y[0];
-  }
-  CHECK(z[0] == (float)count);
+  c[0] += a[0] * b[0];
 }
 
 int main(int count, char **arguments) {
-  CHECK(count == 3);
-  const long regions = strtol(arguments[2], NULL, 10);
-#define IS(work) (strcmp(arguments[1], work) == 0)
-  if (IS("empty"))
-    empty(regions);
-  else if (IS("arrays") || IS("present"))
-    arrays(regions, IS("present"));
-  else if (IS("sections"))
-    sections(regions, a, b, c);
-  else
-    CHECK(!"a known kind of work");
-  return 0;
+  void (*const region)(void) = count > 1 && strcmp(arguments[1], "arrays") == 0 ? arrays : empty;
+  a[0] = b[0] = 1;
+  /* The quickest batch is the one that neither start-up nor another process disturbed. */
+  double quickest = 1e9;
+  for (int batch = 0; batch < BATCHES; batch++) {
+    const double start = omp_get_wtime();
+    for (int i = 0; i < REGIONS; i++)
+      region();
+    const double taken = omp_get_wtime() - start;
+    quickest = taken < quickest ? taken : quickest;
+  }
+  printf("%.1f\n", quickest * 1e9 / REGIONS);
+  return region == arrays && c[0] != BATCHES * REGIONS;
 }

@@ -24,8 +24,8 @@ instructions() {
   echo $(((totals[1] - totals[0]) / 10000))
 }
 
-# copies LIBRARY_PATH WORK   LLVM's runtime breaks rules that the simulator holds ours to. There its
-# kernels also read wrong `firstprivate` values, so only our results are judged.
+# copies LIBRARY_PATH WORK   LLVM's runtime breaks rules that the simulator holds ours to. It does not
+# keep the source of `firstprivate` values until their copy is over, so only our results are judged.
 copies() {
   rm -f driver.log
   LD_LIBRARY_PATH=$simulator/cuda13:$1 SIM_DEVICE_CODE=$compiled SIM_LOG=driver.log SIM_LENIENT=1 \
@@ -37,7 +37,7 @@ copies() {
 row() { unit=' ' compare "$1: $2 / LLVM 22" "$3" "$1" "$with_ours" "$4" -- "$1" '' "$4"; }
 
 if install_commands valgrind:valgrind; then
-  compile_openmp 22 "$root/benches/openmp/regions.c" -o regions
+  compile_openmp 22 "$root/benches/openmp/bare_regions.c" -o regions
   row instructions "empty region" 15 empty
   row instructions "three arrays of 1 KiB" 9 arrays
   row instructions "the same, already present" 11 present
