@@ -83,6 +83,17 @@ TEST(a_record_of_the_first_release_is_in_a_range_and_is_not_overrun) {
   FAILS(INVALID_ARGUMENT, profiler_begin(&old));
 }
 
+TEST(a_record_that_ends_before_construct_is_not_overrun) {
+  listener_t *listener = listen_to(0, 0);
+  offload_record_t old = {.struct_size = offsetof(offload_record_t, construct),
+                          .kind = OFFLOAD_KIND_RANGE,
+                          .construct = OFFLOAD_CONSTRUCT_TARGET,
+                          .reserved2 = 77};
+  OK(profiler_begin(&old));
+  OK(profiler_end(&old));
+  EQUAL(only_heard(listener, OFFLOAD_KIND_RANGE)->construct, 0);
+}
+
 static char place[128];
 
 static void note_place(void *user, const offload_record_t *record, void *data) {

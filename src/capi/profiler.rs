@@ -101,14 +101,20 @@ pub unsafe extern "C" fn profiler_begin(record: *mut offload_record_t) -> offloa
     #[inline(never)]
     unsafe extern "C" fn begin(pointer: *mut offload_record_t) -> offload_status_t {
         guard(|| unsafe {
-            with_stamped(pointer, |record| {
-                profiler::begin(record);
-                ((*pointer).thread, (*pointer).correlation) = (record.thread, record.correlation);
-                ((*pointer).queued_ns, (*pointer).start_ns) = (record.queued_ns, record.start_ns);
-                if (*pointer).struct_size >= RANGE_END {
-                    (*pointer).range = record.range;
-                }
-            })
+            with_stamped(
+                pointer,
+                #[inline(always)]
+                |record| {
+                    profiler::begin(record);
+                    ((*pointer).thread, (*pointer).correlation) =
+                        (record.thread, record.correlation);
+                    ((*pointer).queued_ns, (*pointer).start_ns) =
+                        (record.queued_ns, record.start_ns);
+                    if (*pointer).struct_size >= RANGE_END {
+                        (*pointer).range = record.range;
+                    }
+                },
+            )
         })
     }
     unsafe { unless_unheard(record, profiler::is_listening, || begin(record)) }
@@ -192,15 +198,22 @@ unsafe fn with_stamped(
     pointer: *const offload_record_t,
     hook: impl FnOnce(&mut Record),
 ) -> crate::Result<()> {
-    const STAMPS_END: usize = std::mem::offset_of!(offload_record_t, end_ns);
-    if !pointer.is_null() && unsafe { (*pointer).struct_size } == size_of::<offload_record_t>() {
-        hook(&mut unsafe { foreign::read_record(&*pointer) }?);
-        return Ok(());
+    #[cold]
+    unsafe fn read_other_size<'a>(pointer: *const offload_record_t) -> crate::Result<Record<'a>> {
+        const STAMPS_END: usize = std::mem::offset_of!(offload_record_t, end_ns);
+        if unsafe { abi::declared_size(pointer, "record") }? < STAMPS_END {
+            bail!(InvalidArgument, "the record is too short to hold its start");
+        }
+        unsafe { read_resized(pointer) }
     }
-    if unsafe { abi::declared_size(pointer, "record") }? < STAMPS_END {
-        bail!(InvalidArgument, "the record is too short to hold its start");
+    const BEFORE_CONSTRUCT: usize = std::mem::offset_of!(offload_record_t, construct);
+    const WHOLE: usize = size_of::<offload_record_t>();
+    match (!pointer.is_null()).then(|| unsafe { (*pointer).struct_size }) {
+        Some(size @ (WHOLE | BEFORE_CONSTRUCT)) => {
+            hook(&mut unsafe { foreign::read_in_place(pointer, size == WHOLE) }?)
+        }
+        _ => hook(&mut unsafe { read_other_size(pointer) }?),
     }
-    hook(&mut unsafe { read_resized(pointer) }?);
     Ok(())
 }
 

@@ -155,89 +155,115 @@ impl From<&Record<'_>> for offload_record_t {
 #[cfg_attr(not(feature = "capi"), allow(dead_code))]
 #[inline(always)]
 pub unsafe fn read_record<'a>(from: &offload_record_t) -> Result<Record<'a>> {
+    // SAFETY: passed on to the caller, and the record has all fields.
+    unsafe { read_in_place(from, true) }
+}
+
+/// By their numbers in a record. A `match` becomes an indirect jump, which costs some processors 9 ns.
+const DIRECTIONS: [Option<Direction>; 5] = {
+    let mut all = [None; 5];
+    all[OFFLOAD_COPY_TO_DEVICE as usize] = Some(Direction::ToDevice);
+    all[OFFLOAD_COPY_TO_HOST as usize] = Some(Direction::ToHost);
+    all[OFFLOAD_COPY_ON_DEVICE as usize] = Some(Direction::OnDevice);
+    all[OFFLOAD_COPY_PEER as usize] = Some(Direction::OnDevice);
+    all
+};
+
+/// As [`read_record`]. Unless it `is_whole`, the record ends before `construct`, as that of 0.2.0 does.
+///
+/// # Safety
+///
+/// As for [`read_record`], and the record is that long.
+#[inline(always)]
+pub unsafe fn read_in_place<'a>(
+    from: *const offload_record_t,
+    is_whole: bool,
+) -> Result<Record<'a>> {
     #[cold]
     fn unknown(field: &str, value: u32) -> crate::Error {
         error!(InvalidArgument, "{value} is no record {field}")
     }
-    // First, so that no other field is held across the call that measures it.
-    let name = match from.name.is_null() {
-        true => c"",
-        // SAFETY: passed on to the caller.
-        false => unsafe { CStr::from_ptr(from.name) },
-    };
-    let kind = Kind::from_bit(from.kind).ok_or_else(|| unknown("kind", from.kind))?;
-    let flags = OFFLOAD_RECORD_IMPLICIT
-        | OFFLOAD_RECORD_DETACHED
-        | OFFLOAD_RECORD_STRIDED
-        | OFFLOAD_RECORD_READABLE;
-    abi::check_flags(from.flags, flags, "record")?;
-    if let Kind::DeviceInit | Kind::DeviceDeinit = kind {
-        bail!(
-            InvalidArgument,
-            "a device is reported by adding or removing it"
-        );
+    // SAFETY: passed on to the caller.
+    unsafe {
+        // First, so that no other field is held across the call that measures it.
+        let name = match (*from).name.is_null() {
+            true => c"",
+            false => CStr::from_ptr((*from).name),
+        };
+        let (construct, reserved2, contents) = match is_whole {
+            true => ((*from).construct, (*from).reserved2, (*from).contents),
+            false => (0, 0, ptr::null()),
+        };
+        let kind = Kind::from_bit((*from).kind).ok_or_else(|| unknown("kind", (*from).kind))?;
+        let flags = OFFLOAD_RECORD_IMPLICIT
+            | OFFLOAD_RECORD_DETACHED
+            | OFFLOAD_RECORD_STRIDED
+            | OFFLOAD_RECORD_READABLE;
+        abi::check_flags((*from).flags, flags, "record")?;
+        if let Kind::DeviceInit | Kind::DeviceDeinit = kind {
+            bail!(
+                InvalidArgument,
+                "a device is reported by adding or removing it"
+            );
+        }
+        abi::check_flags((*from).reserved | reserved2, 0, "reserved")?;
+        let is_peer = (*from).direction == OFFLOAD_COPY_PEER;
+        Ok(Record {
+            kind,
+            // A plugin may pass on its driver's own code.
+            failure: ((*from).status != OFFLOAD_OK)
+                .then(|| Status::from_code((*from).status).unwrap_or(Status::Driver)),
+            is_implicit: (*from).flags & OFFLOAD_RECORD_IMPLICIT != 0,
+            is_replayed: false,
+            is_detached: (*from).flags & OFFLOAD_RECORD_DETACHED != 0,
+            is_strided: (*from).flags & OFFLOAD_RECORD_STRIDED != 0,
+            is_streamless: false,
+            is_readable: kind == Kind::Transfer
+                && (*from).flags & OFFLOAD_RECORD_READABLE != 0
+                && super::contents::is_wanted(),
+            contents: contents as usize,
+            digest: Default::default(),
+            timing: match (*from).timing {
+                OFFLOAD_TIMING_HOST => Timing::Host,
+                OFFLOAD_TIMING_DEVICE => Timing::Device,
+                OFFLOAD_TIMING_BOUNDS => Timing::Bounds,
+                OFFLOAD_TIMING_DEVICE_TICKS => Timing::DeviceTicks,
+                other => return Err(unknown("timing", other)),
+            },
+            device: (*from).device,
+            stream: (*from).stream,
+            thread: (*from).thread,
+            correlation: (*from).correlation,
+            queued_ns: (*from).queued_ns,
+            start_ns: (*from).start_ns,
+            end_ns: (*from).end_ns,
+            uncertainty_ns: (*from).uncertainty_ns,
+            range: (*from).range,
+            location: Location::from_c((*from).location)?,
+            name,
+            address: (*from).address as usize,
+            source: (*from).source as usize,
+            size: (*from).size,
+            direction: *(DIRECTIONS.get((*from).direction as usize))
+                .ok_or_else(|| unknown("direction", (*from).direction))?,
+            peer_device: is_peer.then_some((*from).peer_device),
+            memory_kind: abi::memory_kind((*from).memory_kind)?,
+            grid: (*from).grid,
+            block: (*from).block,
+            clock: ClockFactors {
+                slope: (*from).clock_slope,
+                offset: (*from).clock_offset,
+            },
+            construct: match construct & !OFFLOAD_CONSTRUCT_NOWAIT {
+                _ if construct == 0 => None,
+                OFFLOAD_CONSTRUCT_TARGET => Some(Construct::Target),
+                OFFLOAD_CONSTRUCT_ENTER_DATA => Some(Construct::EnterData),
+                OFFLOAD_CONSTRUCT_EXIT_DATA => Some(Construct::ExitData),
+                OFFLOAD_CONSTRUCT_UPDATE => Some(Construct::Update),
+                _ => return Err(unknown("construct", construct)),
+            },
+            is_nowait: construct & OFFLOAD_CONSTRUCT_NOWAIT != 0,
+            hidden_from: 0,
+        })
     }
-    abi::check_flags(from.reserved | from.reserved2, 0, "reserved")?;
-    let is_peer = from.direction == OFFLOAD_COPY_PEER;
-    Ok(Record {
-        kind,
-        // A plugin may pass on its driver's own code.
-        failure: (from.status != OFFLOAD_OK)
-            .then(|| Status::from_code(from.status).unwrap_or(Status::Driver)),
-        is_implicit: from.flags & OFFLOAD_RECORD_IMPLICIT != 0,
-        is_replayed: false,
-        is_detached: from.flags & OFFLOAD_RECORD_DETACHED != 0,
-        is_strided: from.flags & OFFLOAD_RECORD_STRIDED != 0,
-        is_streamless: false,
-        is_readable: kind == Kind::Transfer
-            && from.flags & OFFLOAD_RECORD_READABLE != 0
-            && super::contents::is_wanted(),
-        contents: from.contents as usize,
-        digest: Default::default(),
-        timing: match from.timing {
-            OFFLOAD_TIMING_HOST => Timing::Host,
-            OFFLOAD_TIMING_DEVICE => Timing::Device,
-            OFFLOAD_TIMING_BOUNDS => Timing::Bounds,
-            OFFLOAD_TIMING_DEVICE_TICKS => Timing::DeviceTicks,
-            other => return Err(unknown("timing", other)),
-        },
-        device: from.device,
-        thread: from.thread,
-        stream: from.stream,
-        correlation: from.correlation,
-        queued_ns: from.queued_ns,
-        start_ns: from.start_ns,
-        end_ns: from.end_ns,
-        uncertainty_ns: from.uncertainty_ns,
-        range: from.range,
-        // SAFETY: passed on to the caller.
-        location: unsafe { Location::from_c(from.location) }?,
-        name,
-        address: from.address as usize,
-        source: from.source as usize,
-        size: from.size,
-        direction: match from.direction {
-            0 => None,
-            OFFLOAD_COPY_PEER => Some(Direction::OnDevice),
-            other => Some(abi::direction(other)?),
-        },
-        peer_device: is_peer.then_some(from.peer_device),
-        memory_kind: abi::memory_kind(from.memory_kind)?,
-        grid: from.grid,
-        block: from.block,
-        clock: ClockFactors {
-            slope: from.clock_slope,
-            offset: from.clock_offset,
-        },
-        construct: match from.construct & !OFFLOAD_CONSTRUCT_NOWAIT {
-            _ if from.construct == 0 => None,
-            OFFLOAD_CONSTRUCT_TARGET => Some(Construct::Target),
-            OFFLOAD_CONSTRUCT_ENTER_DATA => Some(Construct::EnterData),
-            OFFLOAD_CONSTRUCT_EXIT_DATA => Some(Construct::ExitData),
-            OFFLOAD_CONSTRUCT_UPDATE => Some(Construct::Update),
-            _ => return Err(unknown("construct", from.construct)),
-        },
-        is_nowait: from.construct & OFFLOAD_CONSTRUCT_NOWAIT != 0,
-        hidden_from: 0,
-    })
 }

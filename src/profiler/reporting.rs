@@ -75,10 +75,14 @@ pub fn begin(record: &mut Record) {
         record.start_ns = now();
         record.queued_ns = record.start_ns;
         let subscribers = SUMMARY.beginning.load(Acquire);
-        // A profiler could copy the mark to a record with other addresses.
-        let is_readable = std::mem::take(&mut record.is_readable);
-        registry::for_each(subscribers, |subscriber| subscriber.begin(record));
-        record.is_readable = is_readable;
+        if subscribers != 0 {
+            // A profiler could copy the mark to a record with other addresses.
+            let shown = Record {
+                is_readable: false,
+                ..*record
+            };
+            registry::for_each(subscribers, |subscriber| subscriber.begin(&shown));
+        }
     }
 }
 
