@@ -159,7 +159,7 @@ pub unsafe fn read_record<'a>(from: &offload_record_t) -> Result<Record<'a>> {
     unsafe { read_in_place(from, true) }
 }
 
-/// By their numbers in a record. A `match` becomes an indirect jump, which costs some processors 9 ns.
+/// By their numbers in a record. A `match` becomes an indirect jump, which is slow on some processors.
 const DIRECTIONS: [Option<Direction>; 5] = {
     let mut all = [None; 5];
     all[OFFLOAD_COPY_TO_DEVICE as usize] = Some(Direction::ToDevice);
