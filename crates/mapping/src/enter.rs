@@ -10,7 +10,8 @@ use crate::item::{Attachment, Condition, Item, MapKind, Role};
 use crate::list::{Attaching, Entry, List};
 use crate::mapping::Phase;
 use crate::memory::{Memory, Request, Transfer};
-use crate::planner::{Obstacle, Planner, Reached};
+use crate::plan::Obstacle;
+use crate::planner::{Planner, Reached};
 use crate::table::Table;
 use crate::visit::Visit;
 

@@ -7,7 +7,8 @@ use crate::item::{MapKind, Role};
 use crate::list::{Entry, List};
 use crate::mapping::Phase;
 use crate::memory::{Memory, Spent};
-use crate::planner::{Obstacle, Planner};
+use crate::plan::Obstacle;
+use crate::planner::Planner;
 use crate::table::Table;
 
 impl<M: Memory> Table<M> {

@@ -7,8 +7,7 @@ use offload_support::span::Rows;
 use crate::in_place::push_in_place;
 use crate::item::{Attachment, Item, MapKind, Role};
 use crate::memory::Memory;
-use crate::plan::Plan;
-use crate::planner::Obstacle;
+use crate::plan::{Obstacle, Plan};
 use crate::stripes::ShardSet;
 use crate::visit::Slot;
 

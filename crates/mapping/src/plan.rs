@@ -6,17 +6,34 @@ use std::mem::take;
 use std::sync::{Arc, Weak};
 
 use anyhow::{Result, anyhow};
-use offload_support::process::this_thread;
-use offload_support::sync::Backoff;
 
 use crate::in_place::fill_empty;
 use crate::item::Item;
 use crate::mapping::{Phase, Summary};
 use crate::memory::Memory;
-use crate::planner::{Obstacle, Planner, STILL_LOCKED};
 use crate::shards::{Locked, Shards};
 use crate::stripes::ShardSet;
 use crate::visit::{Slot, Visit};
+
+pub const STILL_LOCKED: &str = "a plan keeps the shards that it has needed";
+
+/// Why planning has stopped.
+pub enum Obstacle {
+    Unlocked(ShardSet),
+    /// A construct of the thread with this number has a mapping in hand.
+    Busy(usize),
+    /// The item at this index overlaps a mapping, and does not lie within it.
+    Overlap(u32, u32),
+    /// The item at this index must be present. A mapping may hold a part of it.
+    Absent(u32, Slot),
+}
+
+impl From<ShardSet> for Obstacle {
+    #[inline]
+    fn from(missing: ShardSet) -> Self {
+        Self::Unlocked(missing)
+    }
+}
 
 /// The error of a construct that would have to wait for its own thread.
 #[derive(Debug)]
@@ -68,36 +85,6 @@ impl<M: Memory> Default for Plan<M> {
 }
 
 impl<M: Memory> Plan<M> {
-    /// Calls `decide` until it meets no other construct. A construct takes all of its mappings at
-    /// once or none, so two never wait for each other.
-    #[inline(always)]
-    pub fn make(
-        &mut self,
-        shards: &Shards<M>,
-        keeps_summaries: bool,
-        mut decide: impl FnMut(&mut Planner<M>) -> Result<(), Obstacle>,
-    ) -> Result<(), Obstacle> {
-        let (mut backoff, thread) = (Backoff::default(), this_thread());
-        self.progress.thread = thread;
-        loop {
-            let locked =
-                (shards.try_lock(self.progress.shards, thread)).ok_or(Obstacle::Busy(thread))?;
-            let mut planner = Planner { locked, plan: self };
-            let Err(obstacle) = decide(&mut planner) else {
-                if keeps_summaries {
-                    planner.finish_with_summaries();
-                }
-                return Ok(());
-            };
-            planner.roll_back();
-            match obstacle {
-                Obstacle::Unlocked(missing) => self.progress.shards |= missing,
-                Obstacle::Busy(other) if other != thread => backoff.pause(),
-                _ => return Err(obstacle),
-            }
-        }
-    }
-
     /// Words what `make` has failed with. `item` gives the item at an index.
     #[cold]
     pub fn refusal(

@@ -4,7 +4,9 @@
 
 use std::mem::replace;
 
+use offload_support::process::this_thread;
 use offload_support::span::Span;
+use offload_support::sync::Backoff;
 
 use crate::in_place::push_in_place;
 use crate::item::{Item, MapKind};
@@ -12,30 +14,9 @@ use crate::list::Entry;
 use crate::listings::Position;
 use crate::mapping::{Mapping, Phase, Storage, Summary};
 use crate::memory::Memory;
-use crate::plan::{Plan, Progress};
-use crate::shards::{Key, Locked};
-use crate::stripes::ShardSet;
+use crate::plan::{Obstacle, Plan, Progress, STILL_LOCKED};
+use crate::shards::{Key, Locked, Shards};
 use crate::visit::{Slot, Visit};
-
-pub const STILL_LOCKED: &str = "a plan keeps the shards that it has needed";
-
-/// Why planning has stopped.
-pub enum Obstacle {
-    Unlocked(ShardSet),
-    /// A construct of the thread with this number has a mapping in hand.
-    Busy(usize),
-    /// The item at this index overlaps a mapping, and does not lie within it.
-    Overlap(u32, u32),
-    /// The item at this index must be present. A mapping may hold a part of it.
-    Absent(u32, Slot),
-}
-
-impl From<ShardSet> for Obstacle {
-    #[inline]
-    fn from(missing: ShardSet) -> Self {
-        Self::Unlocked(missing)
-    }
-}
 
 pub struct Planner<'a, M: Memory> {
     pub locked: Locked<'a, M>,
@@ -145,14 +126,14 @@ impl<M: Memory> Planner<'_, M> {
 
     /// For a listener: notes in each visit what planning has made of its mapping.
     #[inline(never)]
-    pub fn finish_with_summaries(mut self) {
+    fn finish_with_summaries(mut self) {
         for visit in &mut self.plan.visits {
             visit.summary = self.locked.get(visit.key).expect(STILL_LOCKED).summary;
         }
     }
 
     #[cold]
-    pub fn roll_back(mut self) {
+    fn roll_back(mut self) {
         let Plan {
             visits, progress, ..
         } = &mut *self.plan;
@@ -199,6 +180,36 @@ impl<M: Memory> Progress<M> {
 }
 
 impl<M: Memory> Plan<M> {
+    /// Calls `decide` until it meets no other construct. A construct takes all of its mappings at
+    /// once or none, so two never wait for each other.
+    #[inline(always)]
+    pub fn make(
+        &mut self,
+        shards: &Shards<M>,
+        keeps_summaries: bool,
+        mut decide: impl FnMut(&mut Planner<M>) -> Result<(), Obstacle>,
+    ) -> Result<(), Obstacle> {
+        let (mut backoff, thread) = (Backoff::default(), this_thread());
+        self.progress.thread = thread;
+        loop {
+            let locked =
+                (shards.try_lock(self.progress.shards, thread)).ok_or(Obstacle::Busy(thread))?;
+            let mut planner = Planner { locked, plan: self };
+            let Err(obstacle) = decide(&mut planner) else {
+                if keeps_summaries {
+                    planner.finish_with_summaries();
+                }
+                return Ok(());
+            };
+            planner.roll_back();
+            match obstacle {
+                Obstacle::Unlocked(missing) => self.progress.shards |= missing,
+                Obstacle::Busy(other) if other != thread => backoff.pause(),
+                _ => return Err(obstacle),
+            }
+        }
+    }
+
     #[inline(always)]
     fn add<'a>(
         &'a mut self,

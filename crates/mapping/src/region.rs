@@ -12,7 +12,8 @@ use crate::item::{MapKind, Role};
 use crate::list::List;
 use crate::mapping::{Mapping, Phase};
 use crate::memory::Memory;
-use crate::planner::{Obstacle, Planner};
+use crate::plan::Obstacle;
+use crate::planner::Planner;
 use crate::table::Table;
 use crate::visit::Visit;
 

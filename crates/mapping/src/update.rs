@@ -7,7 +7,8 @@ use crate::event::{Direction, Event, Listener};
 use crate::item::MapKind;
 use crate::list::{Entry, List};
 use crate::memory::Memory;
-use crate::planner::{Obstacle, Planner};
+use crate::plan::Obstacle;
+use crate::planner::Planner;
 use crate::table::Table;
 
 impl<M: Memory> Table<M> {

@@ -138,7 +138,8 @@ static void nowait_regions_overlap_and_free_their_threads(void) {
 static void overlapping_constructs_share_parcels(void) {
   enum { ITEMS = 40, HELPERS = 8 };
   static struct {
-    _Alignas(128) char skipped[64], bytes[8];
+    _Alignas(128) char skipped[64];
+    char bytes[8];
   } items[ITEMS];
   const uint64_t before = calls("cuMemAlloc_v2", "hipMalloc");
   SIM(hold)(0, true);

@@ -102,7 +102,7 @@ static void survivors(void) {
   CHECK(aligned[0] == 9 && aligned[1] == 7 && aligned[2] == 7 && after[0] == 3 && before[0] == 2);
 }
 
-/* Items of separate constructs share a parcel. One copy must not sweep over those between its own. */
+/* Items of separate constructs share a parcel. A copy must not overwrite another's item. */
 static void neighbours(void) {
   int sent = 1, between = 2, later = 3;
 #pragma omp target enter data map(to : sent)
