@@ -116,9 +116,10 @@ static void interop_gives_the_drivers_stream(void) {
   CHECK(byte == 9);
 }
 
-/* While no kernel can end, more of them start than libomp has threads for them. */
+/* While no kernel can end, more of them start than libomp has threads for them. It may leave the
+ * last ones waiting under those that it polls. */
 static void nowait_regions_overlap_and_free_their_threads(void) {
-  enum { REGIONS = 20 };
+  enum { REGIONS = 20, HELPERS = 8 };
   int results[REGIONS] = {0};
   const uint64_t before = launches();
   SIM(hold)(0, true);
@@ -126,7 +127,7 @@ static void nowait_regions_overlap_and_free_their_threads(void) {
 #pragma omp target nowait map(from : result[0 : 1])
     result[0] = 1;
   }
-  while (launches() < before + REGIONS)
+  while (launches() <= before + HELPERS)
     sched_yield();
   SIM(hold)(0, false);
 #pragma omp taskwait
@@ -134,25 +135,26 @@ static void nowait_regions_overlap_and_free_their_threads(void) {
     CHECK(results[i] == 1);
 }
 
-/* No copy can end meanwhile. Each of libomp's eight helper threads may open a parcel. */
-static void overlapping_constructs_share_parcels(void) {
-  enum { ITEMS = 40, HELPERS = 8 };
+/* The second construct starts while libomp polls the first. */
+static void overlapping_constructs_share_a_parcel(void) {
   static struct {
     _Alignas(128) char skipped[64];
     char bytes[8];
-  } items[ITEMS];
-  const uint64_t before = calls("cuMemAlloc_v2", "hipMalloc");
+  } items[2];
+  char *first = items[0].bytes, *second = items[1].bytes;
   SIM(hold)(0, true);
-  for (int i = 0; i < ITEMS; i++) {
-    char *bytes = items[i].bytes;
-#pragma omp target enter data map(to : bytes[0 : 8]) nowait
-  }
-  for (int i = 0; i < ITEMS; i++)
-    while (!omp_target_is_present(items[i].bytes, 0))
-      sched_yield();
+#pragma omp target enter data map(to : first[0 : 8]) nowait
+  while (!omp_target_is_present(first, 0))
+    sched_yield();
+  const uint64_t polls = calls("cuStreamQuery", "hipStreamQuery");
+  while (calls("cuStreamQuery", "hipStreamQuery") == polls)
+    sched_yield();
+#pragma omp target enter data map(to : second[0 : 8]) nowait
+  while (!omp_target_is_present(second, 0))
+    sched_yield();
   SIM(hold)(0, false);
 #pragma omp taskwait
-  CHECK(calls("cuMemAlloc_v2", "hipMalloc") <= before + HELPERS);
+  CHECK(omp_get_mapped_ptr(second, 0) == (char *)omp_get_mapped_ptr(first, 0) + 64);
 }
 
 /* The second region finds the data mapped while the first one's copy is still queued. */
@@ -250,7 +252,7 @@ int main(int count, char **arguments) {
   a_warm_region_waits_once_and_allocates_nothing(small_items, 1);
   interop_gives_the_drivers_stream();
   nowait_regions_overlap_and_free_their_threads();
-  overlapping_constructs_share_parcels();
+  overlapping_constructs_share_a_parcel();
   a_region_waits_for_anothers_copy();
   regions_that_read_one_table_overlap();
   a_write_after_a_reference_stays(2);
