@@ -26,20 +26,17 @@ impl<M: Memory> Table<M> {
             plan_copies(planner, &mut list.entries)
         });
         planned.map_err(|obstacle| list.refusal(obstacle))?;
-        self.finish_exit(list, memory, |list| {
-            if is_heard {
-                tell(list, listener, true);
-            }
-        })
+        self.finish_exit(list, memory, is_heard.then_some(listener), true)
     }
 
-    /// Does what has been planned. `tell` is called between the copies and the frees.
+    /// Does what has been planned. `has_all` if the plan has looked for every item.
     #[inline(always)]
     pub(crate) fn finish_exit(
         &self,
         list: &mut List<M>,
         memory: &mut M,
-        tell: impl FnOnce(&List<M>),
+        listener: Option<&impl Listener<M::Label>>,
+        has_all: bool,
     ) -> Result<()> {
         let (mut outcome, has_any_in_hand) = (Ok(()), list.plan.progress.is_unsettled);
         if has_any_in_hand {
@@ -49,8 +46,10 @@ impl<M: Memory> Table<M> {
         } else {
             list.plan.progress.writers.clear();
         }
-        if outcome.is_ok() {
-            tell(list);
+        if let Some(listener) = listener
+            && outcome.is_ok()
+        {
+            tell(list, listener, has_all);
         }
         if has_any_in_hand {
             outcome = outcome.and(free_removed(list, memory));
@@ -158,9 +157,8 @@ fn copy_back<M: Memory>(list: &mut List<M>, memory: &mut M) -> Result<()> {
     Ok(())
 }
 
-/// `has_all` if the plan has looked for every item.
 #[inline(never)]
-pub(crate) fn tell<M: Memory>(list: &List<M>, listener: &impl Listener<M::Label>, has_all: bool) {
+fn tell<M: Memory>(list: &List<M>, listener: &impl Listener<M::Label>, has_all: bool) {
     for entry in (list.entries.iter()).filter(|entry| entry.item.role == Role::Map) {
         let (item, direction) = (&entry.item, Direction::ToHost);
         match list.plan.get(entry.slot) {

@@ -7,7 +7,7 @@
 use anyhow::Result;
 
 use crate::event::Listener;
-use crate::exit::{plan_copies, tell};
+use crate::exit::plan_copies;
 use crate::item::{MapKind, Role};
 use crate::list::List;
 use crate::mapping::{Mapping, Phase};
@@ -63,11 +63,7 @@ impl<M: Memory> Table<M> {
         let is_heard = listener.is_listening();
         self.plan_release(list, is_heard, |visit, _| visit.is_counted != [false; 2])?;
         list.entered = 0;
-        self.finish_exit(list, memory, |list| {
-            if is_heard {
-                tell(list, listener, true);
-            }
-        })
+        self.finish_exit(list, memory, is_heard.then_some(listener), true)
     }
 
     /// While a region's kernel runs: releases the items that `memory` has not prefetched, where the
@@ -92,11 +88,7 @@ impl<M: Memory> Table<M> {
         }
         // What was prefetched of these mappings has not arrived yet.
         (list.plan.visits.iter_mut()).for_each(|visit| visit.is_undisturbed = false);
-        let finished = self.finish_exit(list, memory, |list| {
-            if is_heard {
-                tell(list, listener, false);
-            }
-        });
+        let finished = self.finish_exit(list, memory, is_heard.then_some(listener), false);
         for entry in &mut list.entries {
             if list.plan.get(entry.slot).is_some() {
                 entry.item.role = Role::Lookup;

@@ -174,12 +174,7 @@ impl Queue {
     /// As for [`Memory::copy_to_device`].
     #[inline(never)]
     unsafe fn send(&mut self, transfer: Transfer<Label>) -> Result<()> {
-        let Transfer {
-            host,
-            device,
-            label,
-            ..
-        } = transfer;
+        let (host, device) = (transfer.host, transfer.device);
         if host.first.is_empty() {
             return Ok(());
         }
@@ -191,7 +186,7 @@ impl Queue {
             } else if self.route == Route::Staged {
                 self.streamed()?.0.staging.note_direct_write(transfer);
             }
-            self.copy_directly(device, host, Direction::ToDevice, &label)
+            self.copy_directly(device, host, Direction::ToDevice, &transfer.label)
         }
     }
 
@@ -205,12 +200,7 @@ impl Queue {
         kept: &[usize],
         is_prefetched: bool,
     ) -> Result<()> {
-        let Transfer {
-            host,
-            device,
-            label,
-            ..
-        } = transfer;
+        let (host, device) = (transfer.host, transfer.device);
         if host.first.is_empty() {
             return Ok(());
         }
@@ -222,7 +212,7 @@ impl Queue {
                 return Ok(());
             }
             let (to, from, kept) = (host.first.start, host.moved_to(device), Kept::save(kept));
-            let copied = self.copy_directly(to, from, Direction::ToHost, &label);
+            let copied = self.copy_directly(to, from, Direction::ToHost, &transfer.label);
             if let Some(streamed) = self.streamed.as_mut().filter(|own| own.is_busy()) {
                 streamed.restore_after_wait(kept);
             }
